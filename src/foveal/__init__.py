@@ -1,0 +1,1 @@
+"""Foveal decides what an LLM agent sees on each call."""

@@ -1,0 +1,1 @@
+"""Ways to put Foveal between an agent and its model."""

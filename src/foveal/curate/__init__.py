@@ -1,0 +1,1 @@
+"""The pure core: when to cut, what to keep and how it reads."""

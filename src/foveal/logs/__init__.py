@@ -1,0 +1,1 @@
+"""One reader per log format, each yielding recorded calls."""

@@ -1,0 +1,1 @@
+"""Terminal and HTML output, from plain result values."""

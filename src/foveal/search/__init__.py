@@ -1,0 +1,1 @@
+"""Ranking, shared by recall, memory, knowledge and tools."""

@@ -1,0 +1,1 @@
+"""What can enter a context from outside the conversation."""

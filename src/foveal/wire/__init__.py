@@ -1,0 +1,1 @@
+"""Provider formats, to and from frozen typed values."""

@@ -1,0 +1,115 @@
+"""The one conversation type, whatever the provider.
+
+Values are frozen. A message keeps the wire items it was read from, and those are what gets sent, so fields and
+block types that Foveal does not know pass through untouched.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+Json: TypeAlias = dict[str, Any]
+Api: TypeAlias = Literal["messages", "chat", "responses"]
+Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
+
+
+class Text(Struct, frozen=True):
+    text: str
+
+
+class Reasoning(Struct, frozen=True):
+    """A thinking block or reasoning item. A seal (signature or ciphertext) may bind it to all that precedes it."""
+
+    text: str
+    seal: str = ""
+
+
+class Media(Struct, frozen=True):
+    kind: Literal["image", "pdf", "audio", "file"]
+    data: str = ""
+    """Base64, or empty when the request only refers to the content."""
+    reference: str = ""
+    detail: str = ""
+
+
+class Opaque(Struct, frozen=True):
+    """A block or item that Foveal carries without understanding it."""
+
+    type: str
+    raw: Json
+
+
+class Call(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str
+    """JSON text, or free text for a tool that takes none."""
+
+
+class Result(Struct, frozen=True):
+    call_id: str
+    text: str
+    failed: bool = False
+    """The client flagged an error. An unflagged result may still report one in its text."""
+    extras: tuple[Media | Opaque, ...] = ()
+
+
+Part: TypeAlias = Text | Reasoning | Media | Opaque | Call | Result
+
+
+class Message(Struct, frozen=True):
+    """One wire message. Its role is `tool` when it holds results, and `system` also for developer messages."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    items: tuple[Json, ...] = ()
+    """The wire form: one item, after any reasoning items that belong to it. Empty for a message built in code."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.parts if isinstance(part, Call)]
+
+    @property
+    def results(self) -> list[Result]:
+        return [part for part in self.parts if isinstance(part, Result)]
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    description: str = ""
+    schema: Json = {}
+    deferred: bool = False
+    """Declared, but out of the model's view until a tool search finds it."""
+    raw: Json | None = None
+    """The wire form, or None for a tool built in code."""
+
+
+class Request(Struct, frozen=True):
+    api: Api
+    model: str
+    system: tuple[Message, ...]
+    """The system prompt and the system or developer messages that open the list."""
+    tools: tuple[Tool, ...]
+    messages: tuple[Message, ...]
+    body: Json = {}
+    """The body it was read from, for every other field."""
+
+
+class Usage(Struct, frozen=True):
+    """Tokens billed for one call. `input` is the whole prompt: it includes what the cache read and wrote."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_long: int = 0
+    """The part of `cache_write` that was written for the longer lifetime."""
+    reasoning: int = 0
+    """The part of `output` that was reasoning."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(getattr(self, field) + getattr(other, field) for field in self.__struct_fields__))
