@@ -7,17 +7,14 @@ import sys
 from collections.abc import Callable
 from functools import cache
 
+from foveal.wire.fields import well_formed
+
 
 def count_text(text: str) -> int:
     try:
         return _counter()(text)
     except UnicodeEncodeError:
         return _counter()(well_formed(text))
-
-
-def well_formed(text: str) -> str:
-    """The text with each lone surrogate replaced. JSON can carry them; UTF-8 cannot."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 @cache

@@ -1,0 +1,38 @@
+"""What every log reader yields, whatever the log's format."""
+
+from msgspec import Struct
+
+from foveal.wire.model import Api, Message, Tool, Usage
+
+
+class RecordedCall(Struct, frozen=True):
+    """One model call: `messages[:prompt_end]` went in, and `messages[prompt_end:reply_end]` came out."""
+
+    prompt_end: int
+    reply_end: int
+    model: str = ""
+    time: float | None = None
+    """Seconds since the epoch."""
+    usage: Usage | None = None
+
+
+class Recording(Struct, frozen=True):
+    """A history that only grows, and the calls made along it. A branch, sub-agent or compaction starts another.
+
+    Each billed call belongs to exactly one recording, even where recordings share their first messages.
+    """
+
+    name: str
+    source: str
+    """The log format, such as `claude-code`."""
+    api: Api
+    """The format of any `Message.items` and `Tool.raw` here."""
+    messages: tuple[Message, ...]
+    """System messages first, where the log has them."""
+    calls: tuple[RecordedCall, ...]
+    tools: tuple[Tool, ...] | None = None
+    """None when the log omits the definitions."""
+    agent: str = ""
+    """The sub-agent, or empty for the main one."""
+    compacted_from: str = ""
+    """The name of the recording that the client compacted to start this one."""

@@ -1,0 +1,42 @@
+"""Turns the counter's tokens into the model's, anchored on the usage that the provider last reported.
+
+The estimate is a line through the last report: only the change since then is guessed, so errors do not add up. Its
+slope is learned from how far the bill moved each time that the count did.
+"""
+
+from math import ceil
+
+from msgspec import Struct
+
+_PRIOR_WEIGHT, _MOST_WEIGHT = 300, 30_000
+_LEAST_DENSITY, _MOST_DENSITY = 0.5, 3.0
+
+
+class Gauge(Struct, frozen=True):
+    model: str = ""
+    density: float = 1.0
+    weight: int = _PRIOR_WEIGHT
+    """How many counted tokens stand behind `density`."""
+    counted: int = 0
+    billed: int = 0
+    """The last reported request: its size by the counter, and by the provider."""
+
+    def estimate(self, counted: int) -> int:
+        along_the_line = self.billed + self.density * (counted - self.counted)
+        return ceil(max(along_the_line, self._least_density() * counted))
+
+    def allowance(self, tokens: int) -> int:
+        """The most counted tokens whose estimate is within `tokens`."""
+        return int(min(self.counted + (tokens - self.billed) / self.density, tokens / self._least_density()))
+
+    def observe(self, counted: int, billed: int) -> "Gauge":
+        density, moved = self.density, abs(counted - self.counted)
+        if moved:
+            slope = (billed - self.billed) / (counted - self.counted)
+            slope = min(max(slope, _LEAST_DENSITY), _MOST_DENSITY)
+            density += (slope - density) * moved / (moved + self.weight)
+        return Gauge(self.model, density, min(self.weight + moved, _MOST_WEIGHT), counted, billed)
+
+    def _least_density(self) -> float:
+        # Far below the anchor, as after a cut, too steep a line would reach zero before the request does.
+        return min(self.density, self.billed / self.counted) if self.counted and self.billed else self.density

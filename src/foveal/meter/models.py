@@ -1,0 +1,108 @@
+"""What Foveal knows about a model: its window, its prices, and how its tokens compare with the counter's."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from foveal.wire.model import Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+SHORT_LIFETIME = 300
+_CLAUDE_VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d+)(?:[-.](\d)(?!\d))?")
+_GPT_VERSION = re.compile(r"gpt-(\d+)(?:\.(\d+))?")
+
+
+class CachePrices(Struct, frozen=True):
+    """What a prompt token costs against an uncached one, and for how many idle seconds the cache keeps it."""
+
+    read: float = 0.1
+    write: float = 1.25
+    lifetime: float = SHORT_LIFETIME
+
+
+class Model(Struct, frozen=True):
+    name: str
+    window: int | None = None
+    density: float = 1.0
+    """The model's tokens for each of the counter's, until reported usage says better."""
+    binds_reasoning: bool = False
+    """Whether an edit to the history voids the reasoning that follows it."""
+    cache: CachePrices = CachePrices()
+    long_write: float = 2.0
+
+    def cache_for(self, lifetime: float | None) -> CachePrices:
+        """The prices when the request asks for a lifetime of its own."""
+        if lifetime is None or lifetime == self.cache.lifetime:
+            return self.cache
+        paid_longer = lifetime > self.cache.lifetime and self.cache.write > 1
+        return CachePrices(self.cache.read, self.long_write if paid_longer else self.cache.write, lifetime)
+
+
+def claude_version(name: str) -> tuple[int, int] | None:
+    if found := _CLAUDE_VERSION.search(name):
+        return int(found[1]), int(found[2] or 0)
+    return (5, 0) if "claude" in name else None
+
+
+@lru_cache(maxsize=256)
+def model_named(name: str) -> Model:
+    """An unknown model has no window, and the commonest cache prices."""
+    claude, gpt = claude_version(name), _GPT_VERSION.search(name)
+    modern_gpt = gpt is not None and (int(gpt[1]), int(gpt[2] or 0)) >= (5, 6)
+    density = 1.0 if claude is None else 1.55 if claude >= (4, 7) else 1.2
+    binds = modern_gpt or (claude is not None and claude >= (5, 1))
+    if (listed := _listing(name)) is None:
+        return Model(name, None, density, binds)
+    prices = listed[1].get_prices(datetime.now(UTC))
+    base = _rate(prices, "input_mtok")
+
+    def ratio(field: str, default: float) -> float:
+        return round(rate / base, 4) if base and (rate := _rate(prices, field)) else default
+
+    cache = CachePrices(ratio("cache_read_mtok", 1.0), ratio("cache_write_mtok", 1.0), 1_800 if modern_gpt else 300)
+    return Model(name, listed[1].context_window, density, binds, cache, 2.5 if modern_gpt else 2.0)
+
+
+def price(name: str, usage: Usage, at: datetime | None = None) -> float | None:
+    """US dollars for one call at list prices, or None when the model is unknown."""
+    if (listed := _listing(name)) is None:
+        return None
+    prices = listed[1].get_prices(at or datetime.now(UTC))
+    if not (fresh := _rate(prices, "input_mtok", usage.input)):
+        return None
+    write = _rate(prices, "cache_write_mtok", usage.input) or fresh
+    long_write = _rate(prices, "cache_write_1h_mtok", usage.input) or fresh * model_named(name).long_write
+    return (
+        fresh * (usage.input - usage.cache_read - usage.cache_write)
+        + (_rate(prices, "cache_read_mtok", usage.input) or fresh) * usage.cache_read
+        + write * (usage.cache_write - usage.cache_write_long)
+        + long_write * usage.cache_write_long
+        + _rate(prices, "output_mtok", usage.input) * usage.output
+    ) / 1e6
+
+
+@lru_cache(maxsize=256)
+def _listing(name: str) -> "tuple[Provider, ModelInfo] | None":
+    if not name:
+        return None
+    from genai_prices.data_snapshot import get_snapshot  # A quarter of a second, so only when first needed.
+
+    # Gateways and clouds wrap the maker's name: openai/gpt-5, us.anthropic.claude-sonnet-4-5-v1:0, claude-opus-5[1m].
+    bare = re.sub(r"^.*(/|anthropic\.)|(-v\d+(:\d+)?|\[\w+\])$", "", name.lower())
+    try:
+        return get_snapshot().find_provider_model(bare, None, None, None)
+    except LookupError:
+        return None
+
+
+def _rate(prices: Any, field: str, prompt: int = 0) -> float:
+    """Dollars for a million tokens. Some models charge more once the prompt passes a threshold."""
+    rate: Any = getattr(prices, field, None) or 0
+    if hasattr(rate, "tiers"):
+        rate = next((tier.price for tier in reversed(rate.tiers) if prompt > tier.start), rate.base)
+    return float(rate)

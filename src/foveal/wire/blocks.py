@@ -1,0 +1,107 @@
+"""Content blocks. The three formats name theirs differently and never clash, so one reader serves them all."""
+
+from typing import Any, Literal
+
+from foveal.wire.fields import FieldError, expect, optional, required, to_json
+from foveal.wire.model import Call, Json, Media, Opaque, Part, Reasoning, Result, Text
+
+TEXT_TYPES = ("text", "input_text", "output_text")
+MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+
+
+def read_content(parent: Json, name: str) -> list[Part]:
+    """One part for each block of a field that holds a string or a list of blocks."""
+    content = parent.get(name)
+    if content is None:
+        return []
+    if isinstance(content, str):
+        return [Text(content)]
+    if not isinstance(content, list | tuple):
+        raise FieldError(name, "must be a string or a list of blocks")
+    parts: list[Part] = []
+    try:
+        for block in content:
+            parts.append(read_block(expect(block, dict)))  # noqa: PERF401 (the length so far names a bad block)
+    except FieldError as error:
+        raise error.under(f"{name}[{len(parts)}]") from None
+    return parts
+
+
+def read_result(call_id: str, parent: Json, name: str) -> Result:
+    parts = read_content(parent, name)
+    text = "\n".join(part.text for part in parts if isinstance(part, Text))
+    extras = tuple(part for part in parts if isinstance(part, Media | Opaque))
+    return Result(call_id, text, bool(parent.get("is_error")), extras)
+
+
+def read_block(block: Json) -> Part:
+    kind = optional(block, "type", str)
+    if kind in TEXT_TYPES:
+        return Text(required(block, "text", str))
+    if kind == "tool_use":
+        return Call(required(block, "id", str), required(block, "name", str), to_json(block.get("input", {})))
+    if kind == "tool_result":
+        return read_result(required(block, "tool_use_id", str), block, "content")
+    if kind in ("thinking", "redacted_thinking") and isinstance(block.get("thinking", ""), str):
+        return Reasoning(block.get("thinking", ""), optional(block, "signature", str) or optional(block, "data", str))
+    return _read_media(kind, block) or Opaque(kind, block)
+
+
+def _read_media(kind: str, block: Json) -> Media | None:
+    if kind in ("image", "document"):
+        source = optional(block, "source", dict)
+        if source.get("type") in ("text", "content"):
+            return None  # A text document is priced by its text, as any unknown block is.
+        reference = optional(source, "url", str) or optional(source, "file_id", str)
+        return Media("image" if kind == "image" else "pdf", optional(source, "data", str), reference)
+    nested = block.get(kind)
+    fields = nested if isinstance(nested, dict) else block
+    if kind in ("image_url", "input_image", "computer_screenshot"):
+        return _located("image", fields, "url", "image_url", "file_id")
+    if kind in ("file", "input_file"):
+        return _located("pdf", fields, "file_data", "file_url", "file_id")
+    return Media("audio", optional(fields, "data", str)) if kind == "input_audio" else None
+
+
+def _located(kind: Literal["image", "pdf"], fields: Json, *names: str) -> Media:
+    name, detail = next((name for name in names if fields.get(name)), ""), optional(fields, "detail", str)
+    location = optional(fields, name, str)
+    if not location.startswith("data:"):
+        return Media(kind, location) if name == "file_data" else Media(kind, "", location, detail)
+    header, _, data = location.partition(",")
+    return Media(kind if kind == "image" or "pdf" in header else "file", data, "", detail)
+
+
+def as_blocks(content: Any, text_type: str) -> list[Json]:
+    if isinstance(content, str):
+        return [{"type": text_type, "text": content}] if content else []
+    return list(content or ())
+
+
+def with_text(content: Any, text: str, text_type: str, *, keep_media: bool) -> str | list[Json]:
+    """The content with `text` in place of its own. A cache marker on a block that goes moves to the new one."""
+    if not isinstance(content, list | tuple):
+        return text
+    stays = [
+        block.get("type") == "tool_reference" or (keep_media and block.get("type") not in TEXT_TYPES)
+        for block in content
+    ]
+    gone = [block for block, kept in zip(content, stays, strict=True) if not kept]
+    markers = {key: block[key] for block in gone for key in MARKER_KEYS if key in block}
+    return [{"type": text_type, "text": text, **markers}, *(b for b, kept in zip(content, stays, strict=True) if kept)]
+
+
+def plus_text(content: Any, text: str, text_type: str) -> str | list[Json]:
+    if isinstance(content, list | tuple):
+        return [*content, {"type": text_type, "text": text}]
+    return f"{content}\n\n{text}" if content else text
+
+
+def image_type(data: str) -> str:
+    """The media type of a base64 image, among the four that providers accept."""
+    return "image/" + {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}.get(data[:4], "png")
+
+
+def data_url(media: Media) -> str:
+    media_type = image_type(media.data) if media.kind == "image" else "application/pdf"
+    return f"data:{media_type};base64,{media.data}" if media.data else media.reference

@@ -1,0 +1,97 @@
+"""OpenAI Chat Completions, which many other servers speak too."""
+
+from typing import ClassVar
+
+from foveal.wire.blocks import data_url, read_content, read_result
+from foveal.wire.dialect import Dialect, Unit, openai_usage
+from foveal.wire.fields import expect, inside, optional, required, to_json
+from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Reasoning, Role, Tool, Usage
+
+
+class Chat(Dialect):
+    api = "chat"
+    roles: ClassVar[dict[str, Role]] = {**Dialect.roles, "tool": "tool", "function": "tool"}
+
+    def read_message(self, unit: Unit) -> Message:
+        (item,) = unit
+        role = self.read_role(item)
+        if role == "tool":
+            # The older `function` role pairs by name.
+            call_id = required(item, "tool_call_id" if item["role"] == "tool" else "name", str)
+            return Message(role, (read_result(call_id, item, "content"),), unit)
+        parts = read_content(item, "content")
+        if role == "assistant":
+            parts = [*_read_reasoning(item), *parts, *_read_calls(item)]
+        return Message(role, tuple(parts), unit)
+
+    def write_message(self, message: Message) -> list[Json]:
+        items: list[Json] = [{"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in message.results]
+        media = [block for part in message.parts if isinstance(part, Media) and (block := _media_block(part))]
+        text = message.text
+        if message.calls:
+            calls = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                for call in message.calls
+            ]
+            items.append({"role": "assistant", "content": text or None, "tool_calls": calls})
+        elif media or text or not items:
+            content = [*([{"type": "text", "text": text}] if text else []), *media] if media else text
+            items.append({"role": "user" if message.role == "tool" else message.role, "content": content})
+        return items
+
+    def write_tool(self, tool: Tool) -> Json:
+        described = {"description": tool.description} if tool.description else {}
+        function = {"name": tool.name, **described, "parameters": tool.schema or {"type": "object"}}
+        return {"type": "function", "function": function}
+
+    def reply_items(self, response: Json) -> list[Json]:
+        return [required(expect(choice, dict), "message", dict) for choice in optional(response, "choices", list)[:1]]
+
+    def read_usage(self, usage: Json) -> Usage:
+        return openai_usage(usage, "prompt_tokens", "completion_tokens")
+
+    def without_reasoning(self, unit: Unit) -> Unit:
+        return unit  # No Chat provider is known to bind reasoning to its prefix, and some refuse a turn without it.
+
+    def result_field(self, item: Json) -> str | None:
+        return "content" if item.get("role") in ("tool", "function") else None
+
+    def call_item(self, call: Json) -> Json:
+        return {"role": "assistant", "tool_calls": [call]}
+
+
+def _read_reasoning(item: Json) -> list[Part]:
+    text = item.get("reasoning_content") or item.get("reasoning")
+    return [Reasoning(text)] if isinstance(text, str) else []
+
+
+def _read_calls(item: Json) -> list[Part]:
+    calls: list[Part] = []
+    for index, call in enumerate(optional(item, "tool_calls", list)):
+        with inside(f"tool_calls[{index}]"):
+            kind = optional(expect(call, dict), "type", str) or "function"
+            if kind in ("function", "custom"):
+                calls.append(_read_call(required(call, "id", str), call, kind))
+            else:
+                calls.append(Call(required(call, "id", str), kind, to_json(call.get(kind))))
+    if item.get("function_call"):
+        call = _read_call("", item, "function_call")
+        calls.append(Call(call.name, call.name, call.arguments))
+    if item.get("audio"):
+        calls.append(Opaque("audio", required(item, "audio", dict)))
+    return calls
+
+
+def _read_call(call_id: str, parent: Json, name: str) -> Call:
+    fields = required(parent, name, dict)
+    with inside(name):
+        arguments = fields.get("arguments", fields.get("input")) or ""
+        return Call(call_id, required(fields, "name", str), arguments if type(arguments) is str else to_json(arguments))
+
+
+def _media_block(media: Media) -> Json | None:
+    if media.kind == "image":
+        return {"type": "image_url", "image_url": {"url": data_url(media)}}
+    if media.kind == "pdf":
+        return {"type": "file", "file": {"filename": "document.pdf", "file_data": data_url(media)}}
+    return None

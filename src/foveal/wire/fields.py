@@ -1,0 +1,101 @@
+"""Checked access to the JSON of a request, and copies of it that nobody else can change."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import msgspec
+
+from foveal.errors import InputError
+from foveal.wire.model import Json
+
+T = TypeVar("T")
+_NAMES = {str: "a string", list: "a list", dict: "an object", type(None): "null", bool: "a boolean"}
+
+
+class FieldError(InputError):
+    """A malformed field. Its path grows as the error passes out through each `inside`."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path, self.problem = path, problem
+
+    def __str__(self) -> str:
+        return f"{self.path or 'The value'} {self.problem}."
+
+    def under(self, parent: str) -> "FieldError":
+        return FieldError(f"{parent}.{self.path}".replace(".[", "[").rstrip("."), self.problem)
+
+
+@contextmanager
+def inside(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FieldError as error:
+        raise error.under(path) from None
+
+
+def expect(value: object, kind: type[T], path: str = "") -> T:
+    if isinstance(value, kind):
+        return value
+    found = "missing or null" if value is None else _NAMES.get(type(value), f"of type {type(value).__name__}")
+    raise FieldError(path, f"must be {_NAMES.get(kind, 'a number')}, but is {found}")
+
+
+def required(parent: Json, name: str, kind: type[T]) -> T:
+    return expect(parent.get(name), kind, name)
+
+
+def optional(parent: Json, name: str, kind: type[T]) -> T:
+    """The field, or the empty value of its type when it is absent or null."""
+    value = parent.get(name)
+    return kind() if value is None else expect(value, kind, name)
+
+
+def plain(value: object) -> Any:
+    """A deep copy as plain JSON. Agents often put the SDK's own reply objects straight into their history."""
+    try:
+        return msgspec.to_builtins(value, enc_hook=_from_sdk)
+    except RecursionError:
+        raise FieldError("", "is nested too deeply, or contains itself") from None
+    except TypeError as error:
+        raise FieldError("", f"is not JSON: {error}") from None
+
+
+def _from_sdk(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "to_dict"):
+        return value.to_dict(mode="json")
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    raise TypeError(f"it holds a value of type {type(value).__name__}")
+
+
+def well_formed(text: str) -> str:
+    """The text with each lone surrogate replaced. JSON can carry them; UTF-8 cannot, and providers refuse them."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def repaired(value: Any) -> Any:
+    """Plain JSON in which every string is well formed: the value itself, if it already is."""
+    try:
+        msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return _repair(value)
+    return value
+
+
+def _repair(value: Any) -> Any:
+    if isinstance(value, str):
+        return well_formed(value)
+    if isinstance(value, dict):
+        return {_repair(key): _repair(item) for key, item in value.items()}
+    return type(value)(map(_repair, value)) if isinstance(value, list | tuple) else value
+
+
+def to_json(value: object) -> str:
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_repair(value)).decode()

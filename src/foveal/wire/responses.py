@@ -1,0 +1,154 @@
+"""OpenAI Responses. A reasoning item is read together with the item that follows it, so no cut can part them."""
+
+from collections.abc import Sequence
+
+from foveal.wire.blocks import data_url, read_block, read_content, read_result
+from foveal.wire.dialect import Dialect, Edit, Unit, openai_usage
+from foveal.wire.fields import optional, required, to_json
+from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Reasoning, Result, Role, Tool, Usage
+
+# Items that set up what follows, as a developer message does, and so are never cut.
+STANDING_TYPES = ("additional_tools", "compaction", "compaction_trigger", "configuration_update", "mcp_list_tools")
+TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output", "local_shell_call_output", "apply_patch_call_output")
+
+
+class Responses(Dialect):
+    api = "responses"
+    list_field = "input"
+    system_field = "instructions"
+    text_type = "input_text"
+
+    def items(self, body: Json) -> Sequence[Json]:
+        items = body.get("input")
+        if isinstance(items, str):
+            return [{"role": "user", "content": items}]
+        return [] if items is None else super().items(body)  # A stored prompt needs no input.
+
+    def units(self, items: Sequence[Json]) -> list[Unit]:
+        units: list[Unit] = []
+        reasoning: Unit = ()
+        for item in items:
+            kind = item.get("type") if isinstance(item, dict) else getattr(item, "type", None)
+            if kind == "reasoning":
+                reasoning += (item,)
+                continue
+            if reasoning and isinstance(item, dict) and _role(item) != "assistant":
+                units.append(reasoning)  # The reply was cut short after its reasoning.
+                reasoning = ()
+            units.append((*reasoning, item))
+            reasoning = ()
+        return [*units, reasoning] if reasoning else units
+
+    def read_message(self, unit: Unit) -> Message:
+        item = unit[-1]
+        role = self.read_role(item) if _is_message(item) else _role(item)
+        return Message(role, tuple(part for each in unit for part in _read_item(each)), unit)
+
+    def write_message(self, message: Message) -> list[Json]:
+        items: list[Json] = [
+            {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
+            for result in message.results
+        ]
+        media = [block for part in message.parts if isinstance(part, Media) and (block := _media_block(part))]
+        if media or message.text:
+            text = [{"type": "input_text", "text": message.text}] if message.text else []
+            role = "user" if message.role == "tool" else message.role
+            items.append({"role": role, "content": [*text, *media] if media else message.text})
+        items += (
+            {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in message.calls
+        )
+        return items
+
+    def write_tool(self, tool: Tool) -> Json:
+        described = {"description": tool.description} if tool.description else {}
+        deferred = {"defer_loading": True} if tool.deferred else {}
+        schema = tool.schema or {"type": "object"}
+        return {"type": "function", "name": tool.name, **described, "parameters": schema, "strict": False, **deferred}
+
+    def reply_items(self, response: Json) -> list[Json]:
+        return optional(response, "output", list)
+
+    def read_usage(self, usage: Json) -> Usage:
+        return openai_usage(usage, "input_tokens", "output_tokens")
+
+    def without_reasoning(self, unit: Unit) -> Unit:
+        return unit  # The provider drops reasoning whose prefix changed, but refuses a call parted from its own.
+
+    def result_field(self, item: Json) -> str | None:
+        return "output" if item.get("type") in (*TEXT_OUTPUTS, "shell_call_output") else None
+
+    def edit(self, unit: Unit, edit: Edit) -> Unit:
+        item = unit[-1]
+        if item.get("type") != "shell_call_output":
+            return super().edit(unit, edit)
+        *earlier, last = item["output"] or [{}]
+        if edit.replaces == "nothing":
+            return ({**item, "output": [*earlier, {**last, "stdout": f"{last.get('stdout', '')}\n\n{edit.text}"}]},)
+        silent = [{**chunk, "stdout": "", "stderr": ""} for chunk in earlier]
+        return ({**item, "output": [*silent, {**last, "stdout": edit.text, "stderr": ""}]},)
+
+    def holds_whole_history(self, body: Json) -> bool:
+        if body.get("previous_response_id") or body.get("conversation"):
+            return False
+        return not any(isinstance(item, dict) and item.get("type") == "item_reference" for item in self.items(body))
+
+
+def _is_message(item: Json) -> bool:
+    return item.get("type") == "message" or (item.get("type") is None and ("content" in item or "id" not in item))
+
+
+def _pairs_by_call_id(item: Json) -> bool:
+    return bool(item.get("call_id")) and item.get("execution") != "server"
+
+
+def _role(item: Json) -> Role:
+    kind = item.get("type")
+    if _is_message(item):
+        return "assistant" if item.get("role") == "assistant" else "user"
+    if kind in STANDING_TYPES:
+        return "system"
+    if str(kind).endswith("_output") and _pairs_by_call_id(item):
+        return "tool"
+    return "user" if kind == "mcp_approval_response" else "assistant"
+
+
+def _read_item(item: Json) -> list[Part]:
+    kind = optional(item, "type", str)
+    if _is_message(item):
+        return read_content(item, "content")
+    if kind == "reasoning":
+        blocks = [*optional(item, "summary", list), *optional(item, "content", list)]
+        text = "\n".join(str(block.get("text", "")) for block in blocks if isinstance(block, dict))
+        return [Reasoning(text, optional(item, "encrypted_content", str))]
+    if kind in ("function_call", "custom_tool_call"):
+        arguments = optional(item, "arguments" if kind == "function_call" else "input", str)
+        return [Call(required(item, "call_id", str), required(item, "name", str), arguments)]
+    if kind in TEXT_OUTPUTS:
+        return [read_result(required(item, "call_id", str), item, "output")]
+    if not _pairs_by_call_id(item):
+        return [Opaque(kind, item)]
+    call_id = required(item, "call_id", str)
+    if kind.endswith("_output"):
+        return [_read_built_in_output(call_id, item)]
+    rest = {key: value for key, value in item.items() if key not in ("type", "id", "call_id", "status")}
+    return [Call(call_id, kind.removesuffix("_call"), to_json(rest))]
+
+
+def _read_built_in_output(call_id: str, item: Json) -> Result:
+    output = item.get("output")
+    if item["type"] == "shell_call_output" and isinstance(output, list):
+        chunks = [chunk for chunk in output if isinstance(chunk, dict)]
+        text = "\n".join(str(chunk[stream]) for chunk in chunks for stream in ("stdout", "stderr") if chunk.get(stream))
+        return Result(call_id, text, any(optional(chunk, "outcome", dict).get("exit_code") for chunk in chunks))
+    if isinstance(output, dict) and isinstance(screenshot := read_block(output), Media):
+        return Result(call_id, "", extras=(screenshot,))
+    return Result(call_id, "", extras=(Opaque(item["type"], item),))
+
+
+def _media_block(media: Media) -> Json | None:
+    if media.kind == "image":
+        return {"type": "input_image", "image_url": data_url(media), "detail": media.detail or "auto"}
+    if media.kind == "pdf":
+        return {"type": "input_file", "filename": "document.pdf", "file_data": data_url(media)}
+    return None
