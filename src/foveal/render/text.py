@@ -1,0 +1,60 @@
+"""Words and numbers for people: a log's text made safe to print, and figures written one way everywhere."""
+
+import re
+
+NO_FIGURE = "–"
+"""Stands for a figure that is not known. It is never written as zero."""
+
+# Control characters (which start terminal escapes), lone surrogates, and the marks that reorder or break a line.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_BLOCKS = "▁▂▃▄▅▆▇█"
+
+
+def safe(text: str) -> str:
+    """The text with every character that could act on a terminal written out, as in `\\x1b`. Lines and tabs stay."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 200) -> str:
+    """Safe text on a single line of at most `width` characters."""
+    line = safe(" ".join(text.split()))
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def compact(number: float) -> str:
+    """Three significant digits at most: 812, 4.2k, 63.1k, 184k, 12.7M."""
+    rounded = float(f"{number:.3g}")
+    for unit, size in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(rounded) >= size:
+            return f"{rounded / size:g}{unit}"
+    return f"{number:.0f}"
+
+
+def money(dollars: float | None) -> str:
+    """Cents, or two significant digits below ten cents, so that a small cost never reads as free."""
+    if dollars is None:
+        return NO_FIGURE
+    sign, size = "-" if dollars < 0 else "", abs(dollars)
+    if 0 < size < 0.0001:
+        return f"{sign}<$0.0001"
+    return f"{sign}${size:,.{2 if size >= 0.1 or not size else 3 if size >= 0.01 else 4}f}"
+
+
+def percent(share: float | None) -> str:
+    """Whole percents, but never 0% for something or 100% for less than all."""
+    if share is None:
+        return NO_FIGURE
+    if 0 < share <= 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sparkline(values: list[int], width: int) -> str:
+    """The values as block characters. Where several share a character, it shows the largest."""
+    columns, top = min(width, len(values)), max(values, default=0) or 1
+    peaks = (max(values[len(values) * at // columns : len(values) * (at + 1) // columns]) for at in range(columns))
+    return "".join(_BLOCKS[round(peak / top * (len(_BLOCKS) - 1))] for peak in peaks)
