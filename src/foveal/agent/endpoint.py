@@ -1,0 +1,215 @@
+"""A model behind any of the three APIs: a body goes in, a response comes out, and what it cost is added up."""
+
+import copy
+import random
+import time
+from collections.abc import Sequence
+from threading import Lock
+from typing import Self
+
+import httpx2
+import msgspec
+from msgspec import Struct
+
+from foveal.errors import FovealError, InputError
+from foveal.meter.models import price
+from foveal.wire.fields import optional, to_json
+from foveal.wire.formats import dialect_of
+from foveal.wire.model import Api, Json, Message, Request, Text, Tool, Usage
+
+PATHS: dict[Api, str] = {"messages": "/messages", "chat": "/chat/completions", "responses": "/responses"}
+_REPLY_LIMITS = {"messages": "max_tokens", "chat": "max_completion_tokens", "responses": "max_output_tokens"}
+_LONGEST_WAIT = 60.0
+
+
+class EndpointError(FovealError):
+    """A call failed for good. `status` is 0 when no response came."""
+
+    def __init__(self, message: str, status: int = 0, content: bytes = b"") -> None:
+        super().__init__(message)
+        self.status, self.content = status, content
+
+
+class SpendingLimitError(FovealError):
+    """The limit has been reached, so the call was not made."""
+
+
+class Tally(Struct, frozen=True):
+    calls: int = 0
+    usage: Usage = Usage()
+    cost: float | None = 0.0
+    """US dollars at list prices, or None once a call went to a model whose price is unknown."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        return Tally(self.calls + other.calls, self.usage + other.usage, cost)
+
+    def __str__(self) -> str:
+        cost = "price unknown" if self.cost is None else f"${self.cost:.4f}"
+        tokens = f"{self.usage.input:,} tokens in ({self.usage.cache_read:,} cached), {self.usage.output:,} out"
+        return f"{self.calls:,} call{'s' * (self.calls != 1)}, {tokens}, {cost}"
+
+
+class _Purse:
+    def __init__(self, model: str, limit: float | None) -> None:
+        if limit is not None and not is_priced(model):
+            raise InputError(f"The price of {model!r} is unknown, so a spending limit cannot be kept. Leave it out.")
+        self.limit, self.tally, self._lock = limit, Tally(), Lock()
+
+    def check(self) -> None:
+        spent = self.tally.cost
+        if self.limit is not None and (spent is None or spent >= self.limit):
+            raise SpendingLimitError(f"The spending limit of ${self.limit:g} is reached: {self.tally}.")
+
+    def add(self, tally: Tally) -> None:
+        with self._lock:
+            self.tally += tally
+
+
+class Endpoint:
+    """One model at one address. Threads may share it. Called with a prompt, it returns the reply's text.
+
+    `max_cost` is checked before each call, so the calls in flight when it is reached still finish.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        api: Api,
+        model: str,
+        key: str = "",
+        *,
+        max_cost: float | None = None,
+        retries: int = 4,
+        timeout: float = 600,
+    ) -> None:
+        self.dialect = dialect_of({}, api)
+        self.api, self.model, self._retries = api, model, retries
+        self._url = _address(url, api)
+        self._purses: tuple[_Purse, ...] = (_Purse(model, max_cost),)
+        # Redirects are not followed, so the key goes to this address and no other.
+        self._client = httpx2.Client(headers=_headers(api, key.strip()), timeout=httpx2.Timeout(timeout, connect=10))
+
+    @property
+    def tally(self) -> Tally:
+        """Everything spent through this endpoint and its branches."""
+        return self._purses[0].tally
+
+    def branch(self, max_cost: float | None = None) -> Self:
+        """The same connection with a tally and a limit of its own. What it spends counts here too."""
+        branch = copy.copy(self)
+        branch._purses = (_Purse(self.model, max_cost), *self._purses)
+        return branch
+
+    def body(
+        self, messages: str | Sequence[Message], system: str = "", tools: Sequence[Tool] = (), max_tokens: int = 4_096
+    ) -> Json:
+        """A request in this endpoint's format."""
+        turns = (Message("user", (Text(messages),)),) if isinstance(messages, str) else tuple(messages)
+        prompt = (Message("system", (Text(system),)),) if system else ()
+        fields: Json = {_REPLY_LIMITS[self.api]: max_tokens}
+        if self.api == "responses":
+            fields["store"] = False
+        return self.dialect.write(Request(self.api, self.model, prompt, tuple(tools), turns, fields))
+
+    def send(self, body: Json) -> Json:
+        """The response. Raises `EndpointError`, or `SpendingLimitError` without calling."""
+        for purse in self._purses:
+            purse.check()
+        body = {"model": self.model, **body}
+        response = self._decode(self._post(to_json(body).encode()))
+        usage = self.usage(response)
+        for purse in self._purses:
+            purse.add(Tally(1, usage, price(body["model"], usage) if response.get("usage") else None))
+        return response
+
+    def usage(self, response: Json) -> Usage:
+        return self.dialect.read_usage(optional(response, "usage", dict))
+
+    def reply(self, response: Json) -> list[Message]:
+        """What the response adds to the history."""
+        return self.dialect.read_items(self.dialect.reply_items(response))
+
+    def text(self, response: Json) -> str:
+        return "\n".join(message.text for message in self.reply(response) if message.text)
+
+    def __call__(self, prompt: str) -> str:
+        return self.text(self.send(self.body(prompt)))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _shown(self) -> str:
+        """The address for messages, without the parts that may hold a secret."""
+        return str(self._url.copy_with(userinfo=b"", query=None))
+
+    def _post(self, content: bytes) -> httpx2.Response:
+        attempt = 0
+        while True:
+            try:
+                response = self._client.post(self._url, content=content)
+            except httpx2.HTTPError as error:
+                raise EndpointError(f"No response from {self._shown}: {error or type(error).__name__}") from None
+            passing = response.status_code == 429 or response.is_server_error
+            if not passing or attempt >= self._retries:
+                return response
+            time.sleep(_pause(response, attempt))
+            attempt += 1
+
+    def _decode(self, response: httpx2.Response) -> Json:
+        try:
+            decoded = msgspec.json.decode(response.content, type=dict)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            decoded = {}
+        error = decoded.get("error")
+        if response.is_success and not error and decoded.keys() & {"content", "choices", "output"}:
+            return decoded
+        reason = error.get("message") if isinstance(error, dict) else error
+        said = str(reason or response.text or response.reason_phrase)[:500]
+        if response.is_success and not error:
+            said = f"this is not a model's response: {said}"
+        message = f"{self._shown} answered {response.status_code}: {said}"
+        raise EndpointError(message, response.status_code, response.content)
+
+
+def is_priced(model: str) -> bool:
+    return price(model, Usage()) is not None
+
+
+def _address(url: str, api: Api) -> httpx2.URL:
+    """Where to post, given a host, a base URL as either SDK takes it, or the whole address."""
+    try:
+        base = httpx2.URL(url)
+    except httpx2.InvalidURL as error:
+        raise InputError(f"The model's URL is malformed: {error}") from None
+    if base.scheme not in ("http", "https") or not base.host:
+        raise InputError(f"The model's URL must start with http:// or https://, but is {url!r}.")
+    path = base.path.rstrip("/")
+    if not path.endswith(PATHS[api]):
+        versioned = path.endswith("/v1") or (path and api != "messages")
+        path += PATHS[api] if versioned else f"/v1{PATHS[api]}"
+    return base.copy_with(path=path)
+
+
+def _headers(api: Api, key: str) -> dict[str, str]:
+    if not (key.isascii() and key.isprintable()):
+        raise InputError("The API key holds a character that cannot be sent in a header.")
+    headers = {"content-type": "application/json"}
+    if api == "messages":
+        headers["anthropic-version"] = "2023-06-01"
+    if key:
+        headers |= {"x-api-key": key} if api == "messages" else {"authorization": f"Bearer {key}"}
+    return headers
+
+
+def _pause(response: httpx2.Response, attempt: int) -> float:
+    asked = response.headers.get("retry-after", "")
+    wait = float(asked) if asked.replace(".", "", 1).isdecimal() else 2**attempt * random.uniform(0.5, 1)
+    return min(wait, _LONGEST_WAIT)

@@ -1,0 +1,39 @@
+"""The flags of every command that calls a model."""
+
+import argparse
+import os
+
+from foveal.agent.endpoint import PATHS, Endpoint, is_priced
+from foveal.errors import InputError
+from foveal.wire.model import Api
+
+_HOMES = {"ANTHROPIC": "https://api.anthropic.com", "OPENAI": "https://api.openai.com"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("model", "The key is read from ANTHROPIC_API_KEY (messages) or OPENAI_API_KEY.")
+    group.add_argument("--model", metavar="NAME", help="the model's name")
+    group.add_argument("--url", help="its server (default: ANTHROPIC_BASE_URL or OPENAI_BASE_URL, else the provider)")
+    group.add_argument("--api", choices=list(PATHS), help="the wire format (default: messages for Claude, else chat)")
+    group.add_argument("--max-cost", type=float, metavar="DOLLARS", help="make no more calls once this much is spent")
+
+
+def from_arguments(args: argparse.Namespace, default_max_cost: float | None = None) -> Endpoint:
+    """The endpoint that the flags name. The default limit applies only to a model whose price is known."""
+    if not args.model:
+        raise InputError("Name a model with --model, and its server with --url unless that is Anthropic or OpenAI.")
+    if args.max_cost is not None and not args.max_cost > 0:
+        raise InputError(f"--max-cost must be above 0, but is {args.max_cost:g}.")
+    api: Api = args.api or _likely_api(args.url or "", args.model)
+    provider = "ANTHROPIC" if api == "messages" else "OPENAI"
+    url = args.url or os.environ.get(f"{provider}_BASE_URL")
+    key = os.environ.get(f"{provider}_API_KEY", "")
+    if not url and not key:
+        raise InputError(f"Set {provider}_API_KEY, or point --url at a server that needs no key.")
+    max_cost = args.max_cost or (default_max_cost if is_priced(args.model) else None)
+    return Endpoint(url or _HOMES[provider], api, args.model, key, max_cost=max_cost)
+
+
+def _likely_api(url: str, model: str) -> Api:
+    named = (api for api, path in PATHS.items() if url.rstrip("/").endswith(path))
+    return next(named, "messages" if model.startswith("claude") else "chat")
