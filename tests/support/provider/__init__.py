@@ -1,0 +1,38 @@
+"""A strict stand-in for the Messages, Chat Completions and Responses APIs, on a loopback port.
+
+It judges what Foveal sends, so it imports nothing from Foveal.
+
+    def script(request: Request) -> Reply:
+        if request.number < 3:
+            return Reply(calls=[Call("read", {"path": "a.py"})], reasoning="I should look.")
+        return Reply("Done.")
+
+    with Provider(script, window=50_000) as provider:
+        anthropic.Anthropic(base_url=provider.url, api_key="made-up")
+        openai.OpenAI(base_url=f"{provider.url}/v1", api_key="made-up")
+        provider.fail(Status(429), Reset(after=3))      # what happens to the next two calls
+        ...
+        assert provider.rejections == []
+        assert provider.log[-1].usage.cached > 0
+
+`Provider(script).respond("messages", body)` applies the same rules with no HTTP, and needs no `with`.
+"""
+
+from .model import Model
+from .server import Provider
+from .values import Call, Exchange, RejectedError, Reply, Request, Reset, Stall, Status, Usage, in_turn
+
+__all__ = [
+    "Call",
+    "Exchange",
+    "Model",
+    "Provider",
+    "RejectedError",
+    "Reply",
+    "Request",
+    "Reset",
+    "Stall",
+    "Status",
+    "Usage",
+    "in_turn",
+]

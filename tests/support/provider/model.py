@@ -1,0 +1,73 @@
+"""The provider without its HTTP: judges a request, runs the script and keeps the log."""
+
+import time
+from collections.abc import Callable, Mapping
+
+from . import chat, messages, responses
+from .cache import Cache
+from .prompt import Prompt, tokens
+from .values import Exchange, Json, RejectedError, Reply, Request, Script, Usage, require
+
+APIS = {"messages": messages, "chat": chat, "responses": responses}
+
+
+class Model:
+    def __init__(
+        self, script: Script = lambda _: "Done.", *, window: int = 200_000, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.script, self.window, self.clock = script, window, clock
+        self.log: list[Exchange] = []
+        self._cache = Cache()
+        self._answered = 0
+
+    @property
+    def rejections(self) -> list[str]:
+        return [f"{each.rejection.rule}: {each.rejection}" for each in self.log if each.rejection]
+
+    @property
+    def dropped(self) -> list[str]:
+        """Reasoning that calls lost without failing."""
+        return [name for each in self.log for name in each.dropped]
+
+    def respond(self, api: str, body: Json, headers: Mapping[str, str] | None = None) -> Json:
+        """The response to a request, or `RejectedError`."""
+        exchange = self.exchange(self.request(api, body, headers or {}))
+        if exchange.rejection:
+            raise exchange.rejection
+        return exchange.response
+
+    def count(self, api: str, body: Json) -> int:
+        return _read(self.request(api, body, {})).tokens
+
+    def request(self, api: str, body: Json, headers: Mapping[str, str], path: str = "") -> Request:
+        return Request(api, body, {name.lower(): value for name, value in headers.items()}, self._answered, path)
+
+    def exchange(self, request: Request) -> Exchange:
+        api = APIS[request.api]
+        try:
+            prompt = _read(request)
+            require(prompt.tokens <= self.window, "window", api.overflow(prompt.tokens, self.window))
+        except RejectedError as rejection:
+            exchange = Exchange(request, 400, rejection, response=api.error(400, str(rejection), rejection.rule))
+        else:
+            exchange = self._answer(request, prompt)
+        self.log.append(exchange)
+        return exchange
+
+    def _answer(self, request: Request, prompt: Prompt) -> Exchange:
+        api = APIS[request.api]
+        reply = self.script(request)
+        reply = Reply(reply) if isinstance(reply, str) else reply
+        self._answered += 1
+        cached, written = api.use_cache(self._cache, prompt, request.body, self.clock())
+        output = tokens([reply.text, reply.reasoning, [[call.name, call.arguments] for call in reply.calls]])
+        usage = Usage(reply.reported_input or prompt.tokens, cached, written, output)
+        response = api.answer(request, prompt, reply, usage, self._answered)
+        return Exchange(request, usage=usage, response=response, dropped=prompt.dropped)
+
+
+def _read(request: Request) -> Prompt:
+    try:
+        return APIS[request.api].read(request)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise RejectedError("shape", f"A field is missing or has the wrong type: {error!r}") from error
