@@ -14,6 +14,11 @@ class RecordedCall(Struct, frozen=True):
     time: float | None = None
     """Seconds since the epoch."""
     usage: Usage | None = None
+    id: str = ""
+    """The provider's id for the reply. A resumed session copies earlier calls into its own file, under the same ids."""
+    system: tuple[Message, ...] | None = None
+    tools: tuple[Tool, ...] | None = None
+    """What this call sent in place of the recording's opening system messages and tools, where it differed."""
 
 
 class Recording(Struct, frozen=True):
@@ -36,3 +41,5 @@ class Recording(Struct, frozen=True):
     """The sub-agent, or empty for the main one."""
     compacted_from: str = ""
     """The name of the recording that the client compacted to start this one."""
+    total_usage: Usage | None = None
+    """The usage of all the calls together, where the log gives only that."""

@@ -1,0 +1,72 @@
+"""Finding logs, and reading each with the reader that its content calls for."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+from foveal.errors import InputError
+from foveal.logs import claude_code
+from foveal.logs.files import Fields, LogFile, fields_of
+from foveal.logs.recording import Recording
+
+
+class Reader(Protocol):
+    """What each format's module offers."""
+
+    def recognises(self, fields: Fields) -> bool: ...
+
+    def read(self, log: LogFile) -> list[Recording]: ...
+
+
+READERS: tuple[Reader, ...] = (claude_code,)
+ACCEPTED = (
+    "Foveal reads JSON or JSON Lines, plain or as .gz or .xz: logs of Claude Code, Codex, SWE-agent, mini-swe-agent "
+    "and OpenHands, ATIF trajectories, its own traces, request and response pairs, request bodies and message lists."
+)
+_SUFFIXES = tuple(kind + packing for kind in (".json", ".jsonl", ".ndjson", ".traj") for packing in ("", ".gz", ".xz"))
+_RECORDS_TO_TRY = 1_000
+
+
+class NotALogError(InputError):
+    """The file is in no format that Foveal reads. In a folder, that is no fault."""
+
+
+def read_log(path: str | os.PathLike[str]) -> list[Recording]:
+    """Every recording in a file that has a call, the main one first. Raises only `InputError`."""
+    with LogFile(Path(path)) as log:
+        return [recording for recording in _reader(log).read(log) if recording.calls]
+
+
+def find_logs(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """The files named and the likely logs under the folders named, each once.
+
+    A sub-agent's file is left out when its session's is there, since reading the session reads it too.
+    """
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+            raise InputError(f"{path} does not exist.")
+        files = sorted(_walk(path)) if path.is_dir() else [path]
+        if not files:
+            raise InputError(f"{path} holds no .json, .jsonl or .traj file. {ACCEPTED}")
+        for file in files:
+            found.setdefault(file.resolve(), file)
+    claimed = {own.resolve() for file in found.values() for own in claude_code.sub_agent_logs(file)}
+    return [file for real, file in found.items() if real not in claimed]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for parent, _, names in os.walk(folder):
+        files = (Path(parent, name) for name in names if name.lower().endswith(_SUFFIXES))
+        yield from filter(Path.is_file, files)
+
+
+def _reader(log: LogFile) -> Reader:
+    for record in islice(log, _RECORDS_TO_TRY):
+        fields = fields_of(record) if record.lstrip()[:1] in (b"{", b"[") else {}
+        for reader in READERS:
+            if reader.recognises(fields):
+                return reader
+    raise NotALogError(f"{log.path} {'holds no conversation' if len(log) else 'is empty'}. {ACCEPTED}")

@@ -1,0 +1,95 @@
+"""Builds a recording from the front, for logs that are one straight history."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from foveal.logs.recording import RecordedCall, Recording
+from foveal.wire.fields import expect, inside
+from foveal.wire.formats import DIALECTS
+from foveal.wire.model import Api, Json, Message, Tool, Usage
+
+
+class Transcript:
+    def __init__(self, name: str, source: str, api: Api = "chat", model: str = "") -> None:
+        self.name, self.source, self.dialect = name, source, DIALECTS[api]
+        self.model = model
+        self.tools: tuple[Tool, ...] | None = None
+        self.messages: list[Message] = []
+        self.calls: list[RecordedCall] = []
+        self.agent = self.compacted_from = ""
+        self._replying = False
+
+    def copy(self, item: Json) -> Message:
+        """Add a wire item that no call in this recording produced."""
+        self._replying = False
+        self.messages.append(self.dialect.read_message((expect(item, dict),)))
+        return self.messages[-1]
+
+    def add(self, item: Json, time: float | None = None) -> Message:
+        """Add a wire item. One of the model's own counts as a call's reply."""
+        message = self.dialect.read_message((expect(item, dict),))
+        if message.role != "assistant":
+            self._replying = False
+            self.messages.append(message)
+            return message
+        if not self._replying:
+            self.begin_call(time)
+        last = self.messages[-1] if self.calls[-1].prompt_end < len(self.messages) else None
+        if last and len(self.dialect.units([*last.items, item])) == 1:
+            self.messages[-1] = Message("assistant", last.parts + message.parts, (*last.items, item))
+        else:
+            self.messages.append(message)
+        self.calls[-1] = replace(self.calls[-1], reply_end=len(self.messages))
+        self._replying = self.dialect.api == "responses"  # Only there does one reply span several items.
+        return message
+
+    def extend(self, items: Iterable[Json], field: str) -> None:
+        for index, item in enumerate(items):
+            with inside(f"{field}[{index}]"):
+                self.add(item)
+
+    def begin_call(self, time: float | None = None, usage: Usage | None = None) -> None:
+        """A call whose reply is still to come, or was never logged."""
+        self.calls.append(RecordedCall(len(self.messages), len(self.messages), self.model, time, usage))
+        self._replying = True
+
+    def end_call(self, usage: Usage | None, reply_id: str = "") -> None:
+        self.calls[-1] = replace(self.calls[-1], usage=reported(usage), id=reply_id)
+        self._replying = False
+
+    def after_compaction(self, name: str) -> "Transcript":
+        following = Transcript(name, self.source, self.dialect.api, self.model)
+        following.tools, following.agent = self.tools, self.agent
+        following.compacted_from = self.name if self.calls else self.compacted_from
+        return following
+
+    def recording(self, total_usage: Usage | None = None) -> Recording:
+        return Recording(
+            name=self.name,
+            source=self.source,
+            api=self.dialect.api,
+            messages=tuple(self.messages),
+            calls=tuple(self.calls),
+            tools=self.tools,
+            agent=self.agent,
+            compacted_from=self.compacted_from,
+            total_usage=reported(total_usage),
+        )
+
+
+def reported(usage: Usage | None) -> Usage | None:
+    """Servers that do not count write zeros, and no real call is free."""
+    return usage if usage and (usage.input or usage.output) else None
+
+
+def seconds(stamp: object) -> float | None:
+    """Seconds since the epoch, from those or from ISO 8601. Only gaps matter, so a time with no zone is read as UTC."""
+    if isinstance(stamp, int | float):
+        return float(stamp) if 0 <= stamp < 1e11 else None
+    try:
+        moment = datetime.fromisoformat(str(stamp))
+    except ValueError:
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

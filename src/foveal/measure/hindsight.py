@@ -1,0 +1,88 @@
+"""Hindsight labels: what a recorded reply quoted from its history is taken to be what it needed.
+
+A quote is a *name* (six characters or more, with a digit, an underscore, an inner dot or an inner capital: a file, an
+identifier, an id) or a whole *line* of at least 24 characters, which the reply's text or tool arguments share with an
+earlier message. Reasoning counts on neither side.
+
+This is a proxy. A model can need what it does not quote, and quote what it would have known anyway.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+
+import msgspec
+from msgspec import Struct
+
+from foveal.logs.recording import Recording
+from foveal.wire.fields import to_json
+from foveal.wire.model import Call, Message, Result, Text
+
+SHORTEST_LINE = 24
+_WORD = re.compile(r"\w[\w.-]{4,}\w")
+_NAME_LIKE = re.compile(r"[\d_]|\w\.\w|[a-z][A-Z]")
+_MARGINS = " \t\r0123456789→│|:+->*#"  # Line numbers, diff signs and bullets differ between a line and its quote.
+
+
+class Quote(Struct, frozen=True):
+    text: str
+    source: int
+    """The index of the newest message in the call's prompt that holds it."""
+
+
+def hindsight(recording: Recording) -> list[tuple[Quote, ...]]:
+    """What each call's reply quoted, in the order of `recording.calls`. Time is linear in the recording's text."""
+    texts = [readable(message) for message in recording.messages]
+    always_there = set(_WORD.findall(to_json([(t.name, t.description, t.schema) for t in recording.tools or ()])))
+    replies = [_quotable("\n".join(texts[c.prompt_end : c.reply_end])) - always_there for c in recording.calls]
+    sought = set[str]().union(*replies)
+    newest: dict[str, int] = {}
+    labels: list[tuple[Quote, ...]] = []
+    read_to = 0
+    for call, reply in zip(recording.calls, replies, strict=True):
+        for index in range(read_to, call.prompt_end):
+            newest.update(zip(sought.intersection(_WORD.findall(texts[index])), repeat(index)))
+            newest.update(zip(sought.intersection(_lines(texts[index])), repeat(index)))
+        read_to = max(read_to, call.prompt_end)
+        labels.append(tuple(Quote(text, newest[text]) for text in sorted(reply) if text in newest))
+    return labels
+
+
+def out_of_view(quotes: Iterable[Quote], view: Sequence[str]) -> list[Quote]:
+    """The quotes that a view does not show anywhere, given the `readable` text of each of its messages."""
+    return [quote for quote in quotes if not any(quote.text in text for text in reversed(view))]
+
+
+def readable(message: Message) -> str:
+    """The text, results and argument values of a message."""
+    pieces: list[str] = []
+    for part in message.parts:
+        if isinstance(part, Text | Result):
+            pieces.append(part.text)
+        elif isinstance(part, Call):
+            pieces += _argument_values(part.arguments)
+    return "\n".join(pieces)
+
+
+def _argument_values(arguments: str) -> list[str]:
+    try:
+        return list(_leaves(msgspec.json.decode(arguments)))
+    except (ValueError, RecursionError):
+        return [arguments]
+
+
+def _leaves(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield str(value)
+
+
+def _quotable(text: str) -> set[str]:
+    names = filter(_NAME_LIKE.search, set(_WORD.findall(text)))
+    return {*names, *(line for line in _lines(text) if len(line) >= SHORTEST_LINE)}
+
+
+def _lines(text: str) -> Iterator[str]:
+    return map(str.strip, text.split("\n"), repeat(_MARGINS))
