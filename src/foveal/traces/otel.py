@@ -1,0 +1,91 @@
+"""Traces as OpenTelemetry spans, by its GenAI conventions. Content is never exported."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from foveal.errors import FovealError
+from foveal.traces.records import CallTrace, EventTrace, Trace
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
+_OWN_FIELDS = (
+    *("conversation", "observed", "budget", "tokens", "original_tokens", "excess", "cut", "cuts", "shaped"),
+    *("brought_back", "reasoning_removed", "cost", "recovery"),
+)
+
+
+class OpenTelemetry:
+    """Sends spans to an OTLP/HTTP collector's URL, or to a tracer provider (by default the application's)."""
+
+    def __init__(self, to: "str | TracerProvider | None" = None) -> None:
+        try:
+            from opentelemetry import trace
+            from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+            from opentelemetry.sdk import resources
+            from opentelemetry.sdk import trace as sdk
+            from opentelemetry.sdk.trace.export import BatchSpanProcessor
+        except ImportError as error:
+            raise FovealError("Export to OpenTelemetry needs an extra: pip install 'foveal[otel]'") from error
+        self._own_provider = None
+        if isinstance(to, str):
+            endpoint = to.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
+            to = self._own_provider = sdk.TracerProvider(resource=resources.Resource.create({"service.name": "foveal"}))
+            to.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint)))
+        self._tracer = trace.get_tracer("foveal", tracer_provider=to)
+
+    def write(self, trace: Trace) -> None:
+        from opentelemetry.trace import SpanKind, StatusCode
+
+        start = round(trace.time * 1e9)
+        if isinstance(trace, EventTrace):
+            attributes = _present(_who(trace) | {"foveal.data": json.dumps(trace.data)})
+            self._tracer.start_span(f"foveal {trace.name}", attributes=attributes, start_time=start).end(start)
+            return
+        attributes = _present(_who(trace) | _conventional(trace) | _own(trace))
+        name = f"chat {trace.model}".strip()
+        span = self._tracer.start_span(name, kind=SpanKind.CLIENT, attributes=attributes, start_time=start)
+        if trace.error:
+            span.set_status(StatusCode.ERROR)
+        span.end(start + round(trace.latency * 1e9))
+
+    def close(self) -> None:
+        if self._own_provider:
+            self._own_provider.shutdown()
+
+
+def _who(trace: Trace) -> dict[str, Any]:
+    return {"gen_ai.conversation.id": trace.session, "gen_ai.agent.id": trace.agent}
+
+
+def _conventional(call: CallTrace) -> dict[str, Any]:
+    attributes: dict[str, Any] = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "anthropic" if call.api == "messages" else "openai",
+        "gen_ai.request.model": call.model,
+        "gen_ai.conversation.id": call.session or call.conversation,
+        "error.type": call.error,
+    }
+    if usage := call.usage:
+        attributes |= {
+            "gen_ai.usage.input_tokens": usage.input,
+            "gen_ai.usage.output_tokens": usage.output,
+            "gen_ai.usage.cache_read.input_tokens": usage.cache_read,
+            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write,
+            "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
+        }
+    return attributes
+
+
+def _own(call: CallTrace) -> dict[str, Any]:
+    return {
+        **{f"foveal.{name}": getattr(call, name) for name in _OWN_FIELDS},
+        **{f"foveal.region.{name}": tokens for name, tokens in call.regions.items()},
+        "foveal.tool_calls": [use.name for use in call.tool_calls],
+        "foveal.recalls": len(call.recalls),
+        "foveal.fault": call.fault.partition(":")[0],
+    }
+
+
+def _present(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if value not in (None, "", [])}

@@ -1,0 +1,105 @@
+"""What a trace holds. Stored, each record is one JSON object with a `foveal_trace` field that gives its version."""
+
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from foveal.errors import InputError
+from foveal.wire.model import Api, Json, Usage
+
+VERSION = 1
+
+
+class ToolUse(Struct, frozen=True, omit_defaults=True):
+    name: str
+    id: str
+    arguments: str | None = None
+    """None unless content is recorded."""
+
+
+class _Record(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+    time: float
+    """Seconds since the epoch. For a call, when it began."""
+    scope: str = ""
+    """A digest of the scope, whose name may identify a person."""
+    session: str = ""
+    """The client's own id for the run, which its sub-agents share."""
+    agent: str = ""
+    """The sub-agent, or empty for the main one."""
+
+
+class CallTrace(_Record, frozen=True, kw_only=True, tag="call"):
+    """One call to the provider. Each round of a hidden exchange, and each retry, is a call of its own."""
+
+    api: Api
+    model: str = ""
+    conversation: str = ""
+    observed: bool = False
+    """Foveal only measured: the request went out as it came."""
+
+    budget: int = 0
+    tokens: int = 0
+    """Foveal's count of what it sent. The provider's is in `usage`."""
+    original_tokens: int = 0
+    excess: int = 0
+    regions: dict[str, int] = {}
+    cut: str = ""
+    """Why this call cut the history, or empty if it did not."""
+    cuts: int = 0
+    """In this conversation so far."""
+    shaped: int = 0
+    brought_back: int = 0
+    reasoning_removed: int = 0
+    summary_tokens: int = 0
+
+    tool_calls: tuple[ToolUse, ...] = ()
+    """The reply's calls to the client's tools."""
+    recalls: tuple[ToolUse, ...] = ()
+    """The reply's calls to Foveal's own."""
+    usage: Usage | None = None
+    latency: float = 0.0
+    """Seconds until the reply ended."""
+    cost: float | None = None
+    """US dollars at list prices, or None when the model or the usage is unknown."""
+
+    error: str = ""
+    """Why there was no reply: an HTTP status or the name of an exception."""
+    recovery: str = ""
+    """What Foveal then did about it."""
+    fault: str = ""
+    """What went wrong in Foveal itself."""
+
+    request: Json | None = None
+    """The body as the client built it, before any cut. None unless content is recorded, like `response`."""
+    response: Json | None = None
+
+
+class EventTrace(_Record, frozen=True, kw_only=True, tag="event"):
+    """Something that the client said about its own context, such as `compact_boundary`."""
+
+    name: str
+    data: Json = {}
+
+
+Trace: TypeAlias = CallTrace | EventTrace
+
+
+def to_json(trace: Trace) -> Json:
+    return {"foveal_trace": VERSION, **msgspec.to_builtins(trace)}
+
+
+def is_trace(value: object) -> bool:
+    return isinstance(value, dict) and "foveal_trace" in value
+
+
+def from_json(value: Any) -> Trace:
+    if not is_trace(value):
+        raise InputError("This is not a Foveal trace: it has no `foveal_trace` field.")
+    if (version := value["foveal_trace"]) != VERSION:
+        raise InputError(f"The trace is in format {version!r}, and this release reads {VERSION}. Upgrade Foveal.")
+    try:
+        trace: Trace = msgspec.convert(value, Trace)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The trace is damaged: {error}.") from None
+    return trace
