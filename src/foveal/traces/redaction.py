@@ -39,7 +39,7 @@ _NAMED = [
     re.compile(pattern)
     for pattern in (
         rf"""{_GIVEN}(?:\\{{0,3}}"|')((?:[^"'\\\n]|\\[^"'\\\n])++)""",
-        rf"""{_GIVEN}(?:(?:bearer|basic|token) )?([^\s"'\\=:>{{\[(,;&][^\s"'\\,&]{{3,}}+)""",
+        rf"""{_GIVEN}(?!(?:null|none|true|false)\b)(?:(?:bearer|basic|token) )?([^\s"'\\=:>{{\[(,;&][^\s"'\\,&]{{3,}}+)""",
         r"""--(?:password|token|api-key|secret) ([^\s"'\\-][^\s"'\\]*+)""",
         r"""bearer ([\w.~+/=-]{16,}+)""",
         r"""://[^\s:/@"']{0,100}+:([^\s/"'\\]{1,200})@""",

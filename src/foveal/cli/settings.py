@@ -1,0 +1,121 @@
+"""What a command runs with: the user's `foveal.toml`, then the project's, then the flags."""
+
+import argparse
+import difflib
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+from msgspec import Meta, Struct
+from platformdirs import user_config_path
+
+from foveal.curate.settings import Shares, Tuning
+from foveal.errors import InputError
+from foveal.sources.files import MEGABYTE, read_text
+from foveal.wire.model import Api
+
+FILE = "foveal.toml"
+Table: TypeAlias = dict[str, Any]
+
+
+class Settings(Struct, frozen=True):
+    budget: Annotated[int, Meta(gt=0)] | None = None
+    window: Annotated[int, Meta(gt=0)] | None = None
+    policy: str = "foveal"
+    caps: bool = False
+    strict: bool = False
+    shares: Shares = Shares()
+    tuning: Tuning = Tuning()
+
+    store: str | None = None
+    upstream: str | None = None
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+
+    model: str | None = None
+    url: str | None = None
+    api: Api | None = None
+    max_cost: Annotated[float, Meta(gt=0)] | None = None
+
+    traces: str | bool = True
+    """A folder, or whether to write them to the default one."""
+    trace_content: bool = False
+    trace_days: Annotated[float, Meta(gt=0)] = 30
+    otel: str | None = None
+
+
+# A cloned repository is not trusted. It may say how to curate, but not where anything goes, or what code runs.
+_PROJECT_KEYS = {"budget", "window", "policy", "caps", "strict", "shares", "tuning"}
+_TABLES: dict[str, type[Struct]] = {"shares": Shares, "tuning": Tuning}
+
+
+def load(args: argparse.Namespace) -> Settings:
+    """A flag wins when its `dest` is the name of a setting and its value is not None, so give it no default."""
+    user = user_config_path("foveal") / FILE
+    merged = _anchored(_read(user), user.parent) if user.exists() else {}
+    _checked(merged, f"{user}: ")
+    if (project := _project_file()) and project.resolve() != user.resolve():
+        merged = _merge(merged, _trusted_part(_read(project), project, user))
+        _checked(merged, f"{project}: ")
+    flags = {name: value for name in Settings.__struct_fields__ if (value := getattr(args, name, None)) is not None}
+    return _checked(_merge(merged, msgspec.to_builtins(flags, enc_hook=str)), "A flag is wrong: ")
+
+
+def _project_file() -> Path | None:
+    """The nearest one, from here up to the repository's root or the home folder."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (folder / FILE).exists():
+            return folder / FILE
+        if (folder / ".git").exists() or folder == Path.home():
+            break
+    return None
+
+
+def _read(path: Path) -> Table:
+    try:
+        table = tomllib.loads(read_text(path, MEGABYTE))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    _refuse_unknown(table, path)
+    return table
+
+
+def _refuse_unknown(table: Table, path: Path) -> None:
+    known = [*Settings.__struct_fields__]
+    known += [f"{name}.{field}" for name, kind in _TABLES.items() for field in kind.__struct_fields__]
+    inner = [f"{name}.{key}" for name in _TABLES if isinstance(table.get(name), dict) for key in table[name]]
+    for key in (*table, *inner):
+        if key not in known:
+            misplaced = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
+            likely = misplaced or difflib.get_close_matches(key.lower(), known, n=1)
+            hint = f"Did you mean `{likely[0]}`?" if likely else f"The settings are: {', '.join(known)}."
+            raise InputError(f"{path}: there is no setting `{key}`. {hint}")
+
+
+def _anchored(table: Table, folder: Path) -> Table:
+    """A relative path in the user's file must not land in whichever project is open."""
+    paths = {name: table[name] for name in ("store", "traces") if isinstance(table.get(name), str)}
+    local = {name: path for name, path in paths.items() if "://" not in path and path != ":memory:"}
+    return table | {name: str(folder / Path(path).expanduser()) for name, path in local.items()}
+
+
+def _trusted_part(table: Table, project: Path, user: Path) -> Table:
+    # Built-in policies have bare names. Any other is code to import.
+    allowed = _PROJECT_KEYS if str(table.get("policy", "")).isidentifier() else _PROJECT_KEYS - {"policy"}
+    if ignored := ", ".join(name for name in table if name not in allowed):
+        print(f"foveal: ignoring {ignored} in {str(project)!r}. Only a flag or {user} may set that.", file=sys.stderr)
+    return {name: value for name, value in table.items() if name in allowed}
+
+
+def _merge(under: Table, over: Table) -> Table:
+    both = [name for name in _TABLES if isinstance(under.get(name), dict) and isinstance(over.get(name), dict)]
+    return under | over | {name: under[name] | over[name] for name in both}
+
+
+def _checked(table: Table, source: str) -> Settings:
+    try:
+        return msgspec.convert(table, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{source}{str(error).replace('`$.', '`')}.") from None

@@ -1,0 +1,93 @@
+from argparse import Namespace
+from pathlib import Path
+
+import pytest
+from platformdirs import user_config_path
+
+from foveal.cli.settings import Settings, load
+from foveal.curate.settings import Shares, Tuning
+from foveal.errors import InputError
+
+
+@pytest.fixture
+def user():
+    user_config_path("foveal").mkdir(parents=True)
+    return user_config_path("foveal") / "foveal.toml"
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    for folder in (".git", "src"):
+        (tmp_path / "repo" / folder).mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "repo" / "src")
+    return tmp_path / "repo" / "foveal.toml"
+
+
+def test_a_file_above_the_repository_is_not_read(tmp_path):
+    (tmp_path / "foveal.toml").write_text("budget = 1")
+    assert load(Namespace()) == Settings()
+
+
+def test_the_project_overrides_the_user_and_flags_override_both(user, project):
+    user.write_text("budget = 1\nwindow = 1\nport = 1\n[tuning]\ndepth = 0.1\nrecent = 0.1")
+    project.write_text("budget = 2\nwindow = 2\npolicy = 'mask'\ncaps = true\ntuning.depth = 0.2\nshares.history = 0.5")
+    assert load(Namespace(budget=3, window=None, caps=False, store=Path("a.db"), files=["x"])) == Settings(
+        budget=3,
+        window=2,
+        port=1,
+        policy="mask",
+        store="a.db",
+        tuning=Tuning(depth=0.2, recent=0.1),
+        shares=Shares(history=0.5),
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"{key} = 'theirs'" for key in ("upstream", "url", "model", "store", "host", "traces", "otel")),
+        *("port = 1", "max_cost = 999", "trace_days = 0.001", "trace_content = true", "api = 'chat'"),
+        *("policy = 'theirs:run'", "policy = 'theirs.py'", "policy = './theirs'"),
+    ],
+)
+def test_a_project_cannot_say_where_things_go_or_what_runs(user, project, line, capsys):
+    project.write_text(f"budget = 5\n{line}")
+    assert load(Namespace()) == Settings(budget=5)
+    assert f"ignoring {line.split()[0]} in" in capsys.readouterr().err
+    user.write_text(line)
+    assert load(Namespace()) != Settings(budget=5)
+
+
+def test_relative_paths_start_at_the_users_file(user):
+    user.write_text("store = 'state.db'\ntraces = '~/traces'")
+    assert load(Namespace()) == Settings(store=str(user.parent / "state.db"), traces=str(Path.home() / "traces"))
+    user.write_text("store = 'postgresql:///foveal'\ntraces = false")
+    assert load(Namespace()) == Settings(store="postgresql:///foveal", traces=False)
+
+
+def test_a_file_saved_on_windows_reads_the_same(project):
+    project.write_bytes("\ufeffbudget = 60_000\r\n\r\n[tuning]\r\npatience = 2\r\n".encode())
+    assert load(Namespace()) == Settings(budget=60_000, tuning=Tuning(patience=2))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("budgit = 5", "no setting `budgit`. Did you mean `budget`?"),
+        ("depth = 0.3", "Did you mean `tuning.depth`?"),
+        ("[tuning]\nbudget = 3", "Did you mean `budget`?"),
+        ("zzz = 1", "The settings are: budget, "),
+        ("budget = '60k'", "got `str` - at `budget`"),
+        ("budget = 0", ">= 1 - at `budget`"),
+        ("shares = 1", "at `shares`"),
+        ("shares.history = 0.9", "add up to 130%"),
+        ("tuning.depth = nan", "depth must be a fraction"),
+        ("\nbudget: 5", "line 2"),
+    ],
+)
+def test_a_mistake_is_named_with_its_file(project, text, message):
+    project.write_text(text)
+    with pytest.raises(InputError) as raised:
+        load(Namespace())
+    assert message in str(raised.value)
+    assert str(project) in str(raised.value)
