@@ -4,8 +4,9 @@ import gzip
 import json
 import lzma
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -51,7 +52,8 @@ class LogFile:
         return len(self._records)
 
     def __iter__(self) -> Iterator[bytes]:
-        for self._number, record in self._records:
+        for number, record in self._records:
+            self._number = number
             yield record
         self._number = 0
 
@@ -66,10 +68,12 @@ class LogFile:
             else:
                 yield row
 
-    def named_records(self) -> Iterator[tuple[str, bytes]]:
-        """For formats in which each record is a whole conversation."""
-        for record in self:
-            yield (self.name if len(self) == 1 else f"{self.name}, {self._unit} {self._number}"), record
+    def named_records(self, wanted: Callable[[Fields], bool]) -> Iterator[tuple[str, bytes]]:
+        """The records of one kind, each with a name for the conversation that it may hold."""
+        chosen = [wanted(fields_of(record)) for record in self]
+        several = sum(chosen) > 1
+        for count, record in enumerate(compress(self, chosen), 1):
+            yield (f"{self.name}, conversation {count}" if several else self.name), record
 
 
 def log_name(path: Path) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from foveal.errors import InputError
-from foveal.logs import claude_code
+from foveal.logs import atif, claude_code, codex, message_lists, mini_swe_agent, openhands, pairs, swe_agent
 from foveal.logs.files import Fields, LogFile, fields_of
 from foveal.logs.recording import Recording
 
@@ -20,7 +20,9 @@ class Reader(Protocol):
     def read(self, log: LogFile) -> list[Recording]: ...
 
 
-READERS: tuple[Reader, ...] = (claude_code,)
+READERS: tuple[Reader, ...] = (claude_code, codex, atif, mini_swe_agent, swe_agent, openhands, pairs, message_lists)
+"""The most particular first, since many formats hold a message list."""
+
 ACCEPTED = (
     "Foveal reads JSON or JSON Lines, plain or as .gz or .xz: logs of Claude Code, Codex, SWE-agent, mini-swe-agent "
     "and OpenHands, ATIF trajectories, its own traces, request and response pairs, request bodies and message lists."

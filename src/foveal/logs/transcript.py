@@ -55,13 +55,18 @@ class Transcript:
         self.calls.append(RecordedCall(len(self.messages), len(self.messages), self.model, time, usage))
         self._replying = True
 
-    def end_call(self, usage: Usage | None, reply_id: str = "") -> None:
-        self.calls[-1] = replace(self.calls[-1], usage=reported(usage), id=reply_id)
+    def end_call(self, usage: Usage | None, reply_id: str = "", index: int = -1) -> None:
+        self.calls[index] = replace(self.calls[index], usage=reported(usage), id=reply_id)
         self._replying = False
 
+    def fork(self, name: str) -> "Transcript":
+        """An empty transcript for the same agent."""
+        other = Transcript(name, self.source, self.dialect.api, self.model)
+        other.tools, other.agent = self.tools, self.agent
+        return other
+
     def after_compaction(self, name: str) -> "Transcript":
-        following = Transcript(name, self.source, self.dialect.api, self.model)
-        following.tools, following.agent = self.tools, self.agent
+        following = self.fork(name)
         following.compacted_from = self.name if self.calls else self.compacted_from
         return following
 

@@ -35,7 +35,7 @@ def example(seed: int = 0) -> Recording:
     def add(message: Message) -> None:
         nonlocal now
         now += random.randint(2, 9)
-        transcript.add(*dialect.write_message(message), time=now)
+        transcript.add(dialect.write_message(message)[0], now)
 
     for turn in turns(random):
         now += turn.pause + random.randint(10, 40)

@@ -94,7 +94,7 @@ class Outputs:
     def cluster(self, *events: str) -> str:
         number = self._random.randint
         hosts = [
-            f"shard-{shard:02} zone={zone} engine=16.4 cpu={number(12, 38)}% disk={number(41, 66)}% lag={number(0, 90)}ms"
+            f"shard-{shard:02} zone={zone} pg=16.4 cpu={number(12, 38)}% disk={number(41, 66)}% lag={number(0, 90)}ms"
             for shard in range(1, 17)
             for zone in _ZONES
         ]
