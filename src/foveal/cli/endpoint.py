@@ -4,6 +4,7 @@ import argparse
 import os
 
 from foveal.agent.endpoint import PATHS, Endpoint, is_priced
+from foveal.cli.settings import Settings, load
 from foveal.errors import InputError
 from foveal.wire.model import Api
 
@@ -19,19 +20,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def from_arguments(args: argparse.Namespace, default_max_cost: float | None = None) -> Endpoint:
-    """The endpoint that the flags name. The default limit applies only to a model whose price is known."""
-    if not args.model:
+    """For a command that needs no other settings. The user's `foveal.toml` fills in what the flags leave out."""
+    flags = argparse.Namespace(model=args.model, url=args.url, api=args.api, max_cost=args.max_cost)
+    return from_settings(load(flags), default_max_cost)
+
+
+def from_settings(settings: Settings, default_max_cost: float | None = None) -> Endpoint:
+    """The endpoint that the settings name. The default limit applies only to a model whose price is known."""
+    if not settings.model:
         raise InputError("Name a model with --model, and its server with --url unless that is Anthropic or OpenAI.")
-    if args.max_cost is not None and not args.max_cost > 0:
-        raise InputError(f"--max-cost must be above 0, but is {args.max_cost:g}.")
-    api: Api = args.api or _likely_api(args.url or "", args.model)
+    api: Api = settings.api or _likely_api(settings.url or "", settings.model)
     provider = "ANTHROPIC" if api == "messages" else "OPENAI"
-    url = args.url or os.environ.get(f"{provider}_BASE_URL")
+    url = settings.url or os.environ.get(f"{provider}_BASE_URL")
     key = os.environ.get(f"{provider}_API_KEY", "")
     if not url and not key:
         raise InputError(f"Set {provider}_API_KEY, or point --url at a server that needs no key.")
-    max_cost = args.max_cost or (default_max_cost if is_priced(args.model) else None)
-    return Endpoint(url or _HOMES[provider], api, args.model, key, max_cost=max_cost)
+    max_cost = settings.max_cost or (default_max_cost if is_priced(settings.model) else None)
+    return Endpoint(url or _HOMES[provider], api, settings.model, key, max_cost=max_cost)
 
 
 def _likely_api(url: str, model: str) -> Api:
