@@ -1,42 +1,86 @@
-"""The one search: BM25 over texts, with weak matches left out."""
+"""The one search: texts ranked by the words they share with a query and, given an embedder, by meaning too."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from heapq import nlargest
-from math import log
+from collections.abc import Mapping, Sequence
+from math import sqrt
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from foveal.search.lexical import Lexicon
 from foveal.search.terms import terms
 
-_SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
-_WEAK = 0.3
+if TYPE_CHECKING:
+    from foveal.search.meanings import Meanings
+
+_CANDIDATES = 30  # From each of the two rankings.
+_WORDS_WEIGHT = 0.8  # The most that shared words can add to a cosine.
+_USUAL_COSINE, _CHANCE_COSINE = 0.1, 0.15  # What unrelated texts often reach, and seldom pass.
+_STRONG, _FAINT = 0.5, 0.2  # Shares of the best score.
+_FRONT = 0.05  # The share of texts that count as leading.
 
 
 class Hit(Struct, frozen=True):
     position: int
     score: float
+    """Positive, and comparable only within one search."""
 
 
 class Index:
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._postings: defaultdict[str, list[int]] = defaultdict(list)
-        self._lengths: list[int] = []
-        for position, text in enumerate(texts):
-            found = terms(text)
-            self._lengths.append(len(found))
-            for term in found:
-                self._postings[term].append(position)
+    """Texts are known by position, in the order they were added. The caller serialises its threads."""
+
+    def __init__(self, texts: Sequence[str] = (), meanings: "Meanings | None" = None) -> None:
+        self._lexicon, self._meanings = Lexicon(), meanings
+        for text in texts:
+            self.add(text)
+
+    def add(self, text: str, gist: str | None = None, vector: bytes | None = None) -> int:
+        """Returns the text's position. Its meaning is `vector` if known, else that of `gist`, else its own."""
+        position = self._lexicon.add(text)
+        if self._meanings:
+            self._meanings.add(position, gist or text, vector)
+        return position
+
+    def remove(self, position: int, text: str) -> None:
+        """`text` is what was added there. Other texts keep their positions."""
+        self._lexicon.remove(position, text)
+        if self._meanings:
+            self._meanings.remove(position)
 
     def search(self, query: str, limit: int) -> list[Hit]:
         """Best first. `limit` is a ceiling: weak matches are left out."""
-        scores: defaultdict[int, float] = defaultdict(float)
-        size, total = len(self._lengths), sum(self._lengths)
-        for term in dict.fromkeys(terms(query)):
-            counts = Counter(self._postings.get(term, ()))
-            rarity = log(1 + (size - len(counts) + 0.5) / (len(counts) + 0.5))
-            for position, count in counts.items():
-                length = 1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * self._lengths[position] * size / total
-                scores[position] += rarity * count / (count + _SATURATION * length)
-        best = nlargest(limit, scores, key=scores.__getitem__)
-        return [Hit(position, scores[position]) for position in best if scores[position] >= _WEAK * scores[best[0]]]
+        if limit < 1 or not (length := len(set(terms(query)))):
+            return []
+        weights, count = self._lexicon.weigh(query), max(limit, _CANDIDATES)
+        scores = self._lexicon.best(weights, count)
+        if self._meanings:
+            cosines = self._meanings.closeness(query, scores, count)
+            scores = _blend(cosines, self._lexicon.score(weights, cosines), length)
+        return self._without_weak(scores, weights, limit)
+
+    def _without_weak(self, scores: Mapping[int, float], weights: Mapping[str, float], limit: int) -> list[Hit]:
+        """A hit stays if it is nearly as good as the best, or answers a part of the query that no better hit does.
+
+        Coming second of a thousand texts is evidence, and second of ten is not. So the bar rises with the share of
+        all texts that rank above the hit.
+        """
+        hits: list[Hit] = []
+        unanswered, best = dict(weights), max(scores.values(), default=0)
+        for rank, (position, score) in enumerate(sorted(scores.items(), key=lambda item: (-item[1], item[0]))):
+            if len(hits) == limit or score <= max(0, _FAINT * best):
+                break
+            answered = self._lexicon.shared(unanswered, position)
+            if answered or score >= _STRONG * best * min(1, rank / (_FRONT * len(self._lexicon))):
+                hits.append(Hit(position, score))
+                for term in answered:
+                    del unanswered[term]
+        return hits
+
+
+def _blend(cosines: Mapping[int, float], words: Mapping[int, float], query_length: int) -> dict[int, float]:
+    """One shared word is good evidence in a short query, and little in a long one."""
+    half = sqrt(query_length)
+    return {
+        position: cosine - _USUAL_COSINE + _WORDS_WEIGHT * (shared := words.get(position, 0)) / (shared + half)
+        for position, cosine in cosines.items()
+        if cosine > _CHANCE_COSINE or position in words
+    }

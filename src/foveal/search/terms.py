@@ -7,6 +7,8 @@ from itertools import chain, pairwise
 
 import Stemmer
 
+from foveal.search.words import ABBREVIATIONS, STOP_WORDS
+
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: words are not set apart by spaces, or carry particles.
 _UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003134f"
 _HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003134f]")
@@ -14,20 +16,13 @@ _HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003134f]")
 _ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670"
 _ACCENT = re.compile(f"[{_ACCENTS}]")
 _LETTER = f"[\\w{_ACCENTS}\u0900-\u0963\u0970-\u0dff{_UNSPACED}]"  # \w leaves out the vowel signs of Indic scripts.
-_WORD = re.compile(f"{_LETTER}+(?:[.'’-]{_LETTER}+)*")
+_WORD = re.compile(f"{_LETTER}+(?:[.'’-]{_LETTER}+)*(?:\\+\\+|(?<=\\b[CFcf])#)?")
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 _CLITIC = re.compile(r"(?i)^(?:[cdjlmnst]|qu)['’](?=\w{3})|(?:n['’]t|['’](?:s|d|m|re|ve|ll))$")
-_JOINT = re.compile(r"[_.'’-]+|(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_JOINT = re.compile(r"[_'’-]+|(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _BARE_LETTERS = str.maketrans({"ı": "i", "ł": "l", "ø": "o", "đ": "d", "æ": "ae", "œ": "oe"})
 _LANGUAGES = {"CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "DEVANAGARI": "hindi", "TAMIL": "tamil"}
 _LONGEST_CACHED = 64
-
-_STOP_WORDS = frozenset(
-    """a about also am an and any are as at be been being but by ca can could did do does for from had has have he her
-    here him his how i if in into is it its just me might my no nor not of on or our please she should so some such
-    than that the their them then there these they this those to too us very was we were what when where which while
-    who whom why will with wo would you your""".split()  # noqa: SIM905
-)
 
 
 def terms(text: str) -> list[str]:
@@ -39,7 +34,7 @@ def terms(text: str) -> list[str]:
 def _read(word: str) -> tuple[str, ...]:
     found: list[str] = []
     for at, run in enumerate(_UNSPACED_RUN.split(word)):
-        found += _pairs(run) if at % 2 else _parts(run)
+        found += _pairs(run) if at % 2 else _dotted(_CLITIC.sub("", run))
     return tuple(found)
 
 
@@ -48,14 +43,26 @@ _cached = lru_cache(maxsize=100_000)(_read)
 
 def _pairs(run: str) -> list[str]:
     """Overlapping pairs stand in for words. One Han character can be a word too."""
-    return [a + b for a, b in pairwise(run)] + (_HAN.findall(run) if len(run) > 1 else [run])
+    singles = _HAN.findall(run) if len(run) > 1 else [run]
+    return [term for term in (*map("".join, pairwise(run)), *singles) if term not in STOP_WORDS]
+
+
+def _dotted(word: str) -> list[str]:
+    """A file name, version or attribute path: its segments, then the whole."""
+    segments = [segment for segment in word.split(".") if segment]
+    whole = [".".join(segments).casefold()] if len(segments) > 1 else []
+    return [term for segment in segments for term in _parts(segment)] + whole
 
 
 def _parts(word: str) -> list[str]:
-    parts = [part.casefold() for part in _JOINT.split(_CLITIC.sub("", word)) if part]
+    parts = [part for part in _JOINT.split(word) if part]
     # Joined without separators, so that get_user, getUser and GET-USER are one term.
     whole = ["".join(parts)] if len(parts) > 1 else []
-    return [_stem(part) for part in parts + whole if part not in _STOP_WORDS]
+    return [_stem(part.casefold()) for part in parts + whole if not _is_stop_word(part)]
+
+
+def _is_stop_word(word: str) -> bool:
+    return word.casefold() in STOP_WORDS and not (len(word) > 1 and word.isupper())  # US, IT and WHO are names.
 
 
 def _stem(word: str) -> str:
@@ -63,7 +70,8 @@ def _stem(word: str) -> str:
     if not word.isascii():
         language = _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0], language)
         word = word.replace("ё", "е") if language == "russian" else _without_accents(word)
-    stem: str = Stemmer.Stemmer(language, 0).stemWord(word)  # A stemmer is cheap to make and unsafe to share.
+    # A stemmer is cheap to make and unsafe to share between threads.
+    stem: str = Stemmer.Stemmer(language, 0).stemWord(ABBREVIATIONS.get(word, word))
     return stem or word
 
 

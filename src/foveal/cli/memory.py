@@ -1,0 +1,177 @@
+"""`foveal memory`: see and change what an agent remembers."""
+
+import argparse
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from foveal.errors import InputError
+from foveal.render.text import one_line, plural, safe
+from foveal.sources.files import MEGABYTE, read_text
+from foveal.sources.memory import Memory, Note, default_store
+
+_Action = Callable[[Memory, argparse.Namespace], None]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    _add_shared(parser)
+    parser.set_defaults(store=None, scope="", json=False, all=False, action=_list)
+    actions = parser.add_subparsers(title="actions", metavar="ACTION")
+
+    def action(name: str, function: _Action, summary: str) -> argparse.ArgumentParser:
+        command = actions.add_parser(name, help=summary, description=summary)
+        command.set_defaults(action=function)
+        _add_shared(command)
+        return command
+
+    action("list", _list, "list notes").add_argument("--all", action="store_true", help="expired and quarantined too")
+    search = action("search", _search, "find notes")
+    search.add_argument("query", nargs="+")
+    search.add_argument("--limit", type=int, default=10, help="the most notes to show (default: 10)")
+    search.add_argument("--semantic", action=argparse.BooleanOptionalAction, help="force ranking by meaning on or off")
+    action("history", _history, "show every version of a note, in full").add_argument("key")
+    add = action("add", _add, "save a note")
+    add.add_argument("text")
+    add.add_argument("--key", help="its subject; a note with the same key is superseded")
+    add.add_argument("--days", type=float, help="expire after this long")
+    add.add_argument("--always", action="store_true", help="load it in every conversation")
+    edit = action("edit", _edit, "correct a note, and end its quarantine")
+    edit.add_argument("key")
+    edit.add_argument("text", nargs="?", help="the new text (default: open $EDITOR)")
+    quarantine = action("quarantine", _quarantine, "withhold a note until it is edited")
+    quarantine.add_argument("key")
+    quarantine.add_argument("reason", nargs="?", default="suspect")
+    forget = action("forget", _forget, "erase a note and its history, or a whole scope")
+    target = forget.add_mutually_exclusive_group(required=True)
+    target.add_argument("key", nargs="?")
+    target.add_argument("--all", action="store_true", help="everything in the scope")
+    export = action("export", _export, "write the notes as Markdown")
+    export.add_argument("file", nargs="?", type=Path, help="a new file (default: standard output)")
+    action("import", _import, "read notes from Markdown").add_argument("file", type=Path)
+
+
+def run(args: argparse.Namespace) -> int:
+    store = (args.store or default_store()).expanduser()
+    if args.action not in (_add, _import) and not store.exists():
+        if args.store:
+            raise InputError(f"There is no store at {store}.")
+        store = Path(":memory:")  # Looking creates nothing.
+    with Memory(store, scope=args.scope, semantic=getattr(args, "semantic", None)) as memory:
+        args.action(memory, args)
+    return 0
+
+
+def _add_shared(parser: argparse.ArgumentParser) -> None:
+    """Accepted before or after the action."""
+    unset = argparse.SUPPRESS
+    parser.add_argument("--store", type=Path, default=unset, help="the SQLite file (default: in your data folder)")
+    parser.add_argument("--scope", default=unset, help="whose notes (default: the shared ones)")
+    parser.add_argument("--json", action="store_true", default=unset, help="print notes as JSON")
+
+
+def _list(memory: Memory, args: argparse.Namespace) -> None:
+    _show(memory.notes(withheld=args.all), args)
+    if others := [scope for scope in memory.scopes() if scope != args.scope]:
+        print(one_line(f"Other scopes, for --scope: {', '.join(map(repr, others))}"), file=sys.stderr)
+
+
+def _search(memory: Memory, args: argparse.Namespace) -> None:
+    _show(memory.search(" ".join(args.query), args.limit), args)
+
+
+def _history(memory: Memory, args: argparse.Namespace) -> None:
+    _show(_versions(memory, args.key), args, safe)
+
+
+def _add(memory: Memory, args: argparse.Namespace) -> None:
+    ttl = None if args.days is None else args.days * 86_400
+    _show([memory.save(args.text, args.key, ttl=ttl, always=args.always)], args)
+
+
+def _edit(memory: Memory, args: argparse.Namespace) -> None:
+    text = _edited(_versions(memory, args.key)[-1].text) if args.text is None else args.text
+    _show([memory.repair(args.key, text)], args)
+
+
+def _quarantine(memory: Memory, args: argparse.Namespace) -> None:
+    _show([memory.quarantine(args.key, args.reason)], args)
+
+
+def _forget(memory: Memory, args: argparse.Namespace) -> None:
+    if args.all:
+        print(f"Erased {plural(memory.forget(args.scope), 'note')}.")
+    else:
+        _versions(memory, args.key)
+        memory.erase(args.key)
+        print("Erased 1 note.")
+
+
+def _export(memory: Memory, args: argparse.Namespace) -> None:
+    text = memory.export_markdown()
+    if args.file is None:
+        sys.stdout.buffer.write((safe(text) if sys.stdout.isatty() else text).encode())
+        return
+    try:
+        with os.fdopen(os.open(args.file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise InputError(f"Cannot write {args.file}: {error.strerror}.") from None
+
+
+def _import(memory: Memory, args: argparse.Namespace) -> None:
+    stored, outranked = memory.import_markdown(read_text(args.file, 256 * MEGABYTE))
+    print(f"Imported {plural(len(stored), 'note')}.")
+    for note in outranked:
+        print(one_line(f"Kept the store's newer note for {note.key}."))
+
+
+def _versions(memory: Memory, key: str) -> list[Note]:
+    if not (versions := memory.history(key)):
+        raise InputError(f"There is no note with the key {key!r}.")
+    return versions
+
+
+def _edited(text: str) -> str:
+    if not (editor := os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+        raise InputError("Give the new text after the key, or set EDITOR.")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "note.md")
+        path.write_text(f"{text}\n", encoding="utf-8")
+        try:
+            subprocess.run([*shlex.split(editor), path], check=True)
+        except (OSError, ValueError, subprocess.CalledProcessError) as error:
+            raise InputError(f"The editor failed, so the note is unchanged: {error}") from None
+        return read_text(path, MEGABYTE)
+
+
+def _show(notes: Sequence[Note], args: argparse.Namespace, shown: Callable[[str], str] = one_line) -> None:
+    if args.json:
+        sys.stdout.buffer.write(msgspec.json.encode(notes) + b"\n")
+    elif not notes:
+        print("No notes.")
+    else:
+        for note in notes:
+            print(f"{safe(note.key)}  ({one_line(', '.join(_details(note)))})\n  {shown(note.text)}")
+
+
+def _details(note: Note) -> list[str]:
+    details = [note.source, _day(note.saved)]
+    if note.always:
+        details.append("always")
+    if note.expires is not None:
+        details.append(f"{'expires' if note.expires > time.time() else 'expired'} {_day(note.expires)}")
+    if note.quarantine:
+        details.append(f"quarantined: {note.quarantine}")
+    return details
+
+
+def _day(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}"

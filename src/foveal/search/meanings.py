@@ -1,0 +1,71 @@
+"""How close in meaning texts are to a query. This is the only part of search that needs numpy."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+Embedder: TypeAlias = Callable[[str], bytes]
+"""Text to a float32 vector of length one, or of length zero for text that the model cannot read."""
+
+_BATCH = 256
+
+
+class Meanings:
+    """One vector for each position of an index, made when a search first needs it.
+
+    While more than `patience` characters await embedding, a search embeds only the texts that matched its words.
+    `keep` is handed the new vectors, by position, so that the owner can store them.
+    """
+
+    def __init__(
+        self, embed: Embedder, patience: float, keep: Callable[[Mapping[int, bytes]], None] | None = None
+    ) -> None:
+        self._embed, self._patience, self._keep = embed, patience, keep
+        self._vectors = np.zeros((0, 0), np.float32)
+        self._size = 0
+        self._waiting: dict[int, str] = {}
+        self._waiting_length = 0
+
+    def add(self, position: int, text: str, vector: bytes | None) -> None:
+        self._size = position + 1
+        if vector:
+            self._place(position, vector)
+        else:
+            self._waiting[position] = text
+            self._waiting_length += len(text)
+
+    def remove(self, position: int) -> None:
+        self._waiting_length -= len(self._waiting.pop(position, ""))
+        self._vectors[position : position + 1] = 0
+
+    def closeness(self, query: str, matched: Collection[int], count: int) -> dict[int, float]:
+        """The cosine of each matched text, and of the `count` closest."""
+        due = [*self._waiting] if self._waiting_length <= self._patience else [*self._waiting.keys() & matched]
+        for start in range(0, len(due), _BATCH):
+            self._catch_up(due[start : start + _BATCH])
+        wanted = np.frombuffer(self._embed(query), np.float32)
+        self._make_room(len(wanted))
+        # einsum keeps to one thread. A threaded product stalls for milliseconds when the cores are busy.
+        cosines = np.einsum("ij,j->i", self._vectors[: self._size], wanted)
+        closest = np.argpartition(-cosines, count)[:count].tolist() if count < self._size else range(self._size)
+        return {position: float(cosines[position]) for position in (*matched, *closest)}
+
+    def _catch_up(self, positions: list[int]) -> None:
+        made = {position: self._embed(self._waiting[position]) for position in positions}
+        for position, vector in made.items():
+            self.remove(position)
+            self._place(position, vector)
+        if self._keep:
+            self._keep(made)
+
+    def _place(self, position: int, vector: bytes) -> None:
+        row = np.frombuffer(vector, np.float32)
+        self._make_room(len(row))
+        self._vectors[position] = row
+
+    def _make_room(self, width: int) -> None:
+        if len(self._vectors) < self._size:
+            grown = np.zeros((self._size * 3 // 2, width), np.float32)
+            grown[: len(self._vectors), : self._vectors.shape[1]] = self._vectors
+            self._vectors = grown

@@ -1,0 +1,47 @@
+"""The words that search treats specially."""
+
+# A word that means something in another of these languages, or in code (die, war, van, dos, del, os), is not listed.
+_FUNCTION_WORDS = {
+    "English": """a about also am an and any are as at be been being but by ca can could did do does for from had has
+        have he her here him his how i if in into is it its just me might my no nor not of on or our please she should
+        so some such than that the their them then there these they this those to too us very was we were what when
+        where which while who whom why will with wo would you your""",
+    "French": "au aux avec ce cette dans de des du elle en est et il je la le les nous ou où pas que quel quelle qui "
+    "sont sur un une vous à",
+    "German": "auf das dem den der ein eine einen für ich im ist mit nicht sie sind und von welche wie wir wird zu",
+    "Italian": "che della di gli il è",
+    "Portuguese": "da em não um uma é",
+    "Russian": "а в для и из к как какая какой мы на не о по с у что это я",
+    "Spanish": "cuál cómo el es está las los para por qué se una y",
+    "Chinese and Japanese": "的 了 是 在 和 我 吗 什 么 什么 です ます すか して てい いま した は を の が に",
+}
+STOP_WORDS = frozenset(word for words in _FUNCTION_WORDS.values() for word in words.split())
+
+# Identifiers shorten what questions spell out.
+ABBREVIATIONS = {
+    "addr": "address",
+    "arg": "argument",
+    "args": "argument",
+    "auth": "authentication",
+    "cfg": "configuration",
+    "cmd": "command",
+    "config": "configuration",
+    "configs": "configuration",
+    "db": "database",
+    "deps": "dependency",
+    "dir": "directory",
+    "doc": "document",
+    "docs": "document",
+    "env": "environment",
+    "err": "error",
+    "img": "image",
+    "info": "information",
+    "msg": "message",
+    "org": "organization",
+    "param": "parameter",
+    "params": "parameter",
+    "pkg": "package",
+    "prod": "production",
+    "repo": "repository",
+    "repos": "repository",
+}

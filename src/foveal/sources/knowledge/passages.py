@@ -1,0 +1,82 @@
+"""Cutting a document into passages that can be cited."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+from itertools import groupby
+from operator import itemgetter
+
+from msgspec import Struct
+
+from foveal.wire.fields import well_formed
+
+_LONGEST, _SHORTEST = 1_200, 300  # Characters. The embedding model reads about this many.
+_LONGEST_HEADING = 120
+_HEADING = re.compile(r"(#{1,6})\s+(\S.*)")
+_FENCE = re.compile(r"\s*(?:```|~~~)")
+# As much of a long line as fits, ending at a sentence if it can, and else at a word.
+_PIECE = re.compile(
+    rf".{{0,{_LONGEST}}}$|.{{{_SHORTEST},{_LONGEST}}}(?:[.!?] |。)|.{{{_SHORTEST},{_LONGEST}}} |.{{{_LONGEST}}}"
+)
+
+
+class Passage(Struct, frozen=True):
+    id: str
+    """The path and a hash of the text. It lasts while the text does, whatever else changes in the file."""
+    path: str
+    heading: str
+    """The headings above it, outermost first."""
+    place: str
+    """As in `lines 3-9` or `page 2`."""
+    text: str
+
+
+def split(path: str, pages: Mapping[int, str]) -> list[Passage]:
+    passages, seen = [], Counter[str]()
+    for page, text in pages.items():
+        for heading, lines in _runs(well_formed(text)):
+            if not (lines := _trimmed(lines)):
+                continue
+            first, last = lines[0][0], lines[-1][0]
+            body = _joined(lines)
+            digest = sha256(body.encode()).hexdigest()[:8]
+            seen[digest] += 1
+            name = digest if seen[digest] == 1 else f"{digest}-{seen[digest]}"
+            place = f"page {page}" if page else f"line {first}" if first == last else f"lines {first}-{last}"
+            passages.append(Passage(f"{path}#{name}", path, heading, place, body))
+    return passages
+
+
+def _runs(text: str) -> Iterator[tuple[str, list[tuple[int, str]]]]:
+    """Numbered lines under their headings. A run ends at a heading, at a paragraph once it has some length, or full."""
+    headings: dict[int, str] = {}
+    run: list[tuple[int, str]] = []
+    size, fenced = 0, False
+    for number, line in enumerate(text.split("\n"), 1):
+        fenced ^= bool(_FENCE.match(line))
+        heading = None if fenced else _HEADING.match(line)
+        for piece in _pieces(line.rstrip()):
+            if (heading and size) or size + len(piece) > _LONGEST or (not piece and not fenced and size >= _SHORTEST):
+                yield " > ".join(headings.values()), run
+                run, size = [], 0
+            run.append((number, piece))
+            size += 0 if heading and len(piece) <= _LONGEST_HEADING else len(piece)
+            if heading:
+                outer = {level: title for level, title in headings.items() if level < len(heading[1])}
+                headings, heading = {**outer, len(heading[1]): heading[2].strip()[:_LONGEST_HEADING]}, None
+    yield " > ".join(headings.values()), run
+
+
+def _pieces(line: str) -> list[str]:
+    return [line] if len(line) <= _LONGEST else [piece for piece in _PIECE.findall(line) if piece]
+
+
+def _trimmed(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    filled = [at for at, (_, line) in enumerate(lines) if line.strip()]
+    return lines[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _joined(lines: list[tuple[int, str]]) -> str:
+    """Pieces of one long line go back together without a break."""
+    return "\n".join("".join(piece for _, piece in pieces) for _, pieces in groupby(lines, itemgetter(0))).rstrip()

@@ -1,0 +1,86 @@
+"""One scope's usable notes, indexed in this process and kept level with the store."""
+
+import logging
+from collections.abc import Mapping
+from heapq import heappop, heappush
+from threading import Lock
+
+from foveal.errors import StoreError
+from foveal.search.index import Index
+from foveal.sources.embedding import new_index
+from foveal.sources.memory.checks import derived_key
+from foveal.store.notes import Entry, Note, NoteStore
+
+_PATIENCE = 2_000_000  # Characters. Generous, because each note is embedded only once.
+
+_log = logging.getLogger(__name__)
+
+
+class LiveNotes:
+    def __init__(self, store: NoteStore, scope: str, semantic: bool | None) -> None:
+        self._store, self._scope, self._semantic = store, scope, semantic
+        self._lock = Lock()
+        self._reset("")
+
+    def search(self, query: str, limit: int, now: float) -> list[Note]:
+        with self._lock:
+            self._catch_up(now)
+            hits = self._index.search(query, limit) if self._index else []
+            return [self._notes[hit.position] for hit in hits]
+
+    def standing(self, now: float) -> list[Note]:
+        """The notes that every conversation gets, newest first."""
+        with self._lock:
+            self._catch_up(now)
+            return [self._notes[position] for position in sorted(self._standing, reverse=True)]
+
+    def _reset(self, epoch: str) -> None:
+        self._epoch, self._revision, self._last_expiry = epoch, 0, float("-inf")
+        self._index: Index | None = None  # Made with the first note, so that an empty memory loads no model.
+        self._notes: dict[int, Note] = {}
+        self._revisions: dict[int, int] = {}
+        self._positions: dict[str, int] = {}
+        self._standing: set[int] = set()
+        self._expiries: list[tuple[float, int]] = []
+
+    def _catch_up(self, now: float) -> None:
+        epoch = self._store.epoch(self._scope)
+        if epoch != self._epoch or now < self._last_expiry:  # A clock that was put back brings notes back.
+            self._reset(epoch)
+        for entry in self._store.since(self._scope, self._revision):
+            self._drop(self._positions.get(entry.note.key, -1))
+            if not entry.note.quarantine:
+                self._add(entry)
+            self._revision = entry.revision
+        while self._expiries and self._expiries[0][0] <= now:
+            self._last_expiry, position = heappop(self._expiries)
+            self._drop(position)
+
+    def _add(self, entry: Entry) -> None:
+        note = entry.note
+        self._index = self._index or new_index(self._semantic, _PATIENCE, self._keep)
+        position = self._index.add(_searched(note), vector=entry.vector)
+        self._notes[position], self._revisions[position], self._positions[note.key] = note, entry.revision, position
+        if note.always:
+            self._standing.add(position)
+        if note.expires is not None:
+            heappush(self._expiries, (note.expires, position))
+
+    def _drop(self, position: int) -> None:
+        if self._index and (note := self._notes.pop(position, None)):
+            self._index.remove(position, _searched(note))
+            self._standing.discard(position)
+            del self._positions[note.key], self._revisions[position]
+
+    def _keep(self, vectors: Mapping[int, bytes]) -> None:
+        by_revision = {self._revisions[position]: vector for position, vector in vectors.items()}
+        try:
+            self._store.keep_vectors(self._scope, self._epoch, by_revision)
+        except StoreError as error:  # A full disk need not fail a search: vectors can be made again.
+            _log.warning("%s", error)
+
+
+def _searched(note: Note) -> str:
+    """A key that someone chose often names the subject. A number or a hash does not."""
+    numbered = note.key.isdigit() or (note.key.startswith("note-") and note.key == derived_key(note.text))
+    return note.text if numbered else f"{note.key}: {note.text}"

@@ -1,0 +1,176 @@
+"""Saving, finding, repairing and erasing notes."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from foveal.errors import InputError
+from foveal.sources.base import Briefing, Caller, OwnTool
+from foveal.sources.memory import markdown, model_view, note_taker
+from foveal.sources.memory.checks import checked_key, checked_scope, checked_text, derived_key, expiry, storable
+from foveal.sources.memory.live import LiveNotes
+from foveal.sources.memory.scratchpad import Scratchpad
+from foveal.store.notes import Database, Note, NoteStore
+from foveal.store.notes_sqlite import SqliteDatabase
+from foveal.wire.model import Message
+
+_INDEXED_SCOPES = 256
+
+
+def default_store() -> Path:
+    """Where the commands keep notes unless they are told otherwise."""
+    from platformdirs import user_data_path
+
+    return user_data_path("foveal", appauthor=False) / "memory.db"
+
+
+class Memory:
+    """Notes that last across conversations. Threads can share one `Memory`, and processes one file.
+
+    A call that names no scope uses the `scope` given here. `semantic` forces ranking by meaning on or off; by default
+    it is on when the `semantic` extra is installed.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | Database = ":memory:",
+        *,
+        scope: str = "",
+        semantic: bool | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.scope, self._clock = checked_scope(scope), clock
+        self._store = NoteStore(SqliteDatabase(store) if isinstance(store, str | os.PathLike) else store)
+        self._live = lru_cache(_INDEXED_SCOPES)(partial(LiveNotes, self._store, semantic=semantic))
+
+    def save(
+        self,
+        text: str,
+        key: str | None = None,
+        *,
+        scope: str = "",
+        source: str = "user",
+        ttl: float | None = None,
+        always: bool = False,
+    ) -> Note:
+        """Supersedes any note with the same key. The note is stored when this returns, and expires after `ttl` seconds.
+
+        Saving a quarantined note's text again leaves it in quarantine.
+        """
+        text, now, scope = checked_text(text), self._clock(), self._scope(scope)
+        key = derived_key(text) if key is None else checked_key(key)
+        note = Note(key, text, scope, storable(source), now, expiry(now, ttl), always)
+        return self._store.revise(scope, [(key, partial(_superseding, note))])[0]
+
+    def search(self, query: str, limit: int = 10, *, scope: str = "") -> list[Note]:
+        """Best first. `limit` is a ceiling: weak matches are left out."""
+        return self._live(self._scope(scope)).search(query, limit, self._clock())
+
+    def get(self, key: str, *, scope: str = "") -> Note | None:
+        """The key's note, unless it has expired or is in quarantine."""
+        note = self._store.newest(self._scope(scope), checked_key(key))
+        return note if note and note.usable(self._clock()) else None
+
+    def notes(self, *, scope: str = "", withheld: bool = False) -> list[Note]:
+        """Oldest first. `withheld` adds those that have expired or are in quarantine."""
+        now = self._clock()
+        return [note for note in self._store.notes(self._scope(scope)) if withheld or note.usable(now)]
+
+    def history(self, key: str, *, scope: str = "") -> list[Note]:
+        """Every version of a note, oldest first."""
+        return self._store.history(self._scope(scope), checked_key(key))
+
+    def scopes(self) -> list[str]:
+        return self._store.scopes()
+
+    def quarantine(self, key: str, reason: str = "suspect", *, scope: str = "") -> Note:
+        """Withhold a note from search and from the model until it is repaired."""
+        return self._amend(key, scope, quarantine=storable(reason).strip() or "suspect")
+
+    def repair(self, key: str, text: str | None = None, *, scope: str = "", source: str = "user") -> Note:
+        """Correct a note's text, or with no text vouch for it as it is. Either ends its quarantine."""
+        correction = {} if text is None else {"text": checked_text(text), "source": storable(source)}
+        return self._amend(key, scope, quarantine="", **correction)
+
+    def erase(self, key: str, *, scope: str = "") -> bool:
+        """Remove a note and its history from the store. Returns whether there was one."""
+        erased = self._store.erase(self._scope(scope), checked_key(key))
+        self._live.cache_clear()
+        return erased
+
+    def forget(self, scope: str) -> int:
+        """Remove a scope's notes, history and scratchpads from the store. Returns how many notes it had."""
+        count = self._store.forget(self._scope(scope))
+        self._live.cache_clear()
+        return count
+
+    def scratchpad(self, task: str, *, scope: str = "") -> Scratchpad:
+        """The working state of one task. The tools use the conversation's id as `task`."""
+        return Scratchpad(self._store, self._scope(scope), storable(task))
+
+    def take_notes(self, messages: Sequence[Message], model: Callable[[str], str], *, scope: str = "") -> list[Note]:
+        """Have a model pick out what should last from a conversation. Each note must rest on the user's own words."""
+        proposals = note_taker.propose(messages, model, partial(self.search, scope=scope))
+        return [
+            self.save(proposal.text, proposal.key, scope=scope, source="note-taker")
+            for proposal in proposals
+            if proposal.about == "project" or self._scope(scope)
+        ]
+
+    def export_markdown(self, *, scope: str = "") -> str:
+        """The newest version of every note, withheld ones included."""
+        return markdown.write(self.notes(scope=scope, withheld=True))
+
+    def import_markdown(self, text: str, *, scope: str = "") -> tuple[list[Note], list[Note]]:
+        """Save every note in the text, or none. Returns those now stored, and those that a newer note outranks."""
+        scope, now = self._scope(scope), self._clock()
+        read = [replace(note, scope=scope) for note in markdown.read(text, now)]
+        stored = self._store.revise(scope, [(note.key, partial(_importing, note)) for note in read])
+        outranked = {note.key for note, kept in zip(read, stored, strict=True) if note.text != kept.text}
+        return [note for note in stored if note.key not in outranked], [note for note in read if note.key in outranked]
+
+    def tools(self) -> Sequence[OwnTool]:
+        return model_view.tools(self)
+
+    def brief(self, task: str, caller: Caller) -> Briefing:
+        """The conversation's scratchpad, the notes that always apply, then those that match the task."""
+        standing = self._live(self._scope(caller.scope)).standing(self._clock())
+        return model_view.brief(self, [*standing, *self.search(task, scope=caller.scope)], caller)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _scope(self, scope: str) -> str:
+        return checked_scope(scope) or self.scope
+
+    def _amend(self, key: str, scope: str, **fields: str) -> Note:
+        def amended(old: Note | None) -> Note:
+            if old is None:
+                raise InputError(f"There is no note with the key {key!r}.")
+            return old if replace(old, **fields) == old else replace(old, saved=self._clock(), **fields)
+
+        return self._store.revise(self._scope(scope), [(checked_key(key), amended)])[0]
+
+
+def _superseding(new: Note, old: Note | None) -> Note:
+    """Saying the same again adds no history, and does not end a quarantine."""
+    if old is None or old.text != new.text:
+        return new
+    unchanged = (old.expires, old.always, bool(old.quarantine)) == (new.expires, new.always, bool(new.quarantine))
+    return old if unchanged or old.quarantine else new
+
+
+def _importing(new: Note, old: Note | None) -> Note:
+    """An old export does not undo what was saved since. Its times are rounded to the microsecond."""
+    return old if old and old.saved > new.saved + 1e-5 else _superseding(new, old)
