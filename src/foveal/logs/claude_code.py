@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
 from foveal.logs.files import Fields, LogFile, decode, fields_of, kind_of, log_name
@@ -73,6 +73,7 @@ class _Row(Struct, rename="camel"):
     attachment: _Attachment | None = None
     data: _Progress | None = None
     tool_use_result: Raw = _NULL
+    source_call: str | None = field(default=None, name="sourceToolUseID")
 
 
 class _Outcome(Struct, rename="camel"):
@@ -178,15 +179,20 @@ class _Agent:
         message = _read(row.type, row.message.content)
         if row.type == "assistant":
             return self._add_reply(message, row.message, seconds(row.timestamp), parent)
-        turn = self._by_call.get(message.results[0].call_id) if message.role == "tool" else None
+        turn = self._by_call.get(message.results[0].call_id if message.role == "tool" else row.source_call or "")
         if turn is None:
             return self._new(Turn(parent, [message]))
-        turn.messages[1:] = [_joined([*turn.messages[1:], message])]
+        if message.role != "tool":
+            turn.messages.append(message)  # What a call loaded, such as a skill. It follows all the results.
+        elif len(turn.messages) > 1 and turn.messages[1].role == "tool":
+            turn.messages[1] = _joined(turn.messages[1], message)
+        else:
+            turn.messages.insert(1, message)
         return parent if parent and parent.parent is turn and not parent.call else turn
 
     def _add_reply(self, message: Message, content: _Content, time: float | None, parent: Turn | None) -> Turn:
         turn = self._by_reply.get(content.id or "") or self._new(Turn(parent))
-        turn.messages[:1] = [_joined([*turn.messages[:1], message])]
+        turn.messages[:1] = [_joined(turn.messages[0], message) if turn.messages else message]
         call = turn.call or RecordedCall(0, 0, content.model or "", time, id=content.id or "")
         turn.call = replace(call, usage=reported(_DIALECT.read_usage(content.usage or {})) or call.usage)
         if content.id:
@@ -216,11 +222,8 @@ def _read(role: str, content: object) -> Message:
         raise error.under("message") from None
 
 
-def _joined(messages: list[Message]) -> Message:
-    """Rows as the one message that was sent."""
-    if len(messages) == 1:
-        return messages[0]
-    first, second = messages
+def _joined(first: Message, second: Message) -> Message:
+    """Two rows as the one message that was sent."""
     blocks = as_blocks(first.items[0]["content"], "text") + as_blocks(second.items[0]["content"], "text")
     return Message(first.role, first.parts + second.parts, ({**first.items[0], "content": blocks},))
 

@@ -57,6 +57,9 @@ class LogFile:
             yield record
         self._number = 0
 
+    def drop_torn_lines(self) -> None:
+        self._records = [(number, record) for number, record in self._records if is_json(record)]
+
     def rows(self, shape: type[T], *kinds: str) -> Iterator[T]:
         """The records whose `type` is one of `kinds`. Any other may have any shape, and is passed over."""
         for record in self:
@@ -129,9 +132,10 @@ def _content(path: Path) -> bytes:
 
 def _split(data: bytes) -> tuple[str, list[tuple[int, bytes]]]:
     lines = [(number, line) for number, line in enumerate(data.splitlines(), 1) if line and not line.isspace()]
-    if len(lines) > 1 and _is_json(lines[0][1]):
-        return "line", lines if _is_json(lines[-1][1]) else lines[:-1]  # The client may be writing the last one now.
-    if lines and lines[0][1].lstrip().startswith(b"["):
+    array = bool(lines) and lines[0][1].lstrip().startswith(b"[")
+    if len(lines) > 1 and any(line.lstrip().startswith(b"{") and is_json(line) for _, line in lines[:2]) and not array:
+        return "line", lines if is_json(lines[-1][1]) else lines[:-1]  # The client may be writing the last one now.
+    if array:
         try:
             return "item", list(enumerate(map(bytes, decode(data, list[Raw])), 1))
         except (ValueError, RecursionError):
@@ -139,7 +143,7 @@ def _split(data: bytes) -> tuple[str, list[tuple[int, bytes]]]:
     return "", [(1, data)] if lines else []
 
 
-def _is_json(line: bytes) -> bool:
+def is_json(line: bytes) -> bool:
     try:
         decode(line, Raw)
     except (ValueError, RecursionError):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from foveal.errors import InputError
-from foveal.logs import atif, claude_code, codex, message_lists, mini_swe_agent, openhands, pairs, swe_agent
-from foveal.logs.files import Fields, LogFile, fields_of
+from foveal.logs import atif, claude_code, codex, message_lists, mini_swe_agent, openhands, pairs, swe_agent, traces
+from foveal.logs.files import Fields, LogFile, fields_of, is_json
 from foveal.logs.recording import Recording
 
 
@@ -20,7 +20,17 @@ class Reader(Protocol):
     def read(self, log: LogFile) -> list[Recording]: ...
 
 
-READERS: tuple[Reader, ...] = (claude_code, codex, atif, mini_swe_agent, swe_agent, openhands, pairs, message_lists)
+READERS: tuple[Reader, ...] = (
+    traces,
+    claude_code,
+    codex,
+    atif,
+    mini_swe_agent,
+    swe_agent,
+    openhands,
+    pairs,
+    message_lists,
+)
 """The most particular first, since many formats hold a message list."""
 
 ACCEPTED = (
@@ -67,7 +77,9 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def _reader(log: LogFile) -> Reader:
     for record in islice(log, _RECORDS_TO_TRY):
-        fields = fields_of(record) if record.lstrip()[:1] in (b"{", b"[") else {}
+        # A broken line is left for its reader to report, and a broken document is reported here.
+        looks_whole = is_json(record) if len(log) > 1 else record.lstrip().startswith((b"{", b"["))
+        fields = fields_of(record) if looks_whole else {}
         for reader in READERS:
             if reader.recognises(fields):
                 return reader

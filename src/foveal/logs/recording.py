@@ -19,6 +19,8 @@ class RecordedCall(Struct, frozen=True):
     system: tuple[Message, ...] | None = None
     tools: tuple[Tool, ...] | None = None
     """What this call sent in place of the recording's opening system messages and tools, where it differed."""
+    curated: bool = False
+    """Foveal changed the request, so `usage` is for its view and not for this prompt."""
 
 
 class Recording(Struct, frozen=True):

@@ -13,6 +13,7 @@ from foveal.wire.model import Call, Media, Message, Request, Result, Text
 @dataclass(slots=True)
 class _Thread:
     first: Request
+    agent: str
     messages: Sequence[Message] = ()
     calls: list[RecordedCall] = field(default_factory=list)
 
@@ -23,13 +24,15 @@ class Threads:
         self._threads: list[_Thread] = []
         self._ending_with: dict[int, _Thread] = {}
 
-    def add(self, request: Request, reply: Sequence[Message], call: RecordedCall, scope: str = "") -> None:
+    def add(
+        self, request: Request, reply: Sequence[Message], call: RecordedCall, scope: str = "", agent: str = ""
+    ) -> None:
         """The call's positions are set here."""
         history = (*request.messages, *reply)
-        chain = _chain(history, hash((request.api, scope)))
+        chain = _chain(history, hash((request.api, scope, agent)))
         continued = (link for link in reversed(chain[1 : len(request.messages) + 1]) if link in self._ending_with)
         if (link := next(continued, None)) is None:
-            self._threads.append(thread := _Thread(request))
+            self._threads.append(thread := _Thread(request, agent))
         else:
             thread = self._ending_with.pop(link)
         opening = len(thread.first.system)
@@ -56,6 +59,7 @@ class Threads:
                 messages=(*thread.first.system, *thread.messages),
                 calls=tuple(thread.calls),
                 tools=thread.first.tools,
+                agent=thread.agent,
             )
             for number, thread in enumerate(self._threads, 1)
         ]
