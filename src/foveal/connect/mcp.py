@@ -1,0 +1,67 @@
+"""Sources as an MCP server: the same tools that `Context` declares, for any MCP client."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from secrets import token_hex
+from typing import Any
+
+import anyio
+import anyio.to_thread
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from msgspec import Struct
+
+from foveal.errors import FovealError, InputError
+from foveal.sources.base import Caller, Source
+from foveal.sources.typed_tool import typed_tool
+
+
+class _Task(Struct, frozen=True):
+    task: str
+
+
+def server(sources: Sequence[Source], scope: str = "") -> Server[Any]:
+    caller = Caller(scope, conversation=token_hex(8))
+
+    def briefing(task: str) -> str:
+        share = Caller(scope, caller.conversation, caller.room // max(len(sources), 1))
+        return "\n\n".join(text for source in sources if (text := source.brief(task, share).text))
+
+    # Many clients never show a server's instructions to their model, and these cannot know the task.
+    description = "Call when a task starts: the notes, skills, documents and artifacts on offer for it."
+    opening = typed_tool("get_briefing", description, _Task, lambda asked, _: briefing(asked.task) or "Nothing yet.")
+    tools = {tool.definition.name: tool for tool in (opening, *(each for source in sources for each in source.tools()))}
+
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        definitions = (tool.definition for tool in tools.values())
+        listed = [types.Tool(name=d.name, description=d.description, input_schema=d.schema) for d in definitions]
+        return types.ListToolsResult(tools=listed)
+
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            if call.name not in tools:
+                raise InputError(f"There is no tool named {call.name!r}.")
+            text, failed = await anyio.to_thread.run_sync(tools[call.name].run, call.arguments or {}, caller), False
+        except FovealError as error:
+            text, failed = str(error), True
+        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
+
+    return Server(
+        "foveal",
+        version=version("foveal"),
+        instructions=briefing("") or None,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def serve_stdio(sources: Sequence[Source], scope: str = "") -> None:
+    """Serve one client on standard input and output, until it hangs up."""
+
+    async def serve() -> None:
+        served = server(sources, scope)
+        async with stdio_server() as (incoming, outgoing):
+            await served.run(incoming, outgoing, served.create_initialization_options())
+
+    anyio.run(serve)
