@@ -53,9 +53,16 @@ class Index:
         weights, count = self._lexicon.weigh(query), max(limit, _CANDIDATES)
         scores = self._lexicon.best(weights, count)
         if self._meanings:
-            cosines = self._meanings.closeness(query, scores, count)
-            scores = _blend(cosines, self._lexicon.score(weights, cosines), length)
+            scores = self._blend(self._meanings.closeness(query, scores, count), weights, length)
         return self._without_weak(scores, weights, limit)
+
+    def _blend(self, cosines: Mapping[int, float], weights: Mapping[str, float], length: int) -> dict[int, float]:
+        words, scores = self._lexicon.score(weights, cosines), {}
+        for position, cosine in cosines.items():
+            if (shared := words.get(position, 0)) or cosine > _CHANCE_COSINE:
+                # One shared word is good evidence in a short query, and little in a long one.
+                scores[position] = cosine - _USUAL_COSINE + _WORDS_WEIGHT * shared / (shared + sqrt(length))
+        return scores
 
     def _without_weak(self, scores: Mapping[int, float], weights: Mapping[str, float], limit: int) -> list[Hit]:
         """A hit stays if it is nearly as good as the best, or answers a part of the query that no better hit does.
@@ -74,13 +81,3 @@ class Index:
                 for term in answered:
                     del unanswered[term]
         return hits
-
-
-def _blend(cosines: Mapping[int, float], words: Mapping[int, float], query_length: int) -> dict[int, float]:
-    """One shared word is good evidence in a short query, and little in a long one."""
-    half = sqrt(query_length)
-    return {
-        position: cosine - _USUAL_COSINE + _WORDS_WEIGHT * (shared := words.get(position, 0)) / (shared + half)
-        for position, cosine in cosines.items()
-        if cosine > _CHANCE_COSINE or position in words
-    }

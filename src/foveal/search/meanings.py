@@ -9,6 +9,7 @@ Embedder: TypeAlias = Callable[[str], bytes]
 """Text to a float32 vector of length one, or of length zero for text that the model cannot read."""
 
 _BATCH = 256
+_ONE_SUBJECT, _MOST_READ, _DILUTION = 150, 1_200, 0.15  # Characters, characters, and an exponent.
 
 
 class Meanings:
@@ -30,7 +31,7 @@ class Meanings:
     def add(self, position: int, text: str, vector: bytes | None) -> None:
         self._size = position + 1
         if vector:
-            self._place(position, vector)
+            self._place(position, text, vector)
         else:
             self._waiting[position] = text
             self._waiting_length += len(text)
@@ -54,15 +55,16 @@ class Meanings:
     def _catch_up(self, positions: list[int]) -> None:
         made = {position: self._embed(self._waiting[position]) for position in positions}
         for position, vector in made.items():
-            self.remove(position)
-            self._place(position, vector)
+            self._waiting_length -= len(text := self._waiting.pop(position))
+            self._place(position, text, vector)
         if self._keep:
             self._keep(made)
 
-    def _place(self, position: int, vector: bytes) -> None:
+    def _place(self, position: int, text: str, vector: bytes) -> None:
+        """A long text's vector averages several subjects and is less close to any one, so it is lengthened a little."""
         row = np.frombuffer(vector, np.float32)
         self._make_room(len(row))
-        self._vectors[position] = row
+        self._vectors[position] = row * (min(max(len(text), _ONE_SUBJECT), _MOST_READ) / _ONE_SUBJECT) ** _DILUTION
 
     def _make_room(self, width: int) -> None:
         if len(self._vectors) < self._size:

@@ -52,16 +52,17 @@ def _runs(text: str) -> Iterator[tuple[str, list[tuple[int, str]]]]:
     """Numbered lines under their headings. A run ends at a heading, at a paragraph once it has some length, or full."""
     headings: dict[int, str] = {}
     run: list[tuple[int, str]] = []
-    size, fenced = 0, False
+    size, fenced, begun = 0, False, False
     for number, line in enumerate(text.split("\n"), 1):
         fenced ^= bool(_FENCE.match(line))
         heading = None if fenced else _HEADING.match(line)
         for piece in _pieces(line.rstrip()):
-            if (heading and size) or size + len(piece) > _LONGEST or (not piece and not fenced and size >= _SHORTEST):
+            ended = heading or (not piece and not fenced and size >= _SHORTEST)
+            if (begun and ended) or size + len(piece) > _LONGEST:
                 yield " > ".join(headings.values()), run
-                run, size = [], 0
+                run, size, begun = [], 0, False
             run.append((number, piece))
-            size += 0 if heading and len(piece) <= _LONGEST_HEADING else len(piece)
+            size, begun = size + len(piece) + 1, begun or bool(piece and not heading)
             if heading:
                 outer = {level: title for level, title in headings.items() if level < len(heading[1])}
                 headings, heading = {**outer, len(heading[1]): heading[2].strip()[:_LONGEST_HEADING]}, None

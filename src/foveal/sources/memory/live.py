@@ -34,6 +34,11 @@ class LiveNotes:
             self._catch_up(now)
             return [self._notes[position] for position in sorted(self._standing, reverse=True)]
 
+    def clear(self) -> None:
+        """Let go of erased text now, and not at the next search."""
+        with self._lock:
+            self._reset("")
+
     def _reset(self, epoch: str) -> None:
         self._epoch, self._revision, self._last_expiry = epoch, 0, float("-inf")
         self._index: Index | None = None  # Made with the first note, so that an empty memory loads no model.

@@ -17,7 +17,7 @@ _BULLET = re.compile(r"(?:[-*+]|\d+[.)])\s+")
 _HEADING = re.compile(r"(#{1,6})\s+(\S.*)")
 _FENCE = re.compile(r"\s*(?:```|~~~)")
 # Lines of a note that would be read as structure.
-_ESCAPED = r"\\*(?:#|\s*<!--|\s*```|\s*~~~)"
+_ESCAPED = r"\\*(?:#|[^\S\n]*(?:<!--|```|~~~))"
 _ESCAPE, _UNESCAPE = re.compile(rf"(?m)^(?={_ESCAPED})"), re.compile(rf"(?m)^\\(?={_ESCAPED})")
 
 

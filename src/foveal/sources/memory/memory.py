@@ -100,13 +100,13 @@ class Memory:
     def erase(self, key: str, *, scope: str = "") -> bool:
         """Remove a note and its history from the store. Returns whether there was one."""
         erased = self._store.erase(self._scope(scope), checked_key(key))
-        self._live.cache_clear()
+        self._live(self._scope(scope)).clear()
         return erased
 
     def forget(self, scope: str) -> int:
         """Remove a scope's notes, history and scratchpads from the store. Returns how many notes it had."""
         count = self._store.forget(self._scope(scope))
-        self._live.cache_clear()
+        self._live(self._scope(scope)).clear()
         return count
 
     def scratchpad(self, task: str, *, scope: str = "") -> Scratchpad:

@@ -28,6 +28,7 @@ _SAVE = (
 _LOAD = "Search saved notes, or read one by its key. With no query, read this task's scratchpad."
 _BUDGET = "Show how many tokens each region of your context uses."
 _PREVIEW = 200  # Tokens of a note that a list shows.
+_TASK = "this task"
 _DAY = 86_400
 
 
@@ -60,14 +61,16 @@ def tools(memory: "Memory") -> list[OwnTool]:
 
 def brief(memory: "Memory", notes: Iterable[Note], caller: Caller) -> Briefing:
     entries = [
-        *((key, _line(key, "this task", text)) for key, text in _scratchpad(memory, caller).items()),
-        *((note.key, _note_line(note)) for note in dict.fromkeys(notes)),
+        *((key, _TASK, text) for key, text in _scratchpad(memory, caller).items()),
+        *((note.key, _origin(note), note.text) for note in dict.fromkeys(notes)),
     ]
     lines, left_out, room = [], [], caller.room - count_text(_HEADING) - 1
-    for key, line in entries:
-        if (cost := count_text(line) + 1) <= room:
-            lines.append(line)
-            room -= cost
+    for key, origin, text in entries:
+        whole, preview = _line(key, origin, text, whole=True), _line(key, origin, text)
+        # One long note must not take all the room from those after it.
+        if fit := fitting([whole], room // 2) or fitting([preview], room):
+            lines += fit
+            room -= count_text(fit[0]) + 1
         else:
             left_out.append(key)
     return Briefing("\n".join([_HEADING, *lines]) if lines else "", tuple(left_out))
@@ -87,13 +90,14 @@ def _save(memory: "Memory", asked: _Saving, caller: Caller) -> str:
     wrong = memory.get(asked.contradicts, scope=caller.scope) if asked.contradicts else None
     if asked.contradicts and not wrong:
         raise InputError(f"Nothing was saved: no current note has the key {asked.contradicts!r}.")
+    similar = memory.search(asked.text, 3, scope=caller.scope)  # Before the note itself can outshine them.
     ttl = asked.days * _DAY or None
     note = memory.save(asked.text, asked.key, scope=caller.scope, source="agent", ttl=ttl, always=asked.always)
     if note.quarantine:
         raise InputError("Nothing was saved: that note is in quarantine until the user repairs it.")
     if wrong and wrong.key != note.key:
         memory.quarantine(wrong.key, f"contradicted by {note.key}", scope=caller.scope)
-    similar = [other for other in memory.search(note.text, 3, scope=caller.scope) if other.key != note.key]
+    similar = [other for other in similar if other.key != note.key and other != wrong]
     advice = "If it makes one of these wrong, save it again with that key as `contradicts`:"
     lines = fitting([advice, *map(_note_line, similar)], caller.room - NOTICE)
     return "\n".join(["Saved.", *(lines if lines[1:] else [])])
@@ -104,7 +108,7 @@ def _load(memory: "Memory", asked: _Loading, caller: Caller) -> str:
     if query in scratchpad:
         lines = split_lines(scratchpad[query])
     elif not query:
-        lines = [_line(key, "this task", text) for key, text in scratchpad.items()] or ["The scratchpad is empty."]
+        lines = [_line(key, _TASK, text) for key, text in scratchpad.items()] or ["The scratchpad is empty."]
     else:
         notes = memory.search(query, scope=caller.scope)
         named = memory.get(query, scope=caller.scope) if len(query) <= LONGEST_KEY else None
@@ -126,12 +130,16 @@ def _scratchpad(memory: "Memory", caller: Caller) -> dict[str, str]:
 
 
 def _note_line(note: Note, *, whole: bool = False) -> str:
-    origin = f"{label(note.source, 20)}, {datetime.fromtimestamp(note.saved, UTC):%Y-%m-%d}"
-    return _line(note.key, origin, note.text, whole=whole)
+    return _line(note.key, _origin(note), note.text, whole=whole)
+
+
+def _origin(note: Note) -> str:
+    return f"{label(note.source, 20)}, {datetime.fromtimestamp(note.saved, UTC):%Y-%m-%d}"
 
 
 def _line(key: str, origin: str, text: str, *, whole: bool = False) -> str:
     """Quoted on one line, so that a note cannot pass for another note or for what follows the list."""
     shown = text if whole else clip(text, _PREVIEW)
     rest = "" if shown == text else " [goes on: load_memory with its key]"
-    return f"- {key} ({origin}): {json.dumps(shown, ensure_ascii=False)}{rest}"
+    quoted = "\\n".join(json.dumps(shown, ensure_ascii=False).splitlines())  # JSON leaves Unicode's line breaks in.
+    return f"- {key} ({origin}): {quoted}{rest}"
