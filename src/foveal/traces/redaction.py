@@ -35,11 +35,12 @@ _NAME = (
 _SECRET_FIELD = re.compile(rf"{_NAME}$", re.IGNORECASE)
 # These run on lower-cased text, which is several times faster than ignoring case. Group 1 is the secret.
 _GIVEN = rf"""{_NAME}(?:\\{{0,3}}["'])?[ \t]{{0,8}}(?::=|=>|[:=])[ \t]{{0,8}}"""
+_NOT_LITERAL = r"(?!(?:null|none|true|false)\b)"
 _NAMED = [
     re.compile(pattern)
     for pattern in (
         rf"""{_GIVEN}(?:\\{{0,3}}"|')((?:[^"'\\\n]|\\[^"'\\\n])++)""",
-        rf"""{_GIVEN}(?!(?:null|none|true|false)\b)(?:(?:bearer|basic|token) )?([^\s"'\\=:>{{\[(,;&][^\s"'\\,&]{{3,}}+)""",
+        rf"""{_GIVEN}{_NOT_LITERAL}(?:(?:bearer|basic|token) )?([^\s"'\\=:>{{\[(,;&][^\s"'\\,&]{{3,}}+)""",
         r"""--(?:password|token|api-key|secret) ([^\s"'\\-][^\s"'\\]*+)""",
         r"""bearer ([\w.~+/=-]{16,}+)""",
         r"""://[^\s:/@"']{0,100}+:([^\s/"'\\]{1,200})@""",
