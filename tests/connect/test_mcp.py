@@ -27,7 +27,7 @@ def test_a_real_client_drives_the_command(tmp_path):
         async with Client(command) as client:
             listed = {tool.name: tool for tool in (await client.list_tools()).tools}
             assert listed["load_skill"].input_schema["required"] == ["name"]
-            assert "ship: Release a build" in client.instructions
+            assert "get_briefing" in client.instructions
             assert await text(client, "load_skill", name="ship") == "Tag it first."
             assert "nine days" in await text(client, "search_knowledge", query="refund")
             assert "sum 7" in await text(client, "read_artifact", name="sales.csv", stats="price")
@@ -37,7 +37,6 @@ def test_a_real_client_drives_the_command(tmp_path):
         async with Client(command, mode="legacy") as client:  # Another process, and the older handshake.
             assert "Helix" in await text(client, "load_memory", query="which editor?")
             briefing = await text(client, "get_briefing", task="set up the editor")
-            assert "Helix" in briefing
-            assert "sales.csv: 2 rows" in briefing
+            assert all(part in briefing for part in ("Helix", "ship: Release a build", "sales.csv: 2 rows"))
 
     anyio.run(drive)

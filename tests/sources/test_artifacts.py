@@ -66,7 +66,7 @@ def test_a_table_with_no_header_keeps_its_first_row():
 
 def test_what_is_not_a_number_is_named_and_units_are_not_added_together():
     summary = Artifact("a.csv", "n,cost\na,$5\nb,$7\nc,€1\nd,n/a\ne,\n").statistics("cost")
-    assert "2 numbers in $: min 5, max 7, mean 6, median 6, sum 12\n1 numbers in €" in summary
+    assert "2 numbers in $: min 5, max 7, mean 6, median 6, sum 12\n1 number in €" in summary
     assert '1, such as "n/a"' in summary
     assert "1 empty" in summary
 
@@ -99,6 +99,11 @@ def test_one_huge_line_can_be_searched_and_read_whole():
 @pytest.mark.parametrize("pattern", ["(a+)+$", "(a|aa)*b", "(.*a){30}x"])
 def test_a_pattern_that_would_backtrack_for_ever_just_answers(pattern):
     assert Artifact("a.log", ("a" * 5_000 + "!\n") * 50).search(pattern) == "0 lines match."
+
+
+@pytest.mark.parametrize("pattern", ["^b$", r"\Ab\z", "(?-m)^b$", r"a\s+b|\bB\b"])
+def test_a_pattern_sees_one_line_at_a_time(pattern):
+    assert Artifact("a.log", "a\nb\nabc").search(pattern).endswith("match.\n2: b")
 
 
 def test_a_search_stops_at_its_deadline(monkeypatch):

@@ -24,13 +24,14 @@ class _Task(Struct, frozen=True):
 def server(sources: Sequence[Source], scope: str = "") -> Server[Any]:
     caller = Caller(scope, conversation=token_hex(8))
 
-    def briefing(task: str) -> str:
+    def briefing(asked: _Task, _: Caller) -> str:
         share = Caller(scope, caller.conversation, caller.room // max(len(sources), 1))
-        return "\n\n".join(text for source in sources if (text := source.brief(task, share).text))
+        texts = (source.brief(asked.task, share).text for source in sources)
+        return "\n\n".join(filter(None, texts)) or "Nothing yet."
 
-    # Many clients never show a server's instructions to their model, and these cannot know the task.
+    # A server cannot put text in view by itself, and does not know the task until it is told.
     description = "Call when a task starts: the notes, skills, documents and artifacts on offer for it."
-    opening = typed_tool("get_briefing", description, _Task, lambda asked, _: briefing(asked.task) or "Nothing yet.")
+    opening = typed_tool("get_briefing", description, _Task, briefing)
     tools = {tool.definition.name: tool for tool in (opening, *(each for source in sources for each in source.tools()))}
 
     async def list_tools(*_: object) -> types.ListToolsResult:
@@ -50,7 +51,7 @@ def server(sources: Sequence[Source], scope: str = "") -> Server[Any]:
     return Server(
         "foveal",
         version=version("foveal"),
-        instructions=briefing("") or None,
+        instructions="Call get_briefing when a task starts, to see the notes, skills and files on offer for it.",
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

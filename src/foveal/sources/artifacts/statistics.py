@@ -6,7 +6,9 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import partial
 from itertools import accumulate
+from operator import mul
 
 from foveal.sources.paging import label
 
@@ -19,14 +21,12 @@ _GROUPED = {
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d(?:[T ]\d\d:.*)?")
 _COMMONEST = 5
 
-Reading = dict[str, tuple[Decimal, str]]
-"""The value and unit of each cell that is a number."""
+Reading = dict[str, dict[str, Decimal]]
+"""For each unit, the cells that are numbers in it, with their values."""
 
 
 def summarise(cells: list[str], separator: str) -> str:
-    counts: Counter[str] = Counter()
-    for cell, count in Counter(cells).items():
-        counts[cell if cell.isascii() else unicodedata.normalize("NFC", cell)] += count
+    counts = Counter(map(partial(unicodedata.normalize, "NFC"), cells))
     empty = counts.pop("", 0)
     lines = [f"{len(cells):,} rows, {empty:,} empty, {len(counts):,} distinct values"]
     readings = _readings(counts, separator)
@@ -34,7 +34,7 @@ def summarise(cells: list[str], separator: str) -> str:
         condition = f"If {mark!r} is the decimal mark (the file does not settle it): " if len(readings) > 1 else ""
         lines += (condition + line for line in _figures(reading, counts))
     if readings:
-        numbers = next(iter(readings.values()))
+        numbers = set[str]().union(*next(iter(readings.values())).values())
         if others := Counter({cell: count for cell, count in counts.items() if cell not in numbers}):
             lines.append(f"Not numbers, so left out: {others.total():,}, such as {_commonest(others)}")
     elif counts and all(map(_ISO_DATE.fullmatch, counts)):
@@ -51,15 +51,25 @@ def _readings(counts: Counter[str], separator: str) -> dict[str, Reading]:
     # Where commas part the cells, a bare point is a decimal point.
     if separator != "," or any("," in cell for cell in counts):
         comma = _read(counts, ",")
-        if len(comma) > len(point):
+        if _size(comma) > _size(point):
             readings = {",": comma}
-        elif len(comma) == len(point) and comma != point:
+        elif _size(comma) == _size(point) and comma != point:
             readings[","] = comma
-    return {mark: found for mark, found in readings.items() if found and 2 * len(found) >= len(counts)}
+    return {mark: found for mark, found in readings.items() if found and 2 * _size(found) >= len(counts)}
 
 
 def _read(counts: Counter[str], mark: str) -> Reading:
-    return {cell: number for cell in counts if (number := _number(cell, mark))}
+    reading: Reading = {}
+    for cell in counts:
+        if mark == "." and _PLAIN.fullmatch(cell):  # Nearly every number, so it goes the short way.
+            reading.setdefault("", {})[cell] = Decimal(cell)
+        elif number := _number(cell, mark):
+            reading.setdefault(number[1], {})[cell] = number[0]
+    return reading
+
+
+def _size(reading: Reading) -> int:
+    return sum(map(len, reading.values()))
 
 
 def _number(cell: str, mark: str) -> tuple[Decimal, str] | None:
@@ -79,18 +89,16 @@ def _number(cell: str, mark: str) -> tuple[Decimal, str] | None:
 
 def _figures(reading: Reading, counts: Counter[str]) -> Iterator[str]:
     """A line for each unit, since dollars and euros do not add up. Decimal keeps sums of money exact."""
-    by_unit: dict[str, list[tuple[Decimal, int]]] = {}
-    for cell, (value, unit) in reading.items():
-        by_unit.setdefault(unit, []).append((value, counts[cell]))
-    for unit, values in by_unit.items():
-        values.sort()
-        ranks = list(accumulate(count for _, count in values))
-        size, total = ranks[-1], sum((value * count for value, count in values), Decimal())
-        middle = (values[bisect_left(ranks, rank)][0] for rank in ((size + 1) // 2, size // 2 + 1))
+    for unit, numbers in reading.items():
+        cells = sorted(numbers, key=numbers.__getitem__)
+        values, repeats = [numbers[cell] for cell in cells], [counts[cell] for cell in cells]
+        ranks = list(accumulate(repeats))
+        size, total = ranks[-1], sum(map(mul, values, repeats), Decimal())
+        middle = (values[bisect_left(ranks, rank)] for rank in ((size + 1) // 2, size // 2 + 1))
         median, mean = sum(middle, Decimal()) / 2, Decimal(f"{total / size:.12g}")
-        figures = {"min": values[0][0], "max": values[-1][0], "mean": mean, "median": median, "sum": total}
+        figures = {"min": values[0], "max": values[-1], "mean": mean, "median": median, "sum": total}
         listed = ", ".join(f"{name} {figure.normalize():f}" for name, figure in figures.items())
-        yield f"{size:,} numbers{f' in {unit}' if unit else ''}: {listed}"
+        yield f"{size:,} number{'s' * (size > 1)}{f' in {unit}' if unit else ''}: {listed}"
 
 
 def _commonest(counts: Counter[str]) -> str:
