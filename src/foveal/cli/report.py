@@ -1,0 +1,143 @@
+"""`foveal report`: what fills an agent's window, what it costs and what to change."""
+
+import argparse
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from foveal.errors import InputError
+from foveal.logs.read import ACCEPTED, find_logs, read_log
+from foveal.measure.report.anonymous import anonymous
+from foveal.measure.report.build import Options, build_report
+from foveal.measure.report.exact import Count
+from foveal.measure.report.values import Overview, Report
+from foveal.wire.fields import repaired
+
+_HOMES = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
+_LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".xz")  # `--html *.jsonl` is an easy slip.
+_WIDEST = 120
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = ACCEPTED
+    parser.add_argument(
+        "paths", nargs="*", type=Path, metavar="LOG", help="a log; several, or a folder, give an overview"
+    )
+    parser.add_argument("--example", action="store_true", help="report on a built-in conversation")
+    parser.add_argument("--find", metavar="TEXT", help="show on which calls this text was in view, and when it left")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of the screen")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write one offline page")
+    parser.add_argument("--no-content", action="store_true", help="leave out all text, paths and names, for sharing")
+    parser.add_argument("--budget", type=int, metavar="TOKENS", help="the budget at which Foveal's saving is simulated")
+    parser.add_argument("--dask", metavar="ADDRESS", help="read many logs on this Dask cluster")
+    exact = parser.add_argument_group(
+        "exact counts", "These send the log's prompts to the endpoint, with ANTHROPIC_API_KEY or OPENAI_API_KEY."
+    )
+    exact.add_argument("--count", choices=[*_HOMES, "llama"], help="count the largest call and each tool exactly")
+    exact.add_argument("--count-url", metavar="URL", help="the endpoint's address (needed for llama-server)")
+    exact.add_argument("--count-model", default="", metavar="NAME", help="the model to count for (default: the log's)")
+    exact.add_argument("--count-all", action="store_true", help="count every call, at about ten requests each")
+
+
+def run(args: argparse.Namespace) -> int:
+    _check(args)
+    paths = find_logs(args.paths)
+    if args.html and args.html.is_file() and (args.html.suffix in _LOG_SUFFIXES or any(map(args.html.samefile, paths))):
+        raise InputError(f"--html {args.html} would overwrite a log. Name another file.")
+    many = len(args.paths) > 1 or any(path.is_dir() for path in args.paths)
+    report: Report | Overview = _overview(args, paths) if many else _report(args)
+    if args.no_content:
+        report = anonymous(report)
+    if args.html:
+        from foveal.render.page import write_page
+        from foveal.render.report.html import report_page
+
+        write_page(args.html, report_page(report))
+    if args.json:
+        _print_json(report)
+    else:
+        _print_screen(report, args.html)
+    return 0
+
+
+def _check(args: argparse.Namespace) -> None:
+    if args.example == bool(args.paths):
+        raise InputError("Name a log or a folder of logs, or else pass --example.")
+    if args.find is not None and not args.find.strip():
+        raise InputError("--find needs some text.")
+    if args.budget is not None and args.budget <= 0:
+        raise InputError(f"--budget must be above 0, but is {args.budget}.")
+    if not args.count and (args.count_url or args.count_model or args.count_all):
+        raise InputError("Say which kind of endpoint counts: --count anthropic, openai or llama.")
+
+
+def _report(args: argparse.Namespace) -> Report:
+    if args.example:
+        from foveal.logs.example import example
+
+        name, recordings = "example", [example()]
+    else:
+        name, recordings = args.paths[0].name, read_log(args.paths[0])
+    with _counter(args) as count:
+        options = Options(args.find or "", bool(args.html), True, args.budget, count, args.count_all)
+        return build_report(name, recordings, options)
+
+
+def _overview(args: argparse.Namespace, paths: list[Path]) -> Overview:
+    from foveal.measure.batch import map_logs
+    from foveal.measure.report.overview import build_overview, log_row
+
+    if args.count or args.budget:
+        raise InputError("--count and --budget take one log. `foveal replay` simulates a budget over a folder.")
+    first, *others = args.paths
+    outcomes = map_logs(partial(log_row, args.find or ""), paths, dask=args.dask)
+    if others:
+        return build_overview(f"{first} and {len(others):,} more", outcomes)
+    return build_overview(str(first), outcomes, first)
+
+
+@contextmanager
+def _counter(args: argparse.Namespace) -> Iterator[Count | None]:
+    if not args.count:
+        yield None
+        return
+    from foveal.measure.report.endpoints import counter
+
+    prefix = args.count.upper()
+    url, key = args.count_url or os.environ.get(f"{prefix}_BASE_URL"), os.environ.get(f"{prefix}_API_KEY", "")
+    if not url and args.count not in _HOMES:
+        raise InputError("Give llama-server's address with --count-url.")
+    if not url and not key:
+        raise InputError(f"Set {prefix}_API_KEY, or point --count-url at a server that needs no key.")
+    with counter(args.count, url or _HOMES[args.count], key, args.count_model) as count:
+        yield count
+
+
+def _print_json(report: Report | Overview) -> None:
+    value = msgspec.to_builtins(report)
+    for history in value.get("histories", ()):
+        del history["items"]  # The conversation itself is for the page alone.
+    # ASCII only, so that no character in a log can act on a terminal.
+    print(json.dumps(repaired(value), indent=2))
+
+
+def _print_screen(report: Report | Overview, page: Path | None) -> None:
+    from rich.console import Console
+
+    from foveal.render.report.terminal import screen
+    from foveal.render.text import one_line
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = min(console.width, _WIDEST)
+    console.print(screen(report, console.width))
+    closing = f"Wrote {one_line(str(page))}" if page else "--html FILE shows all the evidence."
+    console.print(closing, style="dim", soft_wrap=True)

@@ -1,0 +1,49 @@
+"""A report with nothing from the conversation in it: no text, paths, times, or names of files, agents or own tools."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from foveal.measure.report.pieces import NO_TOOL
+from foveal.measure.report.values import Overview, Report
+
+_Value = TypeVar("_Value", bound=Report | Overview)
+
+# The only names that stay are made of these public words, so they say nothing of whose conversation it was.
+_PUBLIC_TOOLS = frozenset(
+    """Agent Bash Edit Glob Grep Read Skill Task TodoWrite ToolSearch WebFetch WebSearch Write
+    apply_patch bash exec exec_command shell update_plan web_search write_stdin""".split()  # noqa: SIM905
+)
+_PUBLIC_MODEL = re.compile(
+    r"(claude|gpt|gemini|o\d)(-(opus|sonnet|haiku|mini|nano|codex|pro|flash|4o|\d(\.\d)?|20\d{6}))*"
+)
+
+
+def anonymous(report: _Value) -> _Value:
+    tool = _aliases("tool", lambda name: name in _PUBLIC_TOOLS or name == NO_TOOL)
+    replacements: dict[str, Callable[[Any], Any]] = {
+        "name": _aliases("log"),
+        "agent": _aliases("agent"),
+        "model": _aliases("model", _PUBLIC_MODEL.fullmatch),
+        "tool": tool,
+        "results_by_tool": lambda tokens: {tool(name): count for name, count in tokens.items()},
+        "quote": lambda _: "",
+        "text": lambda _: "",
+        "time": lambda _: None,
+    }
+
+    def scrub(value: Any) -> Any:
+        if isinstance(value, Struct):
+            return type(value)(*(replacements.get(field, scrub)(each) for field, each in asdict(value).items()))
+        return type(value)(map(scrub, value)) if isinstance(value, list | tuple) else value
+
+    scrubbed: _Value = scrub(report)
+    return scrubbed
+
+
+def _aliases(noun: str, is_public: Callable[[str], object] = lambda _: False) -> Callable[[str], str]:
+    given: dict[str, str] = {}
+    return lambda name: name if not name or is_public(name) else given.setdefault(name, f"{noun} {len(given) + 1}")

@@ -1,0 +1,105 @@
+"""Joins the parts into the report of one log."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from foveal.errors import InputError
+from foveal.logs.recording import Recording
+from foveal.measure.report import losses, rows
+from foveal.measure.report.bill import bill_of
+from foveal.measure.report.exact import Count, Exact, exact_buckets, marginal_costs, request_of
+from foveal.measure.report.exchanges import exchanges_in
+from foveal.measure.report.find import find
+from foveal.measure.report.findings import findings_of
+from foveal.measure.report.findings.cache import cache_breaks, cache_evidence
+from foveal.measure.report.findings.results import result_evidence
+from foveal.measure.report.findings.saving import saving
+from foveal.measure.report.findings.tools import definition_evidence, unknown_tool_evidence
+from foveal.measure.report.health import health
+from foveal.measure.report.notes import notes
+from foveal.measure.report.profile import profile_log
+from foveal.measure.report.selection import billed
+from foveal.measure.report.timeline import Step, Timeline
+from foveal.measure.report.values import VERSION, Evidence, Report
+from foveal.wire.model import Usage
+
+_ONLY_COSTS = ("huge_results", "repeated_results")  # One that no call read is no fault.
+
+
+class Options(Struct, frozen=True):
+    find: str = ""
+    items: bool = False
+    """Include the text of each history, for a page."""
+    hindsight: bool = True
+    """Label what the replies quoted, and replay the log through Foveal. These take most of the time."""
+    budget: int | None = None
+    count: Count | None = None
+    count_all: bool = False
+    """Count every call exactly, not only the largest."""
+
+
+def build_report(name: str, recordings: Sequence[Recording], options: Options | None = None) -> Report:
+    options = options or Options()
+    if not (counted := billed(recordings)):
+        raise InputError(f"{name} holds no model call, so there is nothing to report.")
+    timeline = Timeline(profile_log(counted))
+    largest = max(timeline.main, key=lambda step: step.moment.usage.input)
+    exact, marginal, remarks = _count(timeline, largest, options)
+    exchanges, breaks = exchanges_in(timeline), cache_breaks(timeline)
+    again = losses.refetches(timeline, exchanges)
+    labels = losses.label(timeline) if options.hindsight else None
+    saved = saving(recordings, timeline, options.budget) if options.hindsight else ""
+    evidence = chain(
+        definition_evidence(timeline, marginal),
+        unknown_tool_evidence(timeline, exchanges),
+        cache_evidence(timeline, breaks),
+        result_evidence(exchanges),
+        losses.loss_evidence(again, labels.lost if labels else ()),
+        [("foveal", saved)] if isinstance(saved, Evidence) else [],
+    )
+    causes = {number: each.cause for number, each in breaks.items()}
+    calls = [rows.call_row(step, causes.get(step.number), exact.get(step.number)) for step in timeline.steps]
+    bill = bill_of(calls)
+    if all(recording.total_usage for recording in counted):
+        bill = replace(bill, estimated=False)
+    last = timeline.main[-1]
+    paid = sum(step.moment.usage.input for step in timeline.main)
+    return Report(
+        version=VERSION,
+        name=name,
+        bill=bill,
+        last_call=last.number,
+        largest_call=largest.number,
+        times_paid=paid / last.moment.usage.input if last.moment.usage.input else None,
+        findings=findings_of((kind, each) for kind, each in evidence if each.cost.tokens or kind not in _ONLY_COSTS),
+        health=health(timeline, exchanges, again),
+        proxy=labels.proxy if labels else None,
+        tools=rows.tool_rows(timeline, exchanges, marginal),
+        search=find(timeline, options.find) if options.find else None,
+        notes=[*notes(recordings, timeline), *remarks, *([saved] if saved and isinstance(saved, str) else [])],
+        histories=rows.histories(timeline, exchanges, with_items=options.items),
+        calls=calls,
+    )
+
+
+def _count(timeline: Timeline, largest: Step, options: Options) -> tuple[dict[int, Exact], dict[str, int], list[str]]:
+    """Exact buckets by call number, each tool's marginal cost, and a note on any count that could not be used."""
+    if not options.count:
+        return {}, {}, []
+    exact, refused = {}, []
+    for step in timeline.steps if options.count_all else [largest]:
+        found = exact_buckets(request_of(step.track.recording, step.moment.call), options.count)
+        total, moment = sum(found.buckets.values()), step.moment
+        if not (moment.call.usage or step.track.recording.total_usage):
+            step.settle(Usage(total, moment.usage.output))
+        if total <= step.moment.usage.input:
+            exact[step.number] = found
+        else:
+            refused.append(f"{total:,} tokens for call {step.number}, which was billed {moment.usage.input:,}")
+    request = request_of(largest.track.recording, largest.moment.call)
+    marginal = marginal_costs(request, options.count) if request.tools else {}
+    remarks = [f"The endpoint counted {first}. Where it counts more, the estimate stands." for first in refused[:1]]
+    return exact, marginal, remarks

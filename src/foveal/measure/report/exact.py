@@ -1,0 +1,112 @@
+"""Exact sizes by subtraction: count a request, take one kind of content out, and count it again.
+
+Each kind stays out once it has been taken, so the differences add up to the whole. A kind is charged for the framing
+that goes with it, and what remains at the end (the user's words and the template around them) is `user`.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from foveal.logs.recording import RecordedCall, Recording
+from foveal.measure.report.pieces import BUCKETS, Bucket, bucket_of, tool_of
+from foveal.wire.model import Media, Message, Part, Request, Result, Text
+
+Count: TypeAlias = Callable[[Request], int]
+"""A counting endpoint: the tokens that the model would read for a request."""
+
+_Change: TypeAlias = Callable[[Part, Message], Part | None]
+_PLACEHOLDER = Message("user", (Text("."),))  # No endpoint counts a request without a message.
+
+
+class Exact(Struct, frozen=True):
+    buckets: dict[Bucket, int]
+    results: dict[str, int]
+
+
+def request_of(recording: Recording, call: RecordedCall) -> Request:
+    prompt = recording.messages[: call.prompt_end]
+    opening = next((at for at, message in enumerate(prompt) if message.role != "system"), len(prompt))
+    return Request(recording.api, call.model, prompt[:opening], recording.tools or (), prompt[opening:])
+
+
+def exact_buckets(request: Request, count: Count) -> Exact:
+    buckets: dict[Bucket, int] = dict.fromkeys(BUCKETS, 0)
+    results: dict[str, int] = {}
+    size = count(request)
+    for bucket, tool, smaller in _peel(request):
+        if smaller != request:
+            request, before, size = smaller, size, count(smaller)
+            buckets[bucket] += before - size
+            if tool:
+                results[tool] = before - size
+    buckets["user"] += size
+    return Exact(buckets, results)
+
+
+def marginal_costs(request: Request, count: Count) -> dict[str, int]:
+    """What each tool adds beside all the others. The history has no part in that, so it is not sent."""
+    request = replace(request, system=(), messages=(_PLACEHOLDER,))
+    whole = count(request)
+    return {
+        tool.name: whole - count(replace(request, tools=tuple(other for other in request.tools if other is not tool)))
+        for tool in request.tools
+        if not tool.deferred
+    }
+
+
+def _peel(request: Request) -> Iterator[tuple[Bucket, str, Request]]:
+    """Ever smaller requests, in an order that keeps each valid: reasoning goes before any edit can void it, and a
+    result stays, emptied, until its call goes."""
+    for bucket in ("reasoning", "media", "assistant"):
+        request = _changed(request, _without(bucket))
+        yield bucket, "", request
+    names = {call.id: call.name for message in request.messages for call in message.calls}
+    results = (part for message in request.messages for part in message.parts if bucket_of(part, message) == "results")
+    for tool in dict.fromkeys(tool_of(result, names) for result in results):
+        request = _changed(request, _emptying(tool, names))
+        yield "results", tool, request
+    for bucket, gone in _LATER:
+        request = _changed(replace(request, tools=()) if bucket == "tools" else request, _without(*gone))
+        yield bucket, "", request
+
+
+_LATER: tuple[tuple[Bucket, tuple[Bucket, ...]], ...] = (
+    ("arguments", ("arguments", "results")),
+    ("summary", ("summary",)),
+    ("instructions", ("instructions",)),
+    ("tools", ("tools",)),
+    ("system", ("system",)),
+)
+
+
+def _without(*buckets: Bucket) -> _Change:
+    def change(part: Part, message: Message) -> Part | None:
+        if "media" in buckets and isinstance(part, Result):
+            return replace(part, extras=tuple(extra for extra in part.extras if not isinstance(extra, Media)))
+        return None if bucket_of(part, message) in buckets else part
+
+    return change
+
+
+def _emptying(tool: str, names: dict[str, str]) -> _Change:
+    def change(part: Part, message: Message) -> Part | None:
+        if bucket_of(part, message) != "results" or tool_of(part, names) != tool:
+            return part
+        return Result(part.call_id, "") if isinstance(part, Result) else None
+
+    return change
+
+
+def _changed(request: Request, change: _Change) -> Request:
+    def each(messages: tuple[Message, ...]) -> Iterator[Message]:
+        for message in messages:
+            parts = tuple(kept for part in message.parts if (kept := change(part, message)))
+            if parts:
+                yield message if parts == message.parts else Message(message.role, parts)
+
+    return replace(
+        request, system=tuple(each(request.system)), messages=tuple(each(request.messages)) or (_PLACEHOLDER,)
+    )

@@ -1,0 +1,138 @@
+"""Tool calls paired with their results. One that several recordings share is one exchange, paid for in each."""
+
+import re
+from collections import Counter
+
+import msgspec
+from msgspec import Struct
+
+from foveal.curate.actions import failure_in, failure_offsets, read_action
+from foveal.measure.report.pieces import NO_TOOL
+from foveal.measure.report.timeline import Timeline, Track
+from foveal.measure.report.values import Cost
+from foveal.wire.fields import to_json
+from foveal.wire.model import Call, Result, Text
+
+# What a shell tool puts above the output, which differs from run to run.
+_PREAMBLE = re.compile(r"(?:(?:Chunk ID|Wall time|Original token count|Output|Process exited|Exit code)\b.*\n?)*")
+_WORD = re.compile(r"[\w-]+")
+_SUBJECT_LENGTH, _VERDICT_LENGTH = 300, 80
+
+
+class Place(Struct, frozen=True):
+    """The pieces that hold a call and its result."""
+
+    track: Track
+    call: int
+    result: int
+
+
+class Exchange(Struct):
+    call: Call
+    result: Result
+    places: list[Place]
+    """The first is where it was made."""
+    error: str
+    """The line that best says what went wrong, or empty."""
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.error)
+
+    @property
+    def output(self) -> str:
+        return _PREAMBLE.sub("", self.result.text, count=1).strip()
+
+    @property
+    def subject(self) -> str:
+        """What the call was about, which is nearly always its first argument in words: a path, a command, a query."""
+        words = [value for _, value in self._arguments()] or [self.call.arguments]
+        # A single word, such as `view`, says too little by itself.
+        return " ".join(words[: 2 if _WORD.fullmatch(words[0]) else 1])[:_SUBJECT_LENGTH]
+
+    @property
+    def only_looks(self) -> bool:
+        return read_action(self.call.name, self._arguments()).effect in ("reads", "asks")
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        try:
+            named = msgspec.json.decode(self.call.arguments, type=dict)
+        except (ValueError, RecursionError):
+            return []
+        return [(name, value) for name, value in named.items() if isinstance(value, str)]
+
+    @property
+    def track(self) -> Track:
+        return self.places[0].track
+
+    @property
+    def number(self) -> int:
+        """The first model call to see the result, or the last if none did."""
+        steps = self.track.steps
+        return steps[min(self.track.arrival(self.places[0].result), len(steps) - 1)].number
+
+    @property
+    def argument_tokens(self) -> int:
+        return self.track.sizes[self.places[0].call]
+
+    @property
+    def result_tokens(self) -> int:
+        return self.track.sizes[self.places[0].result]
+
+    def result_rent(self, tokens: int) -> Cost:
+        return sum((place.track.rent(place.result, tokens) for place in self.places), Cost())
+
+    def detour(self) -> Cost:
+        """The model call that read the result, shared with the results that arrived beside it."""
+        track = self.track
+        if (seen_at := track.arrival(self.places[0].result)) == len(track.steps):
+            return Cost()
+        step = track.steps[seen_at]
+        arrived = track.pieces[track.steps[seen_at - 1].moment.end if seen_at else 0 : step.moment.end]
+        share = sum(piece.bucket == "results" for piece in arrived)
+        return Cost(step.moment.usage.input // share, step.rates.total / share if step.rates else None)
+
+    def waste(self) -> Cost:
+        """The cost of an attempt that achieved nothing: the detour, and its room in every later prompt."""
+        later = (
+            place.track.rent(place.result, self.argument_tokens + self.result_tokens, skip=1) for place in self.places
+        )
+        return sum(later, self.detour())
+
+
+def exchanges_in(timeline: Timeline) -> list[Exchange]:
+    """In the order they were made."""
+    found: dict[tuple[Call, str, int], Exchange] = {}
+    for track in sorted(timeline.tracks, key=lambda track: track.steps[0].number):
+        seen: Counter[tuple[Call, str]] = Counter()  # Some clients give every call the same id.
+        for call, result, place in _pairs(track):
+            seen[call, result.text] += 1
+            key = (call, result.text, seen[call, result.text])
+            if key not in found:
+                found[key] = Exchange(call, result, [], _error(result))
+            found[key].places.append(place)
+    return sorted(found.values(), key=lambda exchange: exchange.number)
+
+
+def _error(result: Result) -> str:
+    # A client says that a call failed in a flag or in its first lines. Later lines may be a log or a file's own words.
+    if not (result.failed or failure_offsets(result.text[:_VERDICT_LENGTH])):
+        return ""
+    return failure_in(result.text, flagged=True, shows_files=False)
+
+
+def _pairs(track: Track) -> list[tuple[Call, Result, Place]]:
+    pairs: list[tuple[Call, Result, Place]] = []
+    waiting: dict[str, tuple[Call, int]] = {}
+    for index, piece in enumerate(track.pieces):
+        if isinstance(piece.part, Call):
+            waiting[piece.part.id] = piece.part, index
+        elif isinstance(piece.part, Result) and piece.part.call_id in waiting:
+            call, at = waiting.pop(piece.part.call_id)
+            pairs.append((call, piece.part, Place(track, at, index)))
+        elif isinstance(piece.part, Text) and piece.bucket == "results" and index:
+            # An agent with a text protocol ends its reply with the command, in a fenced block.
+            command = track.pieces[index - 1].text.rstrip("`\n ").rpartition("```")[2].partition("\n")[2]
+            call = Call("", NO_TOOL, to_json({"command": command}))
+            pairs.append((call, Result("", piece.text), Place(track, index - 1, index)))
+    return pairs

@@ -1,0 +1,84 @@
+"""On which calls was a text in view, and when did it leave?"""
+
+import unicodedata
+from collections import deque
+from collections.abc import Iterator
+
+from foveal.measure.hindsight import readable
+from foveal.measure.report.pieces import Piece
+from foveal.measure.report.timeline import Step, Timeline, Track
+from foveal.measure.report.values import Cost, Evidence, Search, Sighting
+from foveal.wire.model import Call, Message
+
+_MARGIN = 40
+_CUT_BY_FOVEAL = ("assistant", "reasoning", "arguments", "results", "media")
+
+
+def find(timeline: Timeline, text: str) -> Search:
+    """Case, spacing, line breaks and the escapes of JSON arguments do not matter."""
+    sought = _plain(text).casefold()
+    sightings: dict[tuple[str, int, str], Sighting] = {}
+    in_view: set[int] = set()
+    uncertain: list[int] = []
+    for track in timeline.tracks:
+        hits = dict(_hits(track, sought))
+        for index, excerpt in hits.items():
+            piece = track.pieces[index]
+            if (arrival := track.arrival(index)) < len(track.steps):
+                sighting = Sighting(piece.bucket, piece.tool, excerpt, track.steps[arrival].number)
+                sightings.setdefault((track.recording.agent, piece.message, piece.text), sighting)
+        for step, certain in _views(track, deque(hits)):
+            in_view.add(step.number)
+            if not certain:
+                uncertain.append(step.number)
+    left = [
+        Evidence(_why(step), Cost(), (step.number,))
+        for step in timeline.steps
+        if step.previous and step.previous.number in in_view and step.number not in in_view
+    ]
+    places = sorted(sightings.values(), key=lambda sighting: sighting.first_call)
+    return Search(text, sorted(in_view), sorted(uncertain), left, places)
+
+
+def _hits(track: Track, sought: str) -> Iterator[tuple[int, str]]:
+    for index, piece in enumerate(track.pieces):
+        text = _plain(_words(piece))
+        if (at := text.casefold().find(sought)) >= 0:
+            start, end = max(0, at - _MARGIN), at + len(sought) + _MARGIN
+            yield index, f"{'…' * (start > 0)}{text[start:end]}{'…' * (end < len(text))}"
+
+
+def _views(track: Track, hits: deque[int]) -> Iterator[tuple[Step, bool]]:
+    """The calls that held a hit, and whether that is certain."""
+    newest: dict[str, int] = {}
+    cleared_to = 0
+    for step in track.steps:
+        moment = step.moment
+        while hits and hits[0] < moment.end:
+            newest[track.pieces[hits[0]].bucket] = hits[0]
+            hits.popleft()
+        if moment.cut == "cleared" and step.previous:
+            cleared_to = step.previous.moment.end
+        held = {bucket: at for bucket, at in newest.items() if bucket != "reasoning" or at >= moment.reasoning_from}
+        if held:
+            clearable = _CUT_BY_FOVEAL if moment.call.curated else ("results",)
+            yield step, any(bucket not in clearable or at >= cleared_to for bucket, at in held.items())
+
+
+def _why(step: Step) -> str:
+    if step.moment.cut == "compaction":
+        return "a compaction dropped it"
+    if step.previous and step.previous.track is step.track:
+        return "it was only in reasoning, which the provider stopped reading"
+    return "the history was edited or rewound"
+
+
+def _words(piece: Piece) -> str:
+    """Arguments are searched as the values that they hold, and then as written."""
+    if isinstance(piece.part, Call):
+        return f"{readable(Message('assistant', (piece.part,)))} {piece.tool} {piece.text}"
+    return piece.text
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())

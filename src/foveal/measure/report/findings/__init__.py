@@ -1,0 +1,78 @@
+"""What to change, ranked by what it costs. Findings can overlap, so their costs do not add up."""
+
+from collections.abc import Iterable
+
+from foveal.measure.report.values import Cost, Evidence, Finding
+
+# Each kind's title and remedy. Neither ever quotes a log.
+KINDS = {
+    "unused_tools": (
+        "Tools declared on every call and never used",
+        "Defer them behind a tool search, or remove those that no run needs.",
+    ),
+    "long_descriptions": (
+        "Long descriptions on tools that are used",
+        "Cut each to about 100 tokens: what the model needs to choose and call it.",
+    ),
+    "idle_tool_search": (
+        "Tool search is on, but nothing is deferred",
+        "Set defer_loading on the rarely used tools, or remove the search.",
+    ),
+    "unknown_tools": (
+        "Calls to tools that do not exist",
+        "Correct the name in your prompts, or rename the tool as the model expects.",
+    ),
+    "cache_expired": (
+        "The cache expired during a pause",
+        "Ask for a longer cache lifetime, or cut the history when you resume.",
+    ),
+    "cache_broken": (
+        "A changed prompt broke the cache",
+        "Only append. Change the model, tools or history rarely, and all at once.",
+    ),
+    "cache_missed": (
+        "The cache missed, for no cause that the log shows",
+        "Pin the provider, cache key and thinking settings; diff two requests.",
+    ),
+    "cache_unused": (
+        "No call reports a cache read",
+        "Turn prompt caching on, and keep what varies out of the prompt's start.",
+    ),
+    "huge_results": (
+        "Huge tool results, paid for on every later call",
+        "Page or filter the output to about 2,000 tokens before its first send.",
+    ),
+    "repeated_results": (
+        "Results fetched again while still in view",
+        "Have the tool say that nothing changed, instead of sending it again.",
+    ),
+    "repeated_failures": (
+        "The same failure, more than once",
+        "Make the error say what to do next, or put that in the instructions.",
+    ),
+    "compaction_losses": (
+        "A compaction dropped what was needed later",
+        "Keep the lines in use across a cut, and leave a way to recall the rest.",
+    ),
+    "foveal": (
+        "What Foveal would have saved, in simulation",
+        "Use foveal.wrap or foveal serve. Compare budgets with foveal replay.",
+    ),
+}
+
+
+def findings_of(evidence: Iterable[tuple[str, Evidence]]) -> list[Finding]:
+    """Groups evidence by its kind of finding."""
+    by_kind: dict[str, list[Evidence]] = {}
+    for kind, each in evidence:
+        by_kind.setdefault(kind, []).append(each)
+    findings = (
+        Finding(kind, *KINDS[kind], sum((each.cost for each in found), Cost()), sorted(found, key=_dearest))
+        for kind, found in by_kind.items()
+    )
+    return sorted(findings, key=_dearest)
+
+
+def _dearest(item: Evidence | Finding) -> tuple[float, int]:
+    """By money, and then by tokens, which is all that an unknown model has."""
+    return -(item.cost.dollars or 0), -item.cost.tokens

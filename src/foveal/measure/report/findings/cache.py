@@ -1,0 +1,124 @@
+"""Cache breaks: calls that paid again for a prefix that the call before had already sent, and why."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from foveal.measure.report.profile import piece_at
+from foveal.measure.report.timeline import Step, Timeline
+from foveal.measure.report.values import Cost, Evidence
+from foveal.meter.cache import shared_prefix
+from foveal.meter.models import model_named
+
+_LEAST_TOKENS, _LEAST_SHARE = 2_048, 0.05  # Caches keep whole blocks, so a little is always sent again.
+_LONG_LIFETIME = 3_600
+
+
+class Break(Struct, frozen=True):
+    kind: str
+    cause: str
+    cost: Cost
+
+
+def cache_breaks(timeline: Timeline) -> dict[int, Break]:
+    """By call number. A model that never read from a cache in this log has none to break."""
+    reported = [step.moment.call for step in timeline.steps if step.moment.call.usage]
+    caching = {call.model for call in reported if call.usage and call.usage.cache_read}
+    long_lived = any(call.usage and call.usage.cache_write_long for call in reported)
+    breaks = {}
+    for step in timeline.steps:
+        before = step.previous
+        if not before or not before.moment.call.usage or not step.moment.call.usage:
+            continue
+        if before.moment.call.model not in caching or step.moment.cut == "compaction":
+            continue
+        lost = _resent(step, before) - step.moment.usage.cache_read
+        if lost >= max(_LEAST_TOKENS, _LEAST_SHARE * step.moment.usage.input):
+            breaks[step.number] = Break(*_cause(step, before, long_lived), _premium(step, lost))
+    return breaks
+
+
+def cache_evidence(timeline: Timeline, breaks: dict[int, Break]) -> Iterator[tuple[str, Evidence]]:
+    for number, each in breaks.items():
+        yield each.kind, Evidence(f"{each.cost.tokens:,} tokens sent afresh: {each.cause}", each.cost, (number,))
+    if any(step.moment.usage.cache_read for step in timeline.steps):
+        return
+    missed = [
+        (step.number, _premium(step, tokens))
+        for step in timeline.steps
+        if step.previous and step.moment.call.usage and step.rates and step.rates.cached < step.rates.fresh
+        if (tokens := _resent(step, step.previous)) >= _LEAST_TOKENS and not _pause(step, step.previous, False)
+    ]
+    if len(missed) > 1:
+        cost = sum((cost for _, cost in missed), Cost())
+        note = f"{cost.tokens:,} tokens repeated the call before, at full price"
+        yield "cache_unused", Evidence(note, cost, tuple(number for number, _ in missed))
+
+
+def _resent(step: Step, before: Step) -> int:
+    """The tokens that were old on this call, and that the call before could have cached."""
+    track, earlier = step.track, before.moment.usage
+    start = before.moment.end if before.track is track else _newest_turn(step)
+    old = step.moment.usage.input - sum(track.sizes[start : step.moment.end])
+    return min(old, earlier.cache_read + earlier.cache_write if earlier.cache_write else earlier.input)
+
+
+def _newest_turn(step: Step) -> int:
+    """The first piece of the last reply in the prompt."""
+    messages = step.track.recording.messages
+    replies = (at for at in reversed(range(step.moment.call.prompt_end)) if messages[at].role == "assistant")
+    return piece_at(step.track.pieces, next(replies, step.moment.call.prompt_end))
+
+
+def _premium(step: Step, tokens: int) -> Cost:
+    return Cost(tokens, tokens * (step.rates.fresh - step.rates.cached) if step.rates else None)
+
+
+def _pause(step: Step, before: Step, long_lived: bool) -> float:
+    """The seconds between two calls, if that is longer than the cache lives."""
+    now, then = step.moment.call.time, before.moment.call.time
+    lifetime = _LONG_LIFETIME if long_lived else model_named(step.moment.call.model).cache.lifetime
+    return now - then if now is not None and then is not None and now - then > lifetime else 0
+
+
+def _cause(step: Step, before: Step, long_lived: bool) -> tuple[str, str]:
+    if step.moment.call.model != before.moment.call.model:
+        return "cache_broken", "the model changed"
+    if pause := _pause(step, before, long_lived):
+        return "cache_expired", f"idle for {pause / 60:.0f} min" if pause < 7_200 else f"idle for {pause / 3_600:.0f} h"
+    if step.track is not before.track and (change := _change(step, before)):
+        return "cache_broken", change
+    if step.moment.cut:
+        return "cache_broken", "part of the history was cleared"
+    if step.track is before.track and _explained_by_reasoning(step, before):
+        return "cache_broken", "earlier reasoning left the prompt at a new user turn"
+    read = step.moment.usage.cache_read
+    return "cache_missed", f"only the first {read:,} tokens matched" if read else "nothing matched"
+
+
+def _explained_by_reasoning(step: Step, before: Step) -> bool:
+    """Reasoning that leaves the prompt spoils the cache from where it stood, and no earlier."""
+    track, moment = step.track, step.moment
+    left = range(before.moment.reasoning_from, min(moment.reasoning_from, before.moment.end))
+    first = next((at for at in left if track.pieces[at].bucket == "reasoning"), None)
+    if first is None:
+        return False
+    return moment.usage.input - moment.usage.cache_read <= 1.25 * sum(track.sizes[first : moment.end]) + _LEAST_TOKENS
+
+
+def _change(step: Step, before: Step) -> str:
+    new, old = step.track.recording, before.track.recording
+    if new.tools != old.tools:
+        names, old_names = ([tool.name for tool in each.tools or ()] for each in (new, old))
+        return (
+            "the tools changed order"
+            if names != old_names and sorted(names) == sorted(old_names)
+            else "the tools changed"
+        )
+    sent = [message.parts for message in old.messages[: before.moment.call.prompt_end]]
+    shared = shared_prefix(sent, [message.parts for message in new.messages])
+    if shared == len(sent):
+        return ""
+    if old.messages[shared].role == "system":
+        return "the system prompt changed"
+    return f"the history was edited or rewound at message {shared + 1:,}"

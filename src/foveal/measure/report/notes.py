@@ -1,0 +1,31 @@
+"""What a reader should know about the log before trusting the figures."""
+
+from collections.abc import Iterator, Sequence
+
+from foveal.logs.recording import Recording
+from foveal.measure.report.profile import piece_at
+from foveal.measure.report.timeline import Step, Timeline
+
+_LEAST_SHORTFALL = 1_000
+
+
+def notes(recordings: Sequence[Recording], timeline: Timeline) -> Iterator[str]:
+    unbilled = sum(len(recording.calls) for recording in recordings) - len(timeline.steps)
+    if unbilled:
+        yield f"Replies with no usage in the log ({unbilled:,}) are left out of the calls and the totals."
+    if any(recording.total_usage for recording in recordings):
+        yield "The log has usage only in total, which is shared among the calls by their estimated size."
+    elif not any(step.moment.call.usage for step in timeline.steps):
+        yield "The log has no usage, so every count is an estimate and prices assume no cache."
+    if not any(recording.messages for recording in recordings):
+        yield "The log holds no messages, only figures. Record content to see what filled the window."
+    elif recordings[0].tools is None and timeline.steps[0].moment.buckets["unlogged"]:
+        yield "“Not in the log” was billed but not recorded: mostly the client's tools and prompt."
+    reported, held = sum(step.moment.usage.output for step in timeline.steps), sum(map(_reply, timeline.steps))
+    if held > max(2 * reported, reported + _LEAST_SHORTFALL):
+        yield f"The log reports {reported:,} tokens out, but holds about {round(held, -2):,}, so the true cost is higher."
+
+
+def _reply(step: Step) -> int:
+    track = step.track
+    return sum(track.sizes[step.moment.end : piece_at(track.pieces, step.moment.call.reply_end)])

@@ -1,0 +1,141 @@
+"""Splits a recorded history into pieces, and says what kind of content each one is."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, TypeAlias, get_args
+
+from msgspec import Struct
+
+from foveal.logs.recording import Recording
+from foveal.meter.sizes import MESSAGE_FRAME, count_part, count_tool
+from foveal.wire.fields import to_json
+from foveal.wire.model import Call, Media, Message, Opaque, Part, Reasoning, Result, Text, Tool
+
+Bucket: TypeAlias = Literal[
+    "unlogged", "system", "instructions", "tools", "summary",
+    "user", "assistant", "reasoning", "arguments", "results", "media",
+]  # fmt: skip
+BUCKETS: tuple[Bucket, ...] = get_args(Bucket)
+NO_TOOL = "(unnamed)"
+"""The tool of a result whose call is not in the log, or was made in plain text."""
+
+# How clients open the text that they add in the user's or the developer's name.
+_INSTRUCTIONS = re.compile(
+    r"\s*(<(system-reminder|environment_context|skill|memory|(user|skills)_instructions)>"
+    r"|# (AGENTS|CLAUDE)\.md|Base directory for this skill:)"
+)
+_SUMMARY = re.compile(r"\s*(This session is being continued from|Another language model started to solve)")
+_OBSERVATION = re.compile(r"\s*(<returncode>|<tool_response>|OBSERVATION:|Observation:|EXECUTION RESULT of)")
+_OPAQUE: dict[str, Bucket] = {
+    # By the last word of the type, as in `additional_tools` or `web_search_call`.
+    "tools": "tools",
+    "use": "arguments",
+    "call": "arguments",
+    "result": "results",
+    "output": "results",
+    "compaction": "summary",
+    "document": "media",
+}
+
+
+class Piece(Struct, frozen=True):
+    bucket: Bucket
+    text: str
+    counted: int
+    """Its size in the counter's tokens."""
+    message: int = -1
+    """Its message's index, or -1 for a tool's definition."""
+    tool: str = ""
+    part: Part | None = None
+
+
+class Splitter:
+    """Splits the recordings of one log. What they share, as branches do, is counted once."""
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[object, ...], int] = {}
+
+    def split(self, recording: Recording) -> list[Piece]:
+        model = recording.calls[0].model
+        pieces = [self._definition(tool) for tool in recording.tools or () if not tool.deferred]
+        names: dict[str, str] = {}
+        for index, message in enumerate(recording.messages):
+            names.update((call.id, call.name) for call in message.calls)
+            frame = MESSAGE_FRAME
+            for part in _separate(message.parts):
+                bucket = bucket_of(part, message)
+                tool = tool_of(part, names) if bucket in ("arguments", "results") else ""
+                size = frame + self._count(part, model)
+                pieces.append(Piece(bucket, _text_of(part), size, index, tool, part))
+                frame = 0
+        return pieces
+
+    def _definition(self, tool: Tool) -> Piece:
+        text = json.dumps(tool.raw or {"name": tool.name, "description": tool.description}, ensure_ascii=False)
+        if (tool.name, text) not in self._counts:
+            self._counts[tool.name, text] = count_tool(tool)
+        return Piece("tools", text, self._counts[tool.name, text], tool=tool.name)
+
+    def _count(self, part: Part, model: str) -> int:
+        if isinstance(part, Opaque) or (isinstance(part, Result) and part.extras):  # These cannot be hashed.
+            return count_part(part, model)
+        if (count := self._counts.get((part, model))) is None:
+            count = self._counts[part, model] = count_part(part, model)
+        return count
+
+
+def bucket_of(part: Part, message: Message) -> Bucket:
+    match part:
+        case Result():
+            return "results"
+        case Call():
+            return "arguments"
+        case Reasoning():
+            return "reasoning"
+        case Media():
+            return "media"
+        case Opaque(kind) if bucket := _OPAQUE.get(kind.rpartition("_")[2]):
+            return bucket
+        case Text(text) if message.role != "assistant" and _SUMMARY.match(text):
+            return "summary"
+        case Text(text) if message.role != "assistant" and _INSTRUCTIONS.match(text):
+            return "instructions"
+        case Text(text) if message.role == "user" and _OBSERVATION.match(text):
+            return "results"
+    return "user" if message.role == "tool" else message.role
+
+
+def _separate(parts: Sequence[Part]) -> Iterator[Part]:
+    """The parts, with each image or file taken out of the result that carried it."""
+    for part in parts:
+        if isinstance(part, Result) and part.extras:
+            yield Result(part.call_id, part.text, part.failed, tuple(x for x in part.extras if isinstance(x, Opaque)))
+            yield from (extra for extra in part.extras if isinstance(extra, Media))
+        else:
+            yield part
+
+
+def tool_of(part: Part, names: dict[str, str]) -> str:
+    """The tool behind a call or a result, given the name for each call id."""
+    match part:
+        case Call(_, name):
+            return name
+        case Result(call_id):
+            return names.get(call_id, NO_TOOL)
+        case Opaque(_, {"name": str(name)}):
+            return name
+        case Opaque(kind):
+            return kind.removesuffix("_tool_result").removesuffix("_call")
+    return NO_TOOL
+
+
+def _text_of(part: Part) -> str:
+    match part:
+        case Call(_, _, arguments):
+            return arguments
+        case Media(kind, _, reference):
+            return f"[{kind}] {reference}".strip()
+        case Opaque(kind, raw):
+            return f"[{kind}, encrypted]" if "encrypted_content" in raw else to_json(raw)
+    return part.text

@@ -1,0 +1,214 @@
+"""What filled the window on each call, reconciled to the usage that the provider reported.
+
+A provider reports one number for a prompt, but the difference between two calls is the price of what arrived between
+them. Each difference is shared among the new pieces by their counted size, and a piece keeps that size afterwards.
+What the pieces cannot explain is `unlogged`. So the buckets of a call always add up to its input.
+"""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from statistics import median
+from typing import Literal, TypeAlias, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from foveal.logs.recording import RecordedCall, Recording
+from foveal.measure.report.pieces import BUCKETS, Bucket, Piece, Splitter
+from foveal.meter.models import model_named
+from foveal.wire.model import Usage
+
+Cut: TypeAlias = Literal["compaction", "cleared"]
+_Key = TypeVar("_Key")
+
+# Between these multiples of its estimate, give or take the slack, a change in usage is put down to the new pieces.
+_LEAST, _MOST, _SLACK = 0.6, 1.4, 40
+_LEAST_CUT = 0.05  # The share of a prompt that must vanish for it to count as a cut.
+_TELLING_STEP = 200  # A smaller step says more about a provider's framing than about its tokenizer.
+
+
+class Moment(Struct, frozen=True):
+    """The window on one call."""
+
+    call: RecordedCall
+    usage: Usage
+    """As reported, or else an estimate."""
+    end: int
+    """`pieces[:end]` had arrived."""
+    buckets: dict[Bucket, int]
+    results: dict[str, int]
+    """The `results` bucket, by tool."""
+    cut: Cut | None
+    reasoning_from: int
+    """The provider no longer read reasoning that came before this piece."""
+
+
+class Profile(Struct, frozen=True):
+    recording: Recording
+    pieces: list[Piece]
+    sizes: list[int]
+    """Each piece in the model's tokens."""
+    moments: list[Moment]
+
+
+def profile_log(recordings: Sequence[Recording]) -> list[Profile]:
+    """The recordings must each have a call."""
+    splitter = Splitter()
+    split = [splitter.split(recording) for recording in recordings]
+    densities = _densities(recordings, split)
+    omitted: dict[str, int] = {}
+    profiles = []
+    for recording, pieces in zip(recordings, split, strict=True):
+        window = _Window(recording, pieces, omitted.get(recording.agent, 0))
+        moments = [window.advance(call, densities[call.model]) for call in recording.calls]
+        window.admit(len(pieces), densities[recording.calls[-1].model])  # The last reply, which no prompt holds.
+        if recording.total_usage and not any(call.usage for call in recording.calls):
+            moments = _sharing(recording.total_usage, moments)
+        omitted.setdefault(recording.agent, moments[0].buckets["unlogged"])
+        profiles.append(Profile(recording, pieces, window.sizes, moments))
+    return profiles
+
+
+def apportion(total: int, weights: Sequence[float]) -> list[int]:
+    """Whole shares of `total` that add up to it, if any weight is positive."""
+    marks = list(accumulate(weights, initial=0.0))
+    return [high - low for low, high in pairwise(round(total * mark / (marks[-1] or 1)) for mark in marks)]
+
+
+def piece_at(pieces: Sequence[Piece], message: int) -> int:
+    """The index of the first piece in that message or after it."""
+    return bisect_left(pieces, message, key=lambda piece: piece.message)
+
+
+def _sharing(total: Usage, moments: list[Moment]) -> list[Moment]:
+    """The moments, with their estimates scaled so that they add up to the usage of the whole recording."""
+    inputs, outputs = [moment.usage.input for moment in moments], [moment.usage.output or 1 for moment in moments]
+    columns = (apportion(total.input, inputs), apportion(total.output, outputs))
+    cached = (apportion(tokens, inputs) for tokens in (total.cache_read, total.cache_write))
+    shared = []
+    for moment, *tokens in zip(moments, *columns, *cached, strict=True):
+        buckets = rescaled(moment.buckets, tokens[0])
+        results = rescaled(moment.results, buckets["results"])
+        shared.append(replace(moment, usage=Usage(*tokens), buckets=buckets, results=results))
+    return shared
+
+
+def _densities(recordings: Sequence[Recording], split: Sequence[list[Piece]]) -> dict[str, float]:
+    """Each model's tokens for one of the counter's. The median ignores steps where something unlogged came or went."""
+    ratios = defaultdict(list)
+    for recording, pieces in zip(recordings, split, strict=True):
+        totals = [0, *accumulate(piece.counted for piece in pieces)]
+        for before, after in pairwise(recording.calls):
+            step = totals[piece_at(pieces, after.prompt_end)] - totals[piece_at(pieces, before.prompt_end)]
+            if before.usage and after.usage and step >= _TELLING_STEP:
+                ratios[after.model].append((after.usage.input - before.usage.input) / step)
+    plausible = {model: [ratio for ratio in found if 0.5 < ratio < 3] for model, found in ratios.items()}
+    models = {call.model for recording in recordings for call in recording.calls}
+    return {
+        model: median(plausible[model]) if len(plausible.get(model, ())) >= 3 else model_named(model).density
+        for model in models
+    }
+
+
+class _Window:
+    """Follows one recording, call by call."""
+
+    def __init__(self, recording: Recording, pieces: list[Piece], omitted: int) -> None:
+        self.sizes: list[int] = []
+        self._recording, self._pieces = recording, pieces
+        self._omitted = omitted  # The unlogged system prompt and tools, which stay whatever else goes.
+        self._buckets: dict[Bucket, int] = dict.fromkeys(BUCKETS, 0)
+        self._results: Counter[str] = Counter()
+        self._reasoning_from = 0
+        self._last: RecordedCall | None = None
+
+    def advance(self, call: RecordedCall, density: float) -> Moment:
+        end = piece_at(self._pieces, call.prompt_end)
+        cut: Cut | None = "compaction" if self._recording.compacted_from and not self._last else None
+        if call.usage is None:
+            self.admit(end, density)
+        elif self._last is None:
+            self._open(end, density, call.usage.input)
+        elif self._grow(end, density, call.usage.input) > _LEAST_CUT * call.usage.input:
+            cut = "cleared"
+        self._last = call
+        reply = self._pieces[end : piece_at(self._pieces, call.reply_end)]
+        usage = call.usage or Usage(self._held(), round(density * sum(piece.counted for piece in reply)))
+        return Moment(call, usage, end, dict(self._buckets), dict(self._results), cut, self._reasoning_from)
+
+    def admit(self, end: int, density: float) -> None:
+        """Adds the new pieces at their estimated size."""
+        weights = self._weights(end, density)
+        self._add(round(sum(weights)), weights)
+
+    def _open(self, end: int, density: float, billed: int) -> None:
+        weights = self._weights(end, density)
+        expected = round(sum(weights))
+        if self._recording.tools is not None:
+            self._add(billed if billed <= _MOST * expected + _SLACK else expected, weights)
+        else:
+            room = billed - self._omitted
+            self._add(min(expected, room if room >= _LEAST * expected else billed), weights)
+        self._omitted = self._buckets["unlogged"] = billed - self._held()
+
+    def _grow(self, end: int, density: float, billed: int) -> int:
+        """Returns how many tokens of history vanished with no trace in the log."""
+        weights = self._weights(end, density)
+        if self._reasoning_left(weights, billed - self._held()):
+            new = self._pieces[len(self.sizes) : end]
+            weights = [0 if p.bucket == "reasoning" else weight for p, weight in zip(new, weights, strict=True)]
+            self._buckets["reasoning"], self._reasoning_from = 0, end
+        expected, room = round(sum(weights)), billed - self._held()
+        explained = max(0, _LEAST * expected - _SLACK) <= room <= _MOST * expected + _SLACK
+        self._add(room if explained else expected, weights)
+        if (surplus := billed - self._held()) >= 0:
+            self._buckets["unlogged"] += surplus
+            return 0
+        return self._shed(-surplus)
+
+    def _weights(self, end: int, density: float) -> list[float]:
+        new = self._pieces[len(self.sizes) : end]
+        weights = [density * piece.counted for piece in new]
+        thoughts = [index for index, piece in enumerate(new) if piece.bucket == "reasoning"]
+        if self._last and self._last.usage and (reported := self._last.usage.reasoning):
+            for index in thoughts:  # A report is better than a guess from ciphertext.
+                weights[index] = reported / len(thoughts)
+        return weights
+
+    def _reasoning_left(self, weights: list[float], room: int) -> bool:
+        """Many providers stop reading earlier reasoning when the user speaks again, and some never read it."""
+        new = list(zip(self._pieces[len(self.sizes) : len(self.sizes) + len(weights)], weights, strict=True))
+        may_never_read = self._recording.api == "chat" and not self._buckets["reasoning"]
+        if not (may_never_read or any(piece.bucket == "user" for piece, _ in new)):
+            return False
+        reasoning = self._buckets["reasoning"] + sum(weight for piece, weight in new if piece.bucket == "reasoning")
+        shortfall = sum(weights) - room
+        return reasoning > 0 and shortfall > max(reasoning / 2, 0.15 * sum(weights))
+
+    def _add(self, total: int, weights: list[float]) -> None:
+        for size in apportion(total, weights):
+            piece = self._pieces[len(self.sizes)]
+            self.sizes.append(size)
+            self._buckets[piece.bucket] += size
+            if piece.bucket == "results":
+                self._results[piece.tool] += size
+
+    def _shed(self, tokens: int) -> int:
+        """Takes first from unlogged extras, then from results, which is what clients clear, then from everything."""
+        extras = min(tokens, max(0, self._buckets["unlogged"] - self._omitted))
+        self._buckets["unlogged"] -= extras
+        results = min(tokens - extras, self._buckets["results"])
+        self._buckets["results"] -= results
+        self._results = Counter(rescaled(self._results, self._buckets["results"]))
+        if rest := tokens - extras - results:
+            self._buckets = rescaled(self._buckets, self._held() - rest)
+        return tokens - extras if self._pieces else tokens
+
+    def _held(self) -> int:
+        return sum(self._buckets.values())
+
+
+def rescaled(parts: dict[_Key, int], total: int) -> dict[_Key, int]:
+    return dict(zip(parts, apportion(total, list(parts.values())), strict=True))

@@ -1,0 +1,122 @@
+"""A log's calls in order, each linked to the call that it continues, and the price of keeping tokens in view."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from foveal.measure.report.bill import Rates, rates_of
+from foveal.measure.report.profile import Moment, Profile
+from foveal.measure.report.values import Cost
+from foveal.wire.model import Usage
+
+
+class Step(Struct):
+    """One call."""
+
+    track: "Track"
+    moment: Moment
+    rates: Rates | None
+    number: int = 0
+    previous: "Step | None" = None
+
+    def settle(self, usage: Usage) -> None:
+        """Puts an exact count in place of an estimate."""
+        self.moment = replace(self.moment, usage=usage)
+        self.rates = rates_of(self.moment)
+
+    def span(self, start: int, end: int) -> float:
+        """The dollars paid here, on average, for a token between two offsets of the prompt."""
+        if not self.rates:
+            return 0.0
+        cached = min(max((self.moment.usage.cache_read - start) / max(end - start, 1), 0), 1)
+        return cached * self.rates.cached + (1 - cached) * self.rates.fresh
+
+
+class Track:
+    """One recording's calls."""
+
+    def __init__(self, index: int, profile: Profile) -> None:
+        self.index, self.recording, self.pieces, self.sizes = index, profile.recording, profile.pieces, profile.sizes
+        self.steps = [Step(self, moment, rates_of(moment)) for moment in profile.moments]
+        self.compacted_from: Track | None = None
+        self.opening = next((piece.text for piece in self.pieces if piece.bucket in ("user", "summary")), "")
+        self._ends = [moment.end for moment in profile.moments]
+        self._priced = any(step.rates for step in self.steps)
+        self._clearings = [at for at, moment in enumerate(profile.moments) if moment.cut == "cleared"]
+        inputs = [moment.usage.input for moment in profile.moments]
+        self._arriving = [step.span(*ends) for step, *ends in zip(self.steps, [0, *inputs], inputs, strict=False)]
+        staying = (step.span(0, before) for step, before in zip(self.steps, [0, *inputs], strict=False))
+        self._staying = list(accumulate(staying, initial=0.0))
+
+    def arrival(self, piece: int) -> int:
+        """The position of the first call to hold a piece. It is `len(steps)` if none does."""
+        return bisect_right(self._ends, piece)
+
+    def departure(self, piece: int) -> int:
+        """The position of the first call known to have lost a piece, or else `len(steps)`."""
+        if self.pieces[piece].bucket != "reasoning":
+            return len(self.steps)
+        return bisect_right(self.steps, piece, key=lambda step: step.moment.reasoning_from)
+
+    def next_clearing(self, position: int) -> int:
+        later = bisect_right(self._clearings, position)
+        return self._clearings[later] if later < len(self._clearings) else len(self.steps)
+
+    def rent(self, piece: int, tokens: int, skip: int = 0) -> Cost:
+        """What that many tokens of a piece cost until it may have been cleared, less its first `skip` calls."""
+        arrival = self.arrival(piece)
+        first, end = arrival + skip, self.next_clearing(arrival)
+        if first >= end:
+            return self._cost(0, 0)
+        rate = self._staying[end] - self._staying[max(first, arrival + 1)] + (0 if skip else self._arriving[arrival])
+        return self._cost(tokens * (end - first), tokens * rate)
+
+    def standing_rent(self, tokens: int) -> Cost:
+        """What that many tokens cost at the head of every prompt, where tool definitions stand."""
+        return self._cost(tokens * len(self.steps), tokens * sum(step.span(0, tokens) for step in self.steps))
+
+    def _cost(self, tokens: int, dollars: float) -> Cost:
+        return Cost(tokens, dollars if self._priced else None)
+
+
+class Timeline:
+    """The main agent's calls come first and then each sub-agent's, so that an agent's calls have adjacent numbers."""
+
+    def __init__(self, profiles: Sequence[Profile]) -> None:
+        self.tracks = [Track(index, profile) for index, profile in enumerate(profiles)]
+        agents: defaultdict[str, list[Track]] = defaultdict(list)
+        for track in self.tracks:
+            agents[track.recording.agent].append(track)
+        runs = [_linked(_in_order(tracks)) for tracks in agents.values()]
+        self.main = runs[0]
+        self.steps = [step for run in runs for step in run]
+        for number, step in enumerate(self.steps, 1):
+            step.number = number
+
+
+def _in_order(tracks: Sequence[Track]) -> list[Step]:
+    steps = [step for track in tracks for step in track.steps]
+    if any(step.moment.call.time is None for step in steps):
+        return steps
+    # A clock may step back, but a recording's calls stay in their order.
+    times = [time for track in tracks for time in accumulate((s.moment.call.time or 0 for s in track.steps), max)]
+    return [steps[at] for at in sorted(range(len(steps)), key=times.__getitem__)]
+
+
+def _linked(steps: list[Step]) -> list[Step]:
+    """Tells each of one agent's calls which call it continues."""
+    by_track: dict[Track, Step] = {}
+    by_name: dict[str, Step] = {}
+    by_opening: dict[str, Step] = {}  # Recordings that open with the same words are one conversation, branched.
+    for step in steps:
+        track = step.track
+        if track not in by_track and (compacted := by_name.get(track.recording.compacted_from)):
+            step.previous, track.compacted_from = compacted, compacted.track
+        else:
+            step.previous = by_track.get(track) or (by_opening.get(track.opening) if track.opening else None)
+        by_track[track] = by_name[track.recording.name] = by_opening[track.opening] = step
+    return steps

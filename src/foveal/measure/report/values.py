@@ -1,0 +1,203 @@
+"""What a report says. These values are also its JSON, which docs/report.md describes.
+
+Text from a log stands only in fields named `name`, `agent`, `model`, `tool`, `quote` and `text`, and in the keys of
+`results_by_tool`. Every other string is Foveal's own, which is what lets `anonymous` remove all content.
+"""
+
+from msgspec import Struct
+
+from foveal.measure.report.pieces import Bucket
+from foveal.measure.report.profile import Cut
+
+VERSION = 1
+
+
+class Cost(Struct, frozen=True):
+    tokens: int = 0
+    dollars: float | None = None
+    """For the tokens whose price is known. None if none's is."""
+
+    def __add__(self, other: "Cost") -> "Cost":
+        known = [dollars for dollars in (self.dollars, other.dollars) if dollars is not None]
+        return Cost(self.tokens + other.tokens, sum(known) if known else None)
+
+
+class CallRow(Struct, frozen=True):
+    number: int
+    history: int
+    """An index into `Report.histories`."""
+    agent: str
+    model: str
+    time: float | None
+    input_tokens: int
+    """The whole prompt, cached or not. `buckets` adds up to it."""
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    dollars: float | None
+    estimated: bool
+    """The log has no usage, so the counts above are Foveal's."""
+    buckets: dict[Bucket, int]
+    results_by_tool: dict[str, int]
+    buckets_exact: bool
+    window: int | None
+    free_tokens: int | None
+    cut: Cut | None
+    cache_break: str | None
+    """The cause."""
+
+
+class Item(Struct, frozen=True, array_like=True):
+    """One piece of a history, and the calls that held it."""
+
+    bucket: Bucket
+    tool: str
+    tokens: int
+    first_call: int
+    last_call: int
+    quote: str
+    """For a call or a result, what it was about."""
+    text: str
+
+
+class History(Struct, frozen=True):
+    """One recording: a conversation, or a branch, sub-agent or compacted continuation of it."""
+
+    name: str
+    agent: str
+    source: str
+    items: tuple[Item, ...] = ()
+
+
+class Spend(Struct, frozen=True):
+    model: str
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    dollars: float | None
+
+
+class Bill(Struct, frozen=True):
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    dollars: float | None
+    """None unless every model has a known price."""
+    estimated: bool
+    by_model: list[Spend]
+    buckets: dict[Bucket, int]
+    """`input_tokens`, by what they were spent on."""
+    results_by_tool: dict[str, int]
+
+
+class ToolRow(Struct, frozen=True):
+    tool: str
+    calls: int
+    failures: int
+    definition_tokens: int | None
+    """What declaring it adds to each prompt, or None when the log omits its definition."""
+    definition_exact: bool
+    argument_tokens: int
+    result_tokens: int
+
+
+class Evidence(Struct, frozen=True):
+    note: str
+    cost: Cost
+    calls: tuple[int, ...] = ()
+    tool: str = ""
+    quote: str = ""
+    name: str = ""
+    """The log, in an overview."""
+
+
+class Finding(Struct, frozen=True):
+    kind: str
+    title: str
+    remedy: str
+    cost: Cost
+    evidence: list[Evidence]
+    """The dearest first."""
+
+
+class Signal(Struct, frozen=True):
+    kind: str
+    value: float | None
+    """None when the log gives it no occasion."""
+    warning: bool
+    reading: str
+
+
+class Proxy(Struct, frozen=True):
+    """Context recall and precision, from what the replies quoted. Neither is task success."""
+
+    quotes: int
+    recall: float | None
+    precision: float | None
+
+
+class Sighting(Struct, frozen=True):
+    """One place that held the text sought."""
+
+    bucket: Bucket
+    tool: str
+    quote: str
+    first_call: int
+
+
+class Search(Struct, frozen=True):
+    text: str
+    in_view: list[int]
+    uncertain: list[int]
+    """Calls among those in view that came after a clearing whose extent the log does not show."""
+    left: list[Evidence]
+    sightings: list[Sighting]
+
+
+class Report(Struct, frozen=True, tag="report", tag_field="kind"):
+    version: int
+    name: str
+    bill: Bill
+    last_call: int
+    """The main agent's last call."""
+    largest_call: int
+    times_paid: float | None
+    """The main agent's input, over its last prompt."""
+    findings: list[Finding]
+    health: list[Signal]
+    proxy: Proxy | None
+    tools: list[ToolRow]
+    search: Search | None
+    notes: list[str]
+    histories: list[History]
+    calls: list[CallRow]
+
+
+class LogRow(Struct, frozen=True):
+    name: str
+    source: str
+    bill: Bill
+    largest_prompt: int
+    findings: list[Finding]
+    search: Search | None
+
+
+class Unread(Struct, frozen=True):
+    name: str
+    text: str
+    """Why."""
+    harmless: bool
+    """It is no log, or has no call of its own."""
+
+
+class Overview(Struct, frozen=True, tag="overview", tag_field="kind"):
+    version: int
+    name: str
+    bill: Bill
+    findings: list[Finding]
+    logs: list[LogRow]
+    unread: list[Unread]

@@ -1,0 +1,1 @@
+"""`foveal report`, for a terminal and as a page."""

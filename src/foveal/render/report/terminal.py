@@ -1,0 +1,215 @@
+"""A report on one terminal screen. Every string is drawn as text, never as markup."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from foveal.measure.report.pieces import Bucket
+from foveal.measure.report.values import Bill, Finding, LogRow, Overview, Report, Search
+from foveal.render.report import words
+from foveal.render.text import compact, money, one_line, percent, plural, safe, sparkline
+
+_COLOURS: dict[Bucket, str] = {
+    "unlogged": "grey58",
+    "system": "light_slate_grey",
+    "instructions": "medium_purple",
+    "tools": "hot_pink3",
+    "summary": "indian_red",
+    "user": "orange3",
+    "assistant": "dark_cyan",
+    "reasoning": "dark_sea_green",
+    "arguments": "sky_blue3",
+    "results": "cornflower_blue",
+    "media": "light_salmon3",
+}
+_IN_FULL, _BAR, _ROWS, _PLACES = 3, 12, 10, 5
+
+
+def screen(report: Report | Overview, width: int) -> Group:
+    blocks = _report(report, width) if isinstance(report, Report) else _overview(report)
+    title = _line((report.name, "bold"), (f"  {words.lead(report)}", "dim"))
+    return Group(title, *(each for block in blocks if block for each in ("", *block)))
+
+
+def _report(report: Report, width: int) -> Iterator[list[RenderableType]]:
+    if report.search:
+        yield [_trend(report, width), *_search(report.search, report.last_call)]
+        return
+    yield [_figures(report), *_models(report.bill)]
+    yield [_trend(report, width), _window(report)]
+    yield list(_tools(report))
+    yield list(_findings(report.findings))
+    yield [_health(report)]
+    yield [Text(note, "dim") for note in report.notes]
+
+
+def _overview(overview: Overview) -> Iterator[list[RenderableType]]:
+    if any(log.search for log in overview.logs):
+        yield list(_searches(overview.logs))
+    else:
+        bill = overview.bill
+        yield [_figures(overview), *_models(bill)]
+        table = _table("All input", "", "≈ tokens", "share", "")
+        for bucket, tokens in _largest_first(bill.buckets):
+            share = tokens / bill.input_tokens
+            table.add_row(
+                *_bucket(bucket, share), compact(tokens), percent(share), _by_tool(bucket, bill.results_by_tool)
+            )
+        yield [table]
+        yield list(_findings(overview.findings))
+        yield list(_logs(overview.logs))
+    yield list(_unread(overview))
+
+
+def _figures(report: Report | Overview) -> Table:
+    figures = words.figures(report)
+    grid = Table.grid(padding=(0, 3))
+    grid.add_row(*(Text(figure.label, "dim") for figure in figures))
+    grid.add_row(*(Text(figure.value, "bold") for figure in figures))
+    grid.add_row(*(Text(figure.note, "dim") for figure in figures))
+    return grid
+
+
+def _models(bill: Bill) -> Iterator[Text]:
+    if len(bill.by_model) > 1:
+        for spend in bill.by_model[:_IN_FULL]:
+            price = "no price" if spend.dollars is None else money(spend.dollars)
+            yield _line((f"{price:>8}  {spend.model or 'not named'}, {plural(spend.calls, 'call')}", "dim"))
+        yield from _more(len(bill.by_model), "model", _IN_FULL)
+
+
+def _trend(report: Report, width: int) -> Text:
+    agent = report.calls[report.last_call - 1].agent
+    sizes = [call.input_tokens for call in report.calls if call.agent == agent]
+    cuts, breaks = sum(bool(call.cut) for call in report.calls), sum(bool(call.cache_break) for call in report.calls)
+    marks = plural(cuts, "cut") + ("" if report.bill.estimated else f", {plural(breaks, 'cache break')}")
+    curve = sparkline(sizes, max(8, min(width, 110) - len(marks) - 10))
+    return _line(("Window  ", "bold"), (curve, "cornflower_blue"), (f"  {marks}", "dim"))
+
+
+def _window(report: Report) -> Table:
+    call, bill = report.calls[report.largest_call - 1], report.bill
+    table = _table(f"Largest: call {call.number}", "", "exact" if call.buckets_exact else "≈ tokens", "all calls", "")
+    for bucket, tokens in _largest_first(call.buckets):
+        size = f"{tokens:,}" if call.buckets_exact else compact(tokens)
+        overall = percent(bill.buckets[bucket] / bill.input_tokens)
+        table.add_row(
+            *_bucket(bucket, tokens / call.input_tokens), size, overall, _by_tool(bucket, call.results_by_tool)
+        )
+    free = f"{compact(call.free_tokens or 0)} free of {compact(call.window)}" if call.window else "window unknown"
+    total = "Estimated input" if call.estimated and not call.buckets_exact else "Whole input"
+    table.add_row(Text(total, "bold"), "", Text(f"{call.input_tokens:,}", "bold"), "", Text(free, "dim"))
+    return table
+
+
+def _bucket(bucket: Bucket, share: float) -> tuple[Text, Text]:
+    eighths = max(1, round(share * _BAR * 8))
+    return Text(words.BUCKET_NAMES[bucket]), Text(
+        "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip(), _COLOURS[bucket]
+    )
+
+
+def _by_tool(bucket: Bucket, results: Mapping[str, int]) -> Text:
+    ranked = sorted(results.items(), key=lambda item: -item[1])[:3] if bucket == "results" else []
+    return _line((", ".join(f"{tool} {compact(tokens)}" for tool, tokens in ranked), "dim"))
+
+
+def _tools(report: Report) -> Iterator[Text]:
+    if exact := sorted(
+        (row for row in report.tools if row.definition_exact), key=lambda r: -(r.definition_tokens or 0)
+    ):
+        costs = ", ".join(f"{row.tool} {row.definition_tokens:,}" for row in exact)
+        yield _line(("Each tool adds  ", "bold"), (costs, ""))
+
+
+def _findings(findings: Sequence[Finding]) -> Iterator[RenderableType]:
+    yield _line(("Findings", "bold"), ("  by estimated cost; they can overlap" if findings else "  none", "dim"))
+    grid = Table.grid(Column(justify="right", no_wrap=True), Column(ratio=1), padding=(0, 2), expand=True)
+    for rank, finding in enumerate(findings):
+        count = f"  ×{len(finding.evidence):,}" * (len(finding.evidence) > 1)
+        grid.add_row(Text(words.cost(finding.cost), "bold"), _line((finding.title, ""), (count, "dim")))
+        if rank < _IN_FULL:
+            first = finding.evidence[0]
+            parts = (first.name, words.calls(first.calls), words.evidence(first), first.quote)
+            shown = " · ".join(filter(None, parts))
+            grid.add_row("", _line((shown, "dim")) if first.quote else Text(one_line(shown, 300), "dim"))
+            grid.add_row("", Text(finding.remedy, "green"))
+    yield grid
+
+
+def _health(report: Report) -> Table:
+    grid = Table.grid(Column(no_wrap=True), Column(justify="right", no_wrap=True), Column(), padding=(0, 2))
+    grid.add_row(Text("Health", "bold"))
+    for signal in report.health:
+        reading = Text(signal.reading, "yellow" if signal.warning else "dim")
+        grid.add_row(words.SIGNAL_NAMES[signal.kind], words.signal_value(signal), reading)
+    if proxy := report.proxy:
+        both = f"{percent(proxy.recall)}, {percent(proxy.precision)}"
+        grid.add_row("Recall, precision", both, Text(words.proxy(proxy), "dim"))
+    return grid
+
+
+def _search(search: Search, last_call: int) -> Iterator[Text]:
+    yield from (Text(), _line((f"“{search.text}”" if search.text else "The text", "bold")))
+    yield from map(Text, words.search_verdict(search, last_call))
+    for sighting in search.sightings[:_PLACES]:
+        where = ", ".join(filter(None, (words.BUCKET_NAMES[sighting.bucket], sighting.tool)))
+        yield from (Text(), _line((f"From call {sighting.first_call}  ", "bold"), (where, "dim")))
+        yield Text(one_line(sighting.quote))
+    yield from _more(len(search.sightings), "place", _PLACES)
+
+
+def _searches(logs: Sequence[LogRow]) -> Iterator[Text]:
+    found = [(log.name, log.search) for log in logs if log.search and log.search.in_view]
+    yield Text(f"In view in {len(found):,} of {plural(len(logs), 'log')}", "bold")
+    for name, search in found:
+        left = f", left at {words.calls([each.calls[0] for each in search.left])}" if search.left else ""
+        yield _line((name, ""), (f"  {words.calls(search.in_view)}{left}", "dim"))
+
+
+def _logs(logs: Sequence[LogRow]) -> Iterator[RenderableType]:
+    table = Table(*(Column(h, justify="right") for h in ("Cost", "Calls", "Tokens in")), box=None, pad_edge=False)
+    table.add_column("Dearest logs", overflow="fold")
+    for log in logs[:_ROWS]:
+        table.add_row(
+            words.dollars(log.bill), f"{log.bill.calls:,}", compact(log.bill.input_tokens), Text(one_line(log.name))
+        )
+    yield table
+    yield from _more(len(logs), "log")
+
+
+def _unread(overview: Overview) -> Iterator[Text]:
+    failed = [file for file in overview.unread if not file.harmless]
+    yield from (_line(("Not read  ", "yellow"), (file.text or file.name, "")) for file in failed[:_ROWS])
+    yield from _more(len(failed), "unread file")
+    if passed := len(overview.unread) - len(failed):
+        yield Text(f"Passed over {plural(passed, 'file')} with no conversation, or no call that another lacks.", "dim")
+
+
+def _more(count: int, noun: str, shown: int = _ROWS) -> Iterator[Text]:
+    if count > shown:
+        yield Text(f"{plural(count - shown, f'more {noun}')} in --html and --json.", "dim")
+
+
+def _table(*headings: str) -> Table:
+    """A name, a bar, two figures and a remark. The remark gives way when the screen is narrow."""
+    name, bar, *figures, remark = headings
+    columns = (
+        Column(name, no_wrap=True),
+        Column(bar, no_wrap=True),
+        *(Column(heading, justify="right", no_wrap=True) for heading in figures),
+        Column(remark, ratio=1),
+    )
+    return Table(*columns, box=None, pad_edge=False, expand=True, header_style="dim")
+
+
+def _largest_first(buckets: Mapping[Bucket, int]) -> list[tuple[Bucket, int]]:
+    return sorted(((bucket, tokens) for bucket, tokens in buckets.items() if tokens > 0), key=lambda item: -item[1])
+
+
+def _line(*spans: tuple[str, str]) -> Text:
+    """One line, clipped to the screen. Text from a log goes through here."""
+    shown = ((safe(text).replace("\n", " ").replace("\t", " "), style) for text, style in spans)
+    return Text.assemble(*shown, no_wrap=True, overflow="ellipsis")

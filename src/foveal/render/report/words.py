@@ -1,0 +1,117 @@
+"""The wording that a report's screen and page share."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from msgspec import Struct
+
+from foveal.measure.report.pieces import Bucket
+from foveal.measure.report.values import Bill, Cost, Evidence, Overview, Proxy, Report, Search, Signal
+from foveal.render.text import NO_FIGURE, compact, money, percent, plural
+
+BUCKET_NAMES: dict[Bucket, str] = {
+    "unlogged": "Not in the log",
+    "system": "System prompt",
+    "instructions": "Instructions, memory",
+    "tools": "Tool definitions",
+    "summary": "Summary",
+    "user": "User's words",
+    "assistant": "Assistant text",
+    "reasoning": "Reasoning",
+    "arguments": "Tool arguments",
+    "results": "Tool results",
+    "media": "Media",
+}
+SIGNAL_NAMES = {"growth": "Tokens per turn", "summary": "Summary's share", "refetching": "Fetched again"}
+
+
+class Figure(Struct, frozen=True):
+    label: str
+    value: str
+    note: str
+
+
+def lead(report: Report | Overview) -> str:
+    models = [spend.model for spend in report.bill.by_model if spend.model]
+    named = ", ".join(models) if len(models) < 3 else plural(len(models), "model")
+    calls = plural(report.bill.calls, "call")
+    if isinstance(report, Overview):
+        return " · ".join(filter(None, (plural(len(report.logs), "log"), calls, named)))
+    main = report.calls[report.last_call - 1].agent
+    if delegated := sum(call.agent != main for call in report.calls):
+        calls += f", {delegated:,} by sub-agents"
+    return " · ".join(filter(None, (report.histories[0].source, calls, named)))
+
+
+def figures(report: Report | Overview) -> list[Figure]:
+    bill = report.bill
+    about = "≈" * bill.estimated
+    found = [
+        Figure("Cost", dollars(bill), _price_note(bill)),
+        Figure("Tokens in", about + compact(bill.input_tokens), f"{about}{compact(bill.output_tokens)} out"),
+    ]
+    if bill.cache_read_tokens or not bill.estimated:
+        share = percent(bill.cache_read_tokens / (bill.input_tokens or 1))
+        note = f"{compact(bill.cache_read_tokens)} read, {compact(bill.cache_write_tokens)} written"
+        found.append(Figure("From cache", share, note))
+    if isinstance(report, Report) and report.times_paid:
+        last = report.calls[report.last_call - 1].input_tokens
+        times = f"{report.times_paid:,.{int(report.times_paid < 10)}f}×"
+        found.append(Figure("Paid for", times, f"the last prompt ({about}{compact(last)})"))
+    return found
+
+
+def dollars(bill: Bill) -> str:
+    """What is known of the price, marked when that is an estimate or only a part."""
+    known = [spend.dollars for spend in bill.by_model if spend.dollars is not None]
+    return f"{'≈' * bill.estimated}{money(sum(known))}{'+' * (bill.dollars is None)}" if known else NO_FIGURE
+
+
+def _price_note(bill: Bill) -> str:
+    if bill.dollars is not None:
+        return "at list prices"
+    unpriced = sum(spend.calls for spend in bill.by_model if spend.dollars is None)
+    return "no known price" if unpriced == bill.calls else f"and {plural(unpriced, 'unpriced call')}"
+
+
+def cost(amount: Cost) -> str:
+    if amount.dollars is None:
+        return f"{compact(amount.tokens)} tokens" if amount.tokens else ""
+    return money(amount.dollars)
+
+
+def evidence(each: Evidence) -> str:
+    """Without its quote, which is set apart."""
+    return ": ".join(filter(None, (each.tool, each.note)))
+
+
+def calls(numbers: Sequence[int], most: int = 4) -> str:
+    """Call numbers, with each run joined into a range."""
+    distinct = sorted(set(numbers))
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(distinct), lambda pair: pair[1] - pair[0])]
+    spans = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return f"call{'s' * (len(distinct) > 1)} {', '.join(spans[:most])}{'…' * (len(spans) > most)}" if spans else ""
+
+
+def signal_value(signal: Signal) -> str:
+    if signal.value is None:
+        return NO_FIGURE
+    return f"{signal.value:+,.0f}" if signal.kind == "growth" else percent(signal.value)
+
+
+def proxy(labels: Proxy) -> str:
+    return f"A proxy, from {plural(labels.quotes, 'quote')}: not task success."
+
+
+def search_verdict(search: Search, last_call: int) -> list[str]:
+    if not search.in_view:
+        return ["In no prompt that the log shows."]
+    lines = [f"In view on {calls(search.in_view, 12)}."]
+    lines += [f"Left at {calls(each.calls)}: {each.note}." for each in search.left]
+    if search.uncertain:
+        lines.append(f"Uncertain on {calls(search.uncertain)}: history was cleared, and the log does not say what.")
+    if last_call not in search.in_view:
+        lines.append("Out of view on the last call: the agent no longer had it.")
+    elif last_call not in search.uncertain:
+        lines.append("In view on the last call: if the agent missed it there, it had it and did not look.")
+    return lines

@@ -1,0 +1,212 @@
+// The stacked window and the call inspector. Text from the log only ever becomes text nodes.
+const data = JSON.parse(document.getElementById("data").textContent);
+const $ = (id) => document.getElementById(id);
+const BUCKETS = Object.keys(data.names);
+const PAGE = 40;
+const CUTS = {
+  compaction: "Cut: the history was compacted before this call.",
+  cleared: "Cut: part of the history was cleared. The log does not say what, so the list may hold more than was sent.",
+};
+
+const whole = new Intl.NumberFormat("en").format;
+const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
+const compact = (number) => short(number).replace("K", "k");
+const percent = (share) =>
+  share > 0 && share <= 0.005 ? "<1%" : share >= 0.995 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`;
+const money = (dollars) => `$${dollars >= 0.1 ? dollars.toFixed(2) : dollars.toPrecision(2)}`;
+
+let calls = []; // Those of the agent on the chart.
+let position = 0;
+
+function element(tag, className, style, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  Object.assign(made.style, style);
+  made.append(...children);
+  return made;
+}
+
+const span = (className, ...children) => element("span", className, {}, ...children);
+const swatch = (bucket) => element("i", "swatch", { background: `var(--${bucket})` });
+const across = (at) => `${(100 * at) / calls.length}%`;
+
+function fill(id, children) {
+  const fragment = document.createDocumentFragment();
+  for (const child of children) fragment.append(child);
+  $(id).replaceChildren(fragment);
+}
+
+function roundStep(range, most) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(1, range / most)));
+  return power * [1, 2, 5, 10].find((factor) => power * factor * most >= range);
+}
+
+function drawChart() {
+  const peak = calls.reduce((most, call) => Math.max(most, call.input_tokens), 1);
+  const limit = calls.at(-1).window;
+  const showsLimit = limit >= peak && limit < 1.7 * peak;
+  const top = showsLimit ? limit : 1.06 * peak;
+  const down = (tokens) => `${100 - (100 * tokens) / top}%`;
+
+  const axes = [];
+  for (let tokens = 0; tokens <= top; tokens += roundStep(top, 5)) {
+    axes.push(element("span", "y", { top: down(tokens) }, span("", compact(tokens))));
+  }
+  const step = roundStep(calls.length, innerWidth < 600 ? 4 : 10);
+  for (let at = 0; at < calls.length; at++) {
+    if (!at || (at + 1) % step === 0) axes.push(element("span", "x", { left: across(at + 0.5) }, whole(calls[at].number)));
+  }
+  fill("axes", axes);
+
+  const marks = showsLimit ? [element("span", "limit", { top: "0" }, "The model's window")] : [];
+  const found = new Set(data.found);
+  calls.forEach((call, at) => {
+    if (call.cut) marks.push(element("i", "cut", { left: across(at) }));
+    if (call.cache_break) marks.push(element("i", "break", { left: across(at + 0.5), top: down(call.input_tokens) }));
+    if (found.has(call.number)) marks.push(element("i", "found", { left: across(at), width: across(1) }));
+  });
+  fill("marks", marks);
+
+  const present = BUCKETS.filter((bucket) => calls.some((call) => call.buckets[bucket]));
+  drawAreas(present, top);
+  const key = (mark, name) => element("li", "", {}, mark, name);
+  const marked = Object.entries({ cut: "Cut", break: "Cache break", found: "Text in view" });
+  fill("legend", [
+    ...present.map((bucket) => key(swatch(bucket), data.names[bucket])),
+    ...marked.filter(([kind]) => $("marks").querySelector(`.${kind}`)).map(([kind, name]) => key(span(`swatch ${kind}`), name)),
+  ]);
+}
+
+function drawAreas(buckets, top) {
+  // Each layer runs down to the axis and the taller go behind, so no seam shows between them.
+  const heights = calls.map(() => 0);
+  const layers = buckets.map((bucket) => {
+    const steps = calls.map((call, at) => `V${(1000 - (1000 * (heights[at] += call.buckets[bucket])) / top).toFixed(1)}h1`);
+    const layer = document.createElementNS($("areas").namespaceURI, "path");
+    layer.setAttribute("d", `M0,1000${steps.join("")}V1000z`);
+    layer.style.fill = `var(--${bucket})`;
+    return layer;
+  });
+  $("areas").setAttribute("viewBox", `0 0 ${calls.length} 1000`);
+  fill("areas", layers.reverse());
+}
+
+function showCall(number) {
+  const call = data.calls[number - 1];
+  if (call.agent !== calls[0]?.agent) {
+    calls = data.calls.filter((each) => each.agent === call.agent);
+    $("agent").value = call.agent;
+    drawChart();
+  }
+  select(calls.indexOf(call));
+}
+
+function select(at) {
+  position = Math.max(0, Math.min(calls.length - 1, at));
+  const call = calls[position];
+  $("cursor").style.left = across(position + 0.5);
+  $("call").textContent = `Call ${whole(call.number)}`;
+  Object.assign($("chart"), {
+    ariaValueMin: calls[0].number,
+    ariaValueMax: calls.at(-1).number,
+    ariaValueNow: call.number,
+    ariaValueText: `Call ${call.number}, ${whole(call.input_tokens)} tokens`,
+  });
+  const about = call.estimated ? "≈" : "";
+  const facts = [
+    call.model,
+    call.dollars !== null && about + money(call.dollars),
+    !call.estimated && `${percent(call.cache_read_tokens / (call.input_tokens || 1))} from cache`,
+    `${about}${whole(call.output_tokens)} out`,
+  ];
+  $("facts").textContent = facts.filter(Boolean).join(" · ");
+  $("events").textContent = [CUTS[call.cut], call.cache_break && `Cache break: ${call.cache_break}.`].filter(Boolean).join(" ");
+  fill("buckets", bucketRows(call));
+  listItems(PAGE);
+  $("contents").scrollTop = 0;
+}
+
+function* bucketRows(call) {
+  const row = (className, name, figure, share = "") =>
+    element("tr", className, {}, element("th", "words", {}, ...name), element("td", "", {}, figure), element("td", "soft", {}, share));
+  const part = (className, name, tokens) =>
+    row(className, name, (call.buckets_exact ? "" : "≈") + whole(tokens), percent(tokens / call.input_tokens));
+  for (const bucket of BUCKETS.filter((each) => call.buckets[each]).reverse()) {
+    yield part("", [swatch(bucket), data.names[bucket]], call.buckets[bucket]);
+    if (bucket !== "results") continue;
+    const tools = Object.entries(call.results_by_tool).sort((a, b) => b[1] - a[1]);
+    const rest = tools.length > 4 ? tools.splice(3) : [];
+    if (rest.length) tools.push([`${rest.length} other tools`, rest.reduce((sum, [, tokens]) => sum + tokens, 0)]);
+    yield* tools.map(([tool, tokens]) => part("part", [tool], tokens));
+  }
+  const about = call.estimated && !call.buckets_exact ? "≈" : "";
+  yield row("total", [call.estimated ? "Input" : "Input, as reported"], about + whole(call.input_tokens));
+  if (call.window) yield row("soft", [`Free, of ${compact(call.window)}`], about + whole(call.free_tokens));
+}
+
+function listItems(count) {
+  const { history, number } = calls[position];
+  const kind = $("kind").value;
+  const items = data.histories[history].filter(
+    ([bucket, , , first, last]) => first <= number && number <= last && (!kind || bucket === kind),
+  );
+  if ($("order").value === "largest") items.sort((a, b) => b[2] - a[2]);
+  if ($("order").value === "newest") items.reverse();
+  fill("items", items.slice(0, count).map(itemRow));
+  $("more").hidden = items.length <= count;
+  $("more").textContent = `Show more of the ${whole(items.length)}`;
+}
+
+function itemRow([bucket, tool, tokens, first, , subject, textIndex]) {
+  const text = data.texts[textIndex];
+  const head = [swatch(bucket), span("label", tool || data.names[bucket].split(",")[0]), element("code", "", {}, subject || text.slice(0, 160))];
+  const row = element("details", "", {}, element("summary", "", {}, ...head, span("size", `≈${whole(tokens)}`)));
+  const open = () => {
+    row.append(element("p", "note", {}, `${data.names[bucket]}, in view since call ${whole(first)}`));
+    if (text) row.append(element("pre", "", {}, text));
+  };
+  row.addEventListener("toggle", open, { once: true });
+  return row;
+}
+
+function pointedAt(event) {
+  const { left, width } = $("chart").getBoundingClientRect();
+  return Math.max(0, Math.min(calls.length - 1, Math.floor(((event.clientX - left) / width) * calls.length)));
+}
+
+$("chart").addEventListener("pointerdown", (event) => select(pointedAt(event)));
+$("chart").addEventListener("pointerleave", () => ($("hover").hidden = true));
+$("chart").addEventListener("pointermove", (event) => {
+  const at = pointedAt(event);
+  Object.assign($("hover"), { hidden: false, textContent: `Call ${whole(calls[at].number)} · ${compact(calls[at].input_tokens)}` });
+  Object.assign($("hover").style, { left: across(at + 0.5), translate: `-${across(at + 0.5)}` });
+  if (event.buttons && at !== position) select(at);
+});
+$("chart").addEventListener("keydown", (event) => {
+  const leap = Math.ceil(calls.length / 10);
+  const moves = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, PageDown: -leap, PageUp: leap, Home: -Infinity, End: Infinity };
+  if (!(event.key in moves) || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  select(position + moves[event.key]);
+});
+$("earlier").addEventListener("click", () => select(position - 1));
+$("later").addEventListener("click", () => select(position + 1));
+for (const id of ["kind", "order"]) $(id).addEventListener("change", () => listItems(PAGE));
+$("more").addEventListener("click", () => {
+  const shown = $("items").children.length;
+  listItems(2 * shown);
+  $("items").children[shown].firstChild.focus();
+});
+$("agent").addEventListener("change", () => showCall(data.calls.findLast((call) => call.agent === $("agent").value).number));
+for (const link of document.querySelectorAll('a[href^="#call-"]')) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    showCall(Number(link.hash.slice("#call-".length)));
+    $("window").scrollIntoView();
+    $("chart").focus({ preventScroll: true });
+  });
+}
+
+const agents = new Set([data.calls[data.start - 1].agent, ...data.calls.map((call) => call.agent)]);
+fill("agent", [...agents].map((agent) => new Option(agent ? `Sub-agent ${agent}` : "Main agent", agent)));
+$("agent").hidden = agents.size < 2;
+showCall(data.start);

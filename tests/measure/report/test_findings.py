@@ -1,0 +1,175 @@
+import pytest
+from msgspec.structs import replace
+
+from foveal.logs.example import example
+from foveal.measure.report.build import Options, build_report
+from foveal.wire.model import Call, Message, Result, Text, Tool
+from tests.support.diary import Diary, compacted, lines
+
+SCHEMA = {"type": "object"}
+READ, DEPLOY = Tool("read_file", "Reads a file.", SCHEMA), Tool("deploy", lines(20), SCHEMA)
+
+
+def findings(*recordings, **options):
+    return {each.kind: each for each in build_report("log", recordings, Options(**options)).findings}
+
+
+def test_a_sound_conversation_has_no_findings():
+    assert findings(Diary((READ,)).say("Go.").use("read_file", lines(200)).chat(5).recording()) == {}
+
+
+def test_a_tool_that_is_never_called_is_charged_for_every_call():
+    diary = (
+        Diary((READ, DEPLOY, replace(DEPLOY, name="later", deferred=True))).say("Go.").use("read_file", "ok").chat(9)
+    )
+    report = build_report("log", [diary.recording()])
+    (finding,) = report.findings
+    size = next(row.definition_tokens for row in report.tools if row.tool == "deploy")
+    assert (finding.kind, [each.tool for each in finding.evidence]) == ("unused_tools", ["deploy"])
+    assert finding.cost.tokens == 10 * size
+    assert finding.cost.dollars == pytest.approx(size * (3.75 + 9 * 0.3) / 1e6)
+
+
+def test_a_long_description_is_charged_for_its_excess():
+    found = findings(Diary((DEPLOY,)).say("Go.").use("deploy", "ok").chat(1).recording())
+    (evidence,) = found["long_descriptions"].evidence
+    length = int(evidence.note.split()[3])
+    assert 240 < length < 300
+    assert evidence.cost.tokens == 2 * (length - 100)
+
+
+@pytest.mark.parametrize("deferred", [False, True])
+def test_tool_search_that_defers_nothing(deferred):
+    tools = (Tool("tool_search_tool_bm25"), READ, replace(DEPLOY, deferred=deferred))
+    found = findings(Diary(tools).say("Go.").use("read_file", "ok").chat(1).recording())
+    assert found.keys() == (set() if deferred else {"idle_tool_search", "unused_tools"})
+
+
+@pytest.mark.parametrize(
+    ("tools", "answer"), [((READ,), "Something went wrong"), (None, "<tool_use_error>Error: No such tool available: x")]
+)
+def test_an_imagined_tool_comes_with_the_nearest_real_name(tools, answer):
+    diary = Diary(tools).say("Go.").use("ReadFile", answer, failed=True).use("read_file", "ok").chat(1)
+    (evidence,) = findings(diary.recording())["unknown_tools"].evidence
+    assert (evidence.tool, evidence.quote, evidence.calls) == ("ReadFile", "read_file", (2,))
+
+
+def test_an_undeclared_tool_that_works_is_not_imagined():
+    assert findings(Diary((READ,)).say("Go.").use("loaded", "ok").use("read_file", "ok").chat(1).recording()) == {}
+
+
+def warm():
+    return Diary(system="Rules.").say("Go.").use("read", lines(300)).chat(2)
+
+
+def test_a_pause_expires_the_cache():
+    diary = warm().reply("Back.", pause=1_200)
+    (evidence,) = findings(diary.recording())["cache_expired"].evidence
+    resent = diary.calls[-2].usage.input
+    assert (evidence.calls, evidence.note) == ((4,), f"{resent:,} tokens sent afresh: idle for 20 min")
+    assert evidence.cost.dollars == pytest.approx(resent * (3.75 - 0.3) / 1e6)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"model": "claude-opus-4-5"}, "the model changed"),
+        ({"tools": (READ,)}, "the tools changed"),
+        ({"system": (Message("system", (Text("Other rules."),)),)}, "the system prompt changed"),
+        ({}, "nothing matched"),
+    ],
+)
+def test_a_break_is_put_down_to_what_changed(change, cause):
+    diary = warm()
+    diary.cached = 0
+    diary.reply("Done.")
+    diary.calls[-1] = replace(diary.calls[-1], **change)
+    assert [call.cache_break for call in build_report("log", [diary.recording()]).calls] == [None] * 3 + [cause]
+
+
+def test_an_edit_breaks_the_cache_but_a_rewind_does_not():
+    first, edited = warm(), warm()
+    rewound = replace(first.recording("rewound"), calls=(replace(first.calls[-1], time=first.time + 1),))
+    assert findings(first.recording(), rewound) == {}
+    edited.messages[2] = Message("assistant", (Call("call_2", "read", '{"edited":1}'),))
+    edited.calls, edited.cached = [], 0
+    (evidence,) = findings(first.recording(), edited.reply("Done.").recording("edited"))["cache_broken"].evidence
+    assert evidence.note.endswith("edited or rewound at message 3")
+
+
+def test_a_cache_that_is_never_read():
+    diary = warm().chat(2)
+    diary.calls = [replace(call, usage=replace(call.usage, cache_read=0, cache_write=0)) for call in diary.calls]
+    found = findings(diary.recording())
+    assert found.keys() == {"cache_unused"}
+    assert found["cache_unused"].cost.tokens == sum(call.usage.input for call in diary.calls[1:-1])
+
+
+def test_a_huge_result_is_charged_once_as_a_write_and_then_as_reads():
+    report = build_report("log", [Diary().say("Go.").use("read", lines(700), path="big.log").chat(4).recording()])
+    (evidence,) = report.findings[0].evidence
+    excess = report.calls[-1].buckets["results"] - 2_000
+    assert (evidence.quote, evidence.cost.tokens) == ("big.log", 4 * excess)
+    assert evidence.cost.dollars == pytest.approx(excess * (3.75 + 3 * 0.3) / 1e6)
+
+
+def test_a_result_that_branches_share_is_one_piece_of_evidence():
+    diary = Diary().say("Go.").use("read", lines(700)).chat(2)
+    branch = replace(diary.recording("branch"), calls=diary.calls[-1:])
+    assert len(findings(diary.recording(), branch)["huge_results"].evidence) == 1
+
+
+def test_a_repeated_result_is_seen_through_a_shells_preamble():
+    diary = Diary().say("Go.")
+    for seconds in (0.1, 0.2):
+        diary.use("shell", f"Wall time: {seconds} seconds\nOutput:\n{lines(40)}", cmd="cat notes")
+    (evidence,) = findings(diary.chat(1).recording())["repeated_results"].evidence
+    assert (evidence.calls, evidence.quote) == ((2, 3), "cat notes")
+
+
+def test_the_same_failure_again():
+    diary = Diary().say("Go.")
+    for _ in range(3):
+        diary.use("shell", "--- FAIL: TestRefund (the ledger is off by one)", cmd="go test")
+    (evidence,) = findings(diary.chat(1).recording())["repeated_failures"].evidence
+    assert (evidence.note, evidence.calls) == ("3 times", (2, 3, 4))
+
+
+def test_failures_that_are_not_repeated_attempts():
+    diary = (
+        Diary()
+        .say("Go.")
+        .use("shell", "Exit code 1", True, cmd="grep a")
+        .use("shell", "Exit code 1", True, cmd="grep b")
+    )
+    for _ in range(2):
+        diary.use("edit", "The user doesn't want to proceed with this tool use.", failed=True)
+    diary.reply(Call("x", "edit", "{}"), Call("y", "edit", "{}"))
+    diary.add("tool", *(Result(name, "Error: the file has not been read yet, so read it", True) for name in "xy"))
+    assert findings(diary.chat(1).recording()) == {}
+
+
+def test_what_a_compaction_dropped_and_the_agent_went_back_for():
+    first, after = compacted()
+    after.use("read", lines(30), path="settings.py").use("read", lines(30, "new"), path="new.py").reply(
+        "row_17 is wrong."
+    )
+    again, quoted = findings(first, after.recording("second", compacted_from="first"))["compaction_losses"].evidence
+    assert (again.quote, again.calls) == ("settings.py", (5,))
+    assert (quoted.quote, quoted.calls) == ("row_17", (6,))
+
+
+def test_findings_are_ranked_by_cost():
+    costs = [finding.cost.dollars for finding in findings(example()).values()]
+    assert len(costs) > 3
+    assert costs == sorted(costs, reverse=True)
+
+
+def test_the_saving_is_the_replays_share_of_the_real_bill():
+    from foveal.measure.replay import Setup, replay_log
+
+    report = build_report("log", [example()], Options(budget=20_000))
+    (replayed,) = replay_log([example()], ["foveal"], Setup(20_000))
+    share = 1 - replayed.runs["foveal"].score.against(replayed.runs["full"].score)
+    saved = next(finding for finding in report.findings if finding.kind == "foveal")
+    assert saved.cost.dollars == pytest.approx(share * report.bill.input_tokens * 3 / 1e6)
