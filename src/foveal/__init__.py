@@ -1,1 +1,68 @@
-"""Foveal decides what an LLM agent sees on each call."""
+"""Foveal decides what an LLM agent sees on each call, and measures whether that was the right context."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from foveal.errors import BudgetError, FovealError, InputError, StoreError
+
+if TYPE_CHECKING:
+    from foveal.connect.wrap import wrap
+    from foveal.context import Context
+    from foveal.curate.plan import Note, Plan, Rewrite
+    from foveal.curate.settings import Pin, Shares, Tuning
+    from foveal.curate.turn import Turn
+    from foveal.sources.artifacts import Artifacts
+    from foveal.sources.instructions import load_instructions
+    from foveal.sources.knowledge import Knowledge
+    from foveal.sources.memory import Memory
+    from foveal.sources.skills import Skills
+    from foveal.sources.tools import ToolIndex
+
+# Imported on first use, so that a program pays only for the parts that it takes.
+_HOMES = {
+    "Artifacts": "sources.artifacts",
+    "Context": "context",
+    "Knowledge": "sources.knowledge",
+    "Memory": "sources.memory",
+    "Note": "curate.plan",
+    "Pin": "curate.settings",
+    "Plan": "curate.plan",
+    "Rewrite": "curate.plan",
+    "Shares": "curate.settings",
+    "Skills": "sources.skills",
+    "ToolIndex": "sources.tools",
+    "Tuning": "curate.settings",
+    "Turn": "curate.turn",
+    "load_instructions": "sources.instructions",
+    "wrap": "connect.wrap",
+}
+
+__all__ = [
+    "Artifacts",
+    "BudgetError",
+    "Context",
+    "FovealError",
+    "InputError",
+    "Knowledge",
+    "Memory",
+    "Note",
+    "Pin",
+    "Plan",
+    "Rewrite",
+    "Shares",
+    "Skills",
+    "StoreError",
+    "ToolIndex",
+    "Tuning",
+    "Turn",
+    "load_instructions",
+    "wrap",
+]
+
+if not TYPE_CHECKING:  # A type checker would otherwise accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'foveal' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"foveal.{_HOMES[name]}"), name)
+        return globals()[name]

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from foveal.wire.model import Usage
 
@@ -34,6 +35,10 @@ class Model(Struct, frozen=True):
     """Whether an edit to the history voids the reasoning that follows it."""
     cache: CachePrices = CachePrices()
     long_write: float = 2.0
+    loads_tools: bool = False
+    """Whether a tool can be loaded in mid-conversation, without a new tool list."""
+    tool_preface: int = 0
+    """Counted tokens for the provider's own instructions on tool use."""
 
     def cache_for(self, lifetime: float | None) -> CachePrices:
         """The prices when the request asks for a lifetime of its own."""
@@ -52,20 +57,27 @@ def claude_version(name: str) -> tuple[int, int] | None:
 @lru_cache(maxsize=256)
 def model_named(name: str) -> Model:
     """An unknown model has no window, and the commonest cache prices."""
-    claude, gpt = claude_version(name), _GPT_VERSION.search(name)
-    modern_gpt = gpt is not None and (int(gpt[1]), int(gpt[2] or 0)) >= (5, 6)
-    density = 1.0 if claude is None else 1.55 if claude >= (4, 7) else 1.2
-    binds = modern_gpt or (claude is not None and claude >= (5, 1))
+    claude = claude_version(name) or (0, 0)
+    gpt = (int(found[1]), int(found[2] or 0)) if (found := _GPT_VERSION.search(name)) else (0, 0)
+    model = Model(
+        name,
+        density=1.55 if claude >= (4, 7) else 1.2 if any(claude) else 1.0,
+        binds_reasoning=claude >= (5, 1) or gpt >= (5, 6),
+        long_write=2.5 if gpt >= (5, 6) else 2.0,
+        loads_tools=claude >= (4, 5) or gpt >= (5, 4),
+        tool_preface=400 if any(claude) else 0,
+    )
     if (listed := _listing(name)) is None:
-        return Model(name, None, density, binds)
+        return model
     prices = listed[1].get_prices(datetime.now(UTC))
     base = _rate(prices, "input_mtok")
 
     def ratio(field: str, default: float) -> float:
         return round(rate / base, 4) if base and (rate := _rate(prices, field)) else default
 
-    cache = CachePrices(ratio("cache_read_mtok", 1.0), ratio("cache_write_mtok", 1.0), 1_800 if modern_gpt else 300)
-    return Model(name, listed[1].context_window, density, binds, cache, 2.5 if modern_gpt else 2.0)
+    lifetime = 1_800 if gpt >= (5, 6) else SHORT_LIFETIME
+    cache = CachePrices(ratio("cache_read_mtok", 1.0), ratio("cache_write_mtok", 1.0), lifetime)
+    return replace(model, window=listed[1].context_window, cache=cache)
 
 
 def price(name: str, usage: Usage, at: datetime | None = None) -> float | None:

@@ -50,9 +50,6 @@ class Chat(Dialect):
     def read_usage(self, usage: Json) -> Usage:
         return openai_usage(usage, "prompt_tokens", "completion_tokens")
 
-    def without_reasoning(self, unit: Unit) -> Unit:
-        return unit  # No Chat provider is known to bind reasoning to its prefix, and some refuse a turn without it.
-
     def result_field(self, item: Json) -> str | None:
         return "content" if item.get("role") in ("tool", "function") else None
 

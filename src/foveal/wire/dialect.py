@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from foveal.wire.blocks import MARKER_KEYS, as_blocks, plus_text, with_text
 from foveal.wire.fields import FieldError, expect, inside, optional, plain
-from foveal.wire.model import Api, Call, Json, Message, Request, Role, Text, Tool, Usage
+from foveal.wire.model import Api, Call, Json, Message, Opaque, Request, Role, Tool, Usage
 from foveal.wire.tools import read_tools
 
 Unit: TypeAlias = tuple[Json, ...]
@@ -30,6 +30,8 @@ class Dialect(ABC):
     system_field: ClassVar[str] = ""
     text_type: ClassVar[str] = "text"
     marker_key: ClassVar[str] = "prompt_cache_breakpoint"
+    strips_reasoning: ClassVar[bool] = False
+    """Whether voided reasoning must be taken out. Responses drops its own, and refuses a call parted from it."""
     roles: ClassVar[dict[str, Role]] = {
         "system": "system",
         "developer": "system",
@@ -53,10 +55,6 @@ class Dialect(ABC):
 
     @abstractmethod
     def read_usage(self, usage: Json) -> Usage: ...
-
-    @abstractmethod
-    def without_reasoning(self, unit: Unit) -> Unit:
-        """The message with its bound reasoning removed. Empty if it held nothing else."""
 
     @abstractmethod
     def result_field(self, item: Json) -> str | None:
@@ -122,15 +120,14 @@ class Dialect(ABC):
             body["tools"] = [tool.raw if native and tool.raw else self.write_tool(tool) for tool in request.tools]
         return body
 
+    def is_system(self, unit: Unit) -> bool:
+        return isinstance(item := unit[-1], dict) and item.get("role") in ("system", "developer")
+
     def read_role(self, item: Json) -> Role:
         role = item.get("role")
         if not isinstance(role, str) or role not in self.roles:
             raise FieldError("role", f"must be one of {', '.join(self.roles)}, but is {str(role)[:40]!r}")
         return self.roles[role]
-
-    def note(self, text: str) -> Message:
-        """A message of Foveal's own. It takes the user's role, the lowest that can stand anywhere."""
-        return Message("user", (Text(text),), ({"role": "user", "content": text},))
 
     def edit(self, unit: Unit, edit: Edit) -> Unit:
         *before, item = unit
@@ -152,12 +149,16 @@ class Dialect(ABC):
             return plus_text(content, edit.text, self.text_type)
         return with_text(content, edit.text, self.text_type, keep_media=edit.replaces == "text")
 
+    def without_reasoning(self, unit: Unit) -> Unit:
+        """The message with its bound reasoning removed. Empty if it held nothing else."""
+        return unit
+
     def editable(self, message: Message) -> bool:
         return message.role == "user" or (message.role == "tool" and bool(self.result_field(message.items[-1])))
 
-    def arrange(self, messages: list[Message]) -> Sequence[int]:
+    def arrange(self, roles: Sequence[str]) -> Sequence[int]:
         """The order in which to send messages that a cut has made neighbours."""
-        return range(len(messages))
+        return range(len(roles))
 
     def holds_whole_history(self, body: Json) -> bool:
         """False when the provider keeps earlier turns itself, beyond Foveal's reach."""
@@ -177,6 +178,13 @@ class Dialect(ABC):
     def reply_limit(self, body: Json) -> int:
         limits = (body.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
         return next((limit for limit in limits if isinstance(limit, int) and limit > 0), 0)
+
+    def billed_prompt(self, response: Json) -> int:
+        """The size of the prompt as billed, or 0. A provider that ran tools of its own adds up all its rounds."""
+        usage = optional(response, "usage", dict)
+        parts = (part for reply in self.read_items(self.reply_items(response)) for part in reply.parts)
+        ran_tools = any(isinstance(part, Opaque) and part.type.endswith(("_use", "_call")) for part in parts)
+        return 0 if ran_tools or len(optional(usage, "iterations", list)) > 1 else self.read_usage(usage).input
 
     def read_call(self, call: Json) -> Call | None:
         """A tool call as a response carries it."""

@@ -16,6 +16,7 @@ class Messages(Dialect):
     api = "messages"
     system_field = "system"
     marker_key = "cache_control"
+    strips_reasoning = True
 
     def read_message(self, unit: Unit) -> Message:
         (item,) = unit
@@ -50,6 +51,8 @@ class Messages(Dialect):
 
     def without_reasoning(self, unit: Unit) -> Unit:
         (item,) = unit
+        if isinstance(item["content"], str):
+            return unit
         blocks = [block for block in item["content"] if block.get("type") not in REASONING_TYPES]
         return ({**item, "content": blocks},) if blocks else ()
 
@@ -59,15 +62,15 @@ class Messages(Dialect):
     def editable(self, message: Message) -> bool:
         return message.role in ("user", "tool")
 
-    def arrange(self, messages: list[Message]) -> Sequence[int]:
+    def arrange(self, roles: Sequence[str]) -> Sequence[int]:
         # A system message may not stand directly before a user message, so it waits for the model's next turn.
         order: list[int] = []
         waiting: list[int] = []
-        for index, message in enumerate(messages):
-            if message.role == "system":
+        for index, role in enumerate(roles):
+            if role == "system":
                 waiting.append(index)
                 continue
-            if waiting and message.role == "assistant":
+            if waiting and role == "assistant":
                 order += waiting
                 waiting = []
             order.append(index)

@@ -39,6 +39,9 @@ class Responses(Dialect):
             reasoning = ()
         return [*units, reasoning] if reasoning else units
 
+    def is_system(self, unit: Unit) -> bool:
+        return super().is_system(unit) or (isinstance(item := unit[-1], dict) and item.get("type") in STANDING_TYPES)
+
     def read_message(self, unit: Unit) -> Message:
         item = unit[-1]
         role = self.read_role(item) if _is_message(item) else _role(item)
@@ -71,9 +74,6 @@ class Responses(Dialect):
 
     def read_usage(self, usage: Json) -> Usage:
         return openai_usage(usage, "input_tokens", "output_tokens")
-
-    def without_reasoning(self, unit: Unit) -> Unit:
-        return unit  # The provider drops reasoning whose prefix changed, but refuses a call parted from its own.
 
     def result_field(self, item: Json) -> str | None:
         return "output" if item.get("type") in (*TEXT_OUTPUTS, "shell_call_output") else None

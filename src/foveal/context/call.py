@@ -1,0 +1,188 @@
+"""One call: a conversation under a decision, measured, and the step from the last decision to the next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from foveal.context import deferral, toolbox
+from foveal.context.compose import compose
+from foveal.context.conversation import Conversation
+from foveal.context.journal import Decision
+from foveal.context.options import Options
+from foveal.context.records import Toolset
+from foveal.curate import regions
+from foveal.curate.account import Account
+from foveal.curate.exhibits import Exhibit
+from foveal.curate.settings import DEFAULT_BUDGET
+from foveal.curate.turn import Turn
+from foveal.meter.calibration import Gauge
+from foveal.meter.models import CachePrices
+from foveal.sources.base import Caller
+from foveal.wire.markers import lifetime
+from foveal.wire.model import Json, Tool
+
+_USUAL_REPLY = 8_192
+_LARGEST_RESULT = 8_000
+
+
+@dataclass(frozen=True)
+class Call:
+    """Sizes are in the counter's tokens, and `gauge` turns them into the model's. Limits are in the model's."""
+
+    options: Options
+    conversation: Conversation
+    decision: Decision
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        model, learned = self.conversation.model, self.decision.step.gauge
+        return learned if self._is_same_model else Gauge(model.name, model.density)
+
+    @cached_property
+    def ceiling(self) -> int | None:
+        """What the model's window leaves after the reply."""
+        conversation = self.conversation
+        told = self.decision.step.window if self._is_same_model else 0
+        if not (window := told or self.options.window or conversation.model.window):
+            return None
+        reply = conversation.dialect.reply_limit(conversation.body) or min(_USUAL_REPLY, window // 8)
+        return window - min(reply, window * 3 // 4)
+
+    @cached_property
+    def budget(self) -> int:
+        limit = self.decision.step.limit if self._is_same_model else 0
+        return min(filter(None, (self.options.budget or DEFAULT_BUDGET, self.ceiling, limit)))
+
+    @cached_property
+    def cache(self) -> CachePrices:
+        conversation = self.conversation
+        return self.options.cache or conversation.model.cache_for(lifetime(conversation.body, conversation.markers))
+
+    @cached_property
+    def own_tools(self) -> list[Tool]:
+        return toolbox.declared(self.conversation, self.decision.toolset, has_sources=bool(self.options.sources))
+
+    @cached_property
+    def loaded(self) -> deferral.Loaded:
+        decision, conversation = self.decision, self.conversation
+        if not (decision.toolset.defers and conversation.dialect.leaves_tool_choice_free(conversation.body)):
+            return deferral.Loaded()
+        name = toolbox.name_of(decision.toolset, deferral.SEARCH)
+        return deferral.loaded(conversation, name, decision.plan, decision.step.cut_at)
+
+    @cached_property
+    def client_tool_tokens(self) -> int:
+        """The client's tools as it sent them. One that it defers counts once the history has called it."""
+        preamble, history = self.conversation.preamble, self.conversation.history
+        deferred = {tool.name for tool in preamble.tools if tool.deferred}
+        unloaded = deferred - {exhibit.tool for exhibit in history.exhibits} if deferred else deferred
+        tokens = sum([size for name, size in preamble.tool_tokens.items() if name not in unloaded])
+        return tokens + preamble.listed_tool_tokens + self.conversation.model.tool_preface * preamble.has_tools
+
+    @cached_property
+    def tool_tokens(self) -> int:
+        deferred = sum(self.conversation.preamble.tool_tokens[name] for name in self.loaded.out_of_view)
+        return self.client_tool_tokens - deferred + toolbox.own_tokens(self.conversation, self.own_tools)
+
+    @cached_property
+    def turn(self) -> Turn:
+        """The call as it stands under its decision."""
+        options, conversation, step = self.options, self.conversation, self.decision.step
+        dialect, history = conversation.dialect, conversation.history
+        return Turn(
+            history=history,
+            budget=self.gauge.allowance(self.budget),
+            plan=self.decision.plan,
+            sent=max(step.length, history.unanswered),
+            is_first=not step.length,
+            fixed=conversation.preamble.system_tokens + self.tool_tokens,
+            window=self.gauge.allowance(self.ceiling) if self.ceiling else None,
+            cut_at=step.cut_at,
+            cache=self.cache,
+            binds_reasoning=conversation.model.binds_reasoning or bool(step.unbound),
+            strips_reasoning=dialect.strips_reasoning and (conversation.model.binds_reasoning or bool(step.unbound)),
+            unbound=step.unbound,
+            can_recall=bool(self.decision.toolset.own) and (conversation.preamble.has_tools or bool(self.own_tools)),
+            pins=self.decision.pins.pins,
+            shares=options.shares,
+            tuning=options.tuning,
+            caps=options.caps,
+            summarise=options.summarise,
+            editable=lambda index: dialect.editable(history[index].message),
+        )
+
+    @cached_property
+    def counted(self) -> int:
+        return self.turn.size(self.decision.plan)
+
+    @cached_property
+    def tokens(self) -> int:
+        return self.gauge.estimate(self.counted)
+
+    @cached_property
+    def regions(self) -> dict[str, int]:
+        """In the model's tokens, adding up to `tokens`."""
+        counted = regions.measure(self.turn, self.decision.plan, self.tool_tokens)
+        scaled = {str(region): size * self.tokens // max(1, self.counted) for region, size in counted.items()}
+        scaled[max(scaled, key=scaled.__getitem__)] += self.tokens - sum(scaled.values())
+        return scaled
+
+    def body(self) -> Json:
+        if not self.conversation.is_within_reach:
+            return dict(self.conversation.body)
+        return compose(self.conversation, self.decision, self.own_tools, self.loaded)
+
+    def account(self, fault: str = "") -> Account:
+        conversation, step, plan = self.conversation, self.decision.step, self.decision.plan
+        history = conversation.history
+        original = conversation.preamble.system_tokens + self.client_tool_tokens + history.tokens()
+        riders = [note.tokens for note in plan.notes if note.kind == "excerpts" and note.before >= history.unanswered]
+        appended = [
+            each.tokens for each in plan.rewrites if each.replaces == "nothing" and each.message >= history.unanswered
+        ]
+        return Account(
+            conversation=conversation.id,
+            api=conversation.dialect.api,
+            model=conversation.model.name,
+            budget=self.budget,
+            tokens=self.tokens,
+            original_tokens=self.gauge.estimate(original),
+            excess=max(0, self.tokens - self.budget),
+            regions=self.regions,
+            cut=plan.reason if step.is_cut and step.length == len(history) else "",
+            cuts=step.cuts,
+            shaped=sum(rewrite.replaces != "nothing" and plan.shows(rewrite.message) for rewrite in plan.rewrites),
+            brought_back=round(self.gauge.density * sum(riders + appended)),
+            reasoning_removed=sum(bool(history[at].sealed) for at in plan.shown(step.unbound) if at < step.unbound),
+            summary_tokens=plan.summary_tokens,
+            left_out=step.left_out,
+            fault=fault,
+        )
+
+    def caller(self, room: int | None = None) -> Caller:
+        """Whom a source works for. By default its room is what one result may take and still arrive whole."""
+        shares = self.options.shares
+        guaranteed = {
+            region: (used, int(self.budget * getattr(shares, region))) for region, used in self.regions.items()
+        }
+        if room is None:
+            room = max(100, min(_LARGEST_RESULT, self.turn.share(shares.buffer) * 9 // 10))
+        return Caller(self.conversation.scope, self.conversation.id, room, guaranteed)
+
+    def shows_whole(self, exhibit: Exhibit) -> bool:
+        plan = self.decision.plan
+        shortened: Sequence[int] = [each.message for each in plan.rewrites if each.replaces != "nothing"]
+        return plan.shows(exhibit.index) and exhibit.index not in shortened
+
+    def under(self, decision: Decision) -> "Call":
+        return Call(self.options, self.conversation, decision)
+
+    def with_toolset(self, toolset: Toolset) -> "Call":
+        return self.under(replace(self.decision, toolset=toolset))
+
+    @property
+    def _is_same_model(self) -> bool:
+        step = self.decision.step
+        return bool(step.length) and step.gauge.model == self.conversation.model.name

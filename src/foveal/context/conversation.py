@@ -1,0 +1,97 @@
+"""Reading a request into what the engine works on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from foveal.context.hidden import HiddenExchanges, restore
+from foveal.context.preamble import Preamble, Preambles
+from foveal.context.recognise import Reading, Recogniser, Thread
+from foveal.context.records import Splice
+from foveal.context.resilient import ResilientStore
+from foveal.curate.history import History
+from foveal.errors import InputError
+from foveal.meter.models import Model, model_named
+from foveal.wire.dialect import Dialect, Unit
+from foveal.wire.fields import optional
+from foveal.wire.formats import dialect_of
+from foveal.wire.model import Json, Result
+
+
+@dataclass(frozen=True)
+class Conversation:
+    body: Json
+    scope: str
+    dialect: Dialect
+    model: Model
+    preamble: Preamble
+    opening: Sequence[Unit]
+    """The system messages that open the list."""
+    units: Sequence[Unit]
+    """The caller's own items for each message of `history`, with hidden exchanges put back."""
+    readings: Sequence[Reading]
+    history: History
+
+    @cached_property
+    def id(self) -> str:
+        return self.history[max(0, self.history.opening - 1)].key[:16] if self.history else ""
+
+    @cached_property
+    def is_within_reach(self) -> bool:
+        return bool(self.history) and self.dialect.holds_whole_history(self.body)
+
+    @cached_property
+    def markers(self) -> list[Json]:
+        """All the client's cache markers, in order."""
+        return [*self.preamble.markers, *[marker for reading in self.readings for marker in reading.markers]]
+
+
+class Reader:
+    def __init__(self, store: ResilientStore) -> None:
+        self._preambles, self._hidden = Preambles(), HiddenExchanges(store)
+        self._as_sent, self._as_restored = Recogniser(), Recogniser()
+
+    def read(self, body: Json, scope: str, api: str | None, now: float) -> Conversation:
+        dialect = dialect_of(body, api)
+        units, first, thread = self._recognise(dialect, body, dialect.items(body), scope)
+        preamble = self._preambles.read(scope, dialect, body, units, first)
+        opening, units = units[:first], units[first:]
+        if splices := self._hidden.find(scope, thread.history, thread.serial, now):
+            units = restore(dialect, units, splices)
+            thread = self._as_restored.recognise(scope, dialect, thread.model, units, 0, like=thread)
+        model = model_named(thread.model)
+        return Conversation(body, scope, dialect, model, preamble, opening, units, thread.readings, thread.history)
+
+    def remember(
+        self,
+        body: Json,
+        scope: str,
+        api: str | None,
+        now: float,
+        shown: Sequence[Json],
+        actual: list[Json],
+        owed: Sequence[Result],
+    ) -> None:
+        dialect = dialect_of(body, api)
+        _, _, thread = self._recognise(dialect, body, [*dialect.items(body), *shown], scope, keep=False)
+        if count := len(dialect.units(shown)):
+            results = tuple((result.call_id, result.text, result.failed) for result in owed)
+            self._hidden.remember(scope, thread.history, Splice(count, actual, results), now)
+
+    def forget(self, scope: str) -> None:
+        for cache in (self._preambles, self._hidden, self._as_sent, self._as_restored):
+            cache.forget(scope)
+
+    def _recognise(
+        self, dialect: Dialect, body: Json, items: Sequence[Json], scope: str, *, keep: bool = True
+    ) -> tuple[list[Unit], int, Thread]:
+        check_scope(scope)
+        units = dialect.units(items)
+        first = next((at for at, unit in enumerate(units) if not dialect.is_system(unit)), len(units))
+        model = optional(body, "model", str)
+        return units, first, self._as_sent.recognise(scope, dialect, model, units, first, keep=keep)
+
+
+def check_scope(scope: object) -> None:
+    if not isinstance(scope, str) or not scope.isprintable():
+        raise InputError(f"scope must be printable text, but is {str(scope)[:40]!r}.")

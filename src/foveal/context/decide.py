@@ -1,0 +1,150 @@
+"""From the last call's decision to this one's: the policy's plan, and what the engine adds to any plan."""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from foveal.context import deferral, toolbox
+from foveal.context.call import Call
+from foveal.context.journal import Decision
+from foveal.context.records import Pins, Toolset
+from foveal.curate.plan import Plan
+from foveal.curate.policies import POLICIES
+from foveal.curate.turn import Turn
+from foveal.meter.tokens import count_text
+from foveal.wire.fields import well_formed
+
+_LEAST_FOR_MESSAGES = 0.15
+"""When tools leave less of the budget than this, the budget requires that they be deferred."""
+
+
+def decide(last: Call, pins: Pins, now: float) -> Decision:
+    history, step = last.conversation.history, last.decision.step
+    call = last.with_toolset(_toolset(last)) if _may_declare_at_once(last) else last
+    plan, turn, left_out = _planned(call, pins, now)
+    is_cut = not plan.extends(last.decision.plan, turn.sent)
+    # The tool list heads the cache and binds all reasoning, so it changes only when a cut is due anyway.
+    if (is_cut or _shortens(plan, last.decision.plan)) and (toolset := _toolset(last)) != call.decision.toolset:
+        call, is_cut = last.with_toolset(toolset), turn.sent > 0
+        plan, turn, left_out = _planned(call, pins, now)
+    if is_cut and not plan.reason:
+        plan = replace(
+            plan, reason="the tool list changed" if plan.extends(turn.plan, turn.sent) else "the policy chose to"
+        )
+    starts_over = (
+        is_cut or plan.start != last.decision.plan.start or call.decision.toolset.defers > last.decision.toolset.defers
+    )
+    step = replace(
+        step,
+        at=now,
+        length=len(history),
+        is_cut=is_cut,
+        cuts=step.cuts + is_cut,
+        cut_at=len(history) if starts_over else step.cut_at,
+        unbound=len(history) if is_cut and turn.strips_reasoning else step.unbound,
+        gauge=last.gauge,
+        window=step.window if last.gauge is step.gauge else 0,
+        limit=step.limit if last.gauge is step.gauge else 0,
+        left_out=step.left_out if left_out is None else left_out,
+    )
+    decided = last.under(Decision(step, plan, call.decision.toolset, pins))
+    if not is_cut and _loads_a_tool(decided, turn.sent):
+        step, plan = replace(step, is_cut=True, cuts=step.cuts + 1), replace(plan, reason="a deferred tool was loaded")
+    return replace(decided.decision, step=replace(step, counted=decided.counted), plan=plan)
+
+
+def _planned(call: Call, pins: Pins, now: float) -> tuple[Plan, Turn, tuple[str, ...] | None]:
+    """The policy's plan, what it was given, and what the sources left out if it asked them."""
+    left_out: tuple[str, ...] | None = None
+
+    def brief(room: int) -> str:
+        nonlocal left_out
+        text, left_out = _briefing(call, room)
+        return text
+
+    step = call.decision.step
+    is_retry = step.length == len(call.conversation.history)
+    turn = dataclasses.replace(
+        call.turn,
+        warm=is_retry or not step.length or now - step.at < call.cache.lifetime,
+        pins=pins.pins,
+        new_pins=tuple(pin for pin in pins.pins if pin not in call.decision.pins.pins),
+        brief=brief if call.options.sources else None,
+    )
+    plan = call.options.policy(turn)
+    if call.options.policy not in POLICIES.values():
+        _check(plan, turn)
+    return plan, turn, left_out
+
+
+def _briefing(call: Call, room: int) -> tuple[str, tuple[str, ...]]:
+    """Each source gets an equal part of the room that the ones before it left."""
+    said = [exhibit.text for exhibit in call.conversation.history.exhibits if exhibit.kind == "user"]
+    task = "\n".join(dict.fromkeys(said[:1] + said[-1:]))
+    sources, room = call.options.sources, room - 8
+    briefings = [source.brief(task, call.caller(room)) for source in sources] if room > 0 else []
+    sizes = [count_text(briefing.text) + 2 for briefing in briefings]
+    for rank, at in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__) if sum(sizes) > room else ()):
+        if sizes[at] > (part := room // (len(sizes) - rank)):
+            briefings[at] = sources[at].brief(task, call.caller(max(0, part - 2)))
+        room -= count_text(briefings[at].text) + 2
+    text = "\n\n".join(briefing.text for briefing in briefings if briefing.text)
+    return well_formed(text), tuple(name for briefing in briefings for name in briefing.left_out)
+
+
+def _may_declare_at_once(last: Call) -> bool:
+    """On first meeting a conversation, unless a new tool list would void reasoning that is already there."""
+    turn = last.turn
+    return turn.is_first and not (turn.binds_reasoning and any(entry.sealed for entry in turn.history))
+
+
+def _toolset(call: Call) -> Toolset:
+    options, conversation, current = call.options, call.conversation, call.decision.toolset
+    wants_tools = conversation.preamble.has_tools or options.source_tools
+    if options.is_baseline or not wants_tools or not conversation.dialect.leaves_tool_choice_free(conversation.body):
+        return current
+    turn, tools = call.turn, call.client_tool_tokens
+    others = conversation.preamble.system_tokens + turn.history.tokens(0, turn.history.opening)
+    is_over_share = tools > turn.share(options.shares.tools)
+    must_defer = is_over_share and (options.caps or others + tools > turn.share(1 - _LEAST_FOR_MESSAGES))
+    extra = [tool.definition for tool in options.source_tools.values()]
+    plain = toolbox.toolset_for(conversation, extra, defers=False)
+    if not (options.defer_tools or current.defers or (must_defer and _is_pressed(call))):
+        return plain
+    deferring = toolbox.toolset_for(conversation, extra, defers=True)
+    return min(plain, deferring, key=lambda toolset: call.with_toolset(toolset).tool_tokens)
+
+
+def _is_pressed(call: Call) -> bool:
+    whole = call.conversation.preamble.system_tokens + call.client_tool_tokens + call.conversation.history.tokens()
+    return call.options.caps or whole > call.turn.budget
+
+
+def _shortens(plan: Plan, earlier: Plan) -> bool:
+    return any(rewrite.replaces != "nothing" for rewrite in plan.rewrites[len(earlier.rewrites) :])
+
+
+def _loads_a_tool(call: Call, sent: int) -> bool:
+    """Whether a search among the new messages lengthens the tool list."""
+    found = call.loaded.found
+    if not found or deferral.loads_natively(call.conversation):
+        return False
+    known = {name for (index, _), names in found.items() if index < sent for name in names}
+    return any(name not in known for names in found.values() for name in names)
+
+
+def _check(plan: Plan, turn: Turn) -> None:
+    """A policy from outside may not make a request that the provider would refuse."""
+    history = turn.history
+    edges = {0, len(history), *history.boundaries}
+    shown = set(plan.shown(len(history)))
+    if not shown <= set(range(len(history))) or list(plan.kept) != sorted(
+        at for at in set(plan.kept) if at < plan.start
+    ):
+        raise ValueError("the plan keeps messages that do not exist, or out of order")
+    if any((at in shown) != (at - 1 in shown) for at in range(1, len(history)) if at not in edges):
+        raise ValueError("the plan parts a call from its result, or cuts inside a reply")
+    if any(note.before not in edges or not note.text.strip() for note in plan.notes):
+        raise ValueError("the plan has a note that is empty or stands inside an exchange")
+    if not all(turn.editable(rewrite.message) for rewrite in plan.rewrites):
+        raise ValueError("the plan rewrites a message that is neither the user's nor a result")

@@ -1,0 +1,285 @@
+"""`Context`: one path from the request that an agent built to the request that is sent."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from foveal.context import toolbox
+from foveal.context.call import Call
+from foveal.context.conversation import Reader, check_scope
+from foveal.context.decide import decide
+from foveal.context.journal import Decision, Journal
+from foveal.context.options import Options
+from foveal.context.prepared import Prepared
+from foveal.context.records import Pins, Step
+from foveal.context.resilient import ResilientStore
+from foveal.curate import account, recall
+from foveal.curate.account import Account, Explanation
+from foveal.curate.policies import policy_named
+from foveal.curate.settings import Pin, Shares, Tuning
+from foveal.curate.turn import Policy, Summariser
+from foveal.errors import BudgetError, InputError
+from foveal.meter.models import CachePrices, model_named
+from foveal.sources.base import Source
+from foveal.store.base import Store
+from foveal.store.location import open_store
+from foveal.wire import model as wire
+from foveal.wire.fields import expect, plain, well_formed
+from foveal.wire.formats import dialect_of
+from foveal.wire.model import Json
+
+_AFTER_OVERFLOW = 0.8
+_log = logging.getLogger("foveal")
+
+
+class Context:
+    """Holds any number of conversations to a budget. Safe across threads, and across processes given a `store`.
+
+    Every method takes the request as the caller built it, never the prepared one. `scope` partitions all state.
+    `api` is `messages`, `chat` or `responses`, and is needed only where the body could be either.
+    """
+
+    def __init__(
+        self,
+        budget: int | None = None,
+        store: str | os.PathLike[str] | Store | None = None,
+        clock: Callable[[], float] = time.time,
+        *,
+        policy: str | Policy = "foveal",
+        summarise: Summariser | None = None,
+        sources: Iterable[Source] = (),
+        defer_tools: bool = False,
+        shares: Shares = Shares(),  # noqa: B008 (frozen)
+        tuning: Tuning = Tuning(),  # noqa: B008
+        caps: bool = False,
+        strict: bool = False,
+        window: int | None = None,
+        cache: CachePrices | None = None,
+    ) -> None:
+        policy = policy_named(policy) if isinstance(policy, str) else policy
+        self._options = Options(
+            budget, window, policy, summarise, tuple(sources), defer_tools, shares, tuning, caps, strict, cache
+        )
+        self._clock, self._store = clock, ResilientStore(open_store(store))
+        self._reader, self._journal = Reader(self._store), Journal(self._store)
+
+    def prepare(
+        self, body: Json, *, scope: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
+    ) -> Json:
+        """The request to send in place of `body`, which is not changed. `pins` replaces the conversation's pins.
+
+        Raises `InputError` for a malformed body, and `BudgetError` when it cannot fit the model's window, or the
+        budget under `strict`. Any other fault is logged, and the request goes out as best it can.
+        """
+        return self.curate(body, scope=scope, pins=pins, api=api).body
+
+    async def aprepare(
+        self, body: Json, *, scope: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
+    ) -> Json:
+        """`prepare` in a worker thread, since the store or a summariser may block."""
+        import asyncio
+
+        return await asyncio.to_thread(self.prepare, body, scope=scope, pins=pins, api=api)
+
+    def curate(
+        self, body: Json, *, scope: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
+    ) -> Prepared:
+        """`prepare`, with an account of what it did."""
+        wanted, last = None if pins is None else _as_pins(pins), None
+        try:
+            last = self._open(body, scope, api)
+            call = self._settled(last, wanted)
+            self._enforce(call)
+            return _prepared(call, self._store.fault)
+        except (InputError, BudgetError) as error:
+            if last is None or isinstance(error, BudgetError):
+                raise
+            return _after_fault(error, body, api, last)
+        except Exception as error:
+            return _after_fault(error, body, api, last)
+
+    def record(self, body: Json, response: Any, *, scope: str = "", api: str | None = None) -> None:
+        """Calibrates the counts from the usage in a response, given as JSON or as the SDK's object."""
+        call = self._settled(self._open(body, scope, api))
+        billed = call.conversation.dialect.billed_prompt(expect(plain(response), dict, "The response"))
+        if billed and call.conversation.is_within_reach:
+            self._amend(call, replace(call.decision.step, gauge=call.gauge.observe(call.counted, billed)))
+
+    def answer(self, body: Json, tool_call: Any, *, scope: str = "", api: str | None = None) -> str | None:
+        """The result for a call to one of Foveal's own tools, or None if the call is for one of the client's."""
+        call = self._settled(self._open(body, scope, api), store=False)
+        conversation = call.conversation
+        if not isinstance(tool_call, wire.Call):
+            tool_call = conversation.dialect.read_call(expect(plain(tool_call), dict, "The tool call"))
+        if not tool_call or not (name := toolbox.resolve(conversation, call.decision.toolset, tool_call.name)):
+            return None
+        others = self._options.source_tools
+        return toolbox.answer(conversation, name, tool_call, call.caller(), others, call.shows_whole)
+
+    def recall(
+        self,
+        body: Json,
+        query: str | None = None,
+        *,
+        handle: str | None = None,
+        lines: str | Sequence[int] | None = None,
+        scope: str = "",
+        api: str | None = None,
+    ) -> str:
+        """The passages that match `query`, or exactly the text behind `handle`: all of it, or `lines` such as 40-90."""
+        if bool(query) == bool(handle):
+            raise InputError("Give recall either a query or a handle.")
+        call = self._open(body, scope, api)
+        if handle:
+            return recall.open_handle(call.conversation.history, handle, lines)
+        return recall.search(call.conversation.history, query or "", recall.SEARCH_ROOM, call.shows_whole)
+
+    def explain(self, body: Json, *, scope: str = "", api: str | None = None) -> Explanation:
+        """What is in view for this request, what is not, and why. It stores nothing."""
+        call = self._settled(self._open(body, scope, api), store=False)
+        entries = account.entries(call.turn, call.decision.plan, call.gauge.density)
+        return Explanation(call.account(self._store.fault), tuple(entries))
+
+    def overflowed(
+        self,
+        body: Json,
+        window: int | None = None,
+        tokens: int | None = None,
+        *,
+        scope: str = "",
+        api: str | None = None,
+    ) -> bool:
+        """The provider found the request too long, and may have named its window and its own count.
+
+        Returns whether `prepare` now gives a smaller one.
+        """
+        sent = self._settled(self._open(body, scope, api))
+        if not sent.conversation.is_within_reach:
+            return False
+        gauge = sent.gauge.observe(sent.counted, tokens) if tokens else sent.gauge
+        step = replace(sent.decision.step, gauge=gauge, window=window or sent.decision.step.window)
+        told = sent.under(replace(sent.decision, step=step))
+        if told.tokens <= told.budget:  # The figures do not explain the refusal, so trust the refusal.
+            step = replace(step, limit=int(_AFTER_OVERFLOW * told.tokens))
+        return self._settled(self._amend(sent, step)).counted < sent.counted
+
+    def unbind(self, body: Json, *, scope: str = "", api: str | None = None) -> bool:
+        """The provider refused reasoning as bound to another conversation. From now on all of this history's stays out.
+
+        Returns whether there was any to remove.
+        """
+        sent = self._settled(self._open(body, scope, api))
+        history, step = sent.conversation.history, sent.decision.step
+        bound = [at for at in sent.decision.plan.shown(len(history)) if at >= step.unbound and history[at].sealed]
+        if not (bound and sent.conversation.dialect.strips_reasoning and sent.conversation.is_within_reach):
+            return False
+        self._amend(sent, replace(step, unbound=len(history)))
+        return True
+
+    def remember(
+        self,
+        body: Json,
+        shown: Sequence[Json],
+        actual: Sequence[Json],
+        owed: Sequence[wire.Result] = (),
+        *,
+        scope: str = "",
+        api: str | None = None,
+    ) -> None:
+        """Keeps a hidden exchange. Where a later history continues `body` with the items `shown`, the model sees
+        `actual` in their place, and the results `owed` to it join the client's that follow."""
+        self._reader.remember(body, scope, api, self._clock(), shown, plain(list(actual)), owed)
+
+    def forget(self, scope: str = "") -> None:
+        """Erases everything kept for a scope, here and in the sources."""
+        check_scope(scope)
+        self._reader.forget(scope)
+        self._journal.forget(scope)
+        self._store.forget(scope)
+        for source in self._options.sources:
+            if forget := getattr(source, "forget", None):
+                forget(scope)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self, body: Json, scope: str, api: str | None) -> Call:
+        """The conversation under the last decision made for it."""
+        conversation = self._reader.read(body, scope, api, self._clock())
+        last = self._journal.latest(scope, conversation.history) if conversation.is_within_reach else Decision()
+        return Call(self._options, conversation, last)
+
+    def _settled(self, last: Call, pins: Pins | None = None, *, store: bool = True) -> Call:
+        """The conversation under its own decision: the stored one while that still serves, or else a new one."""
+        conversation, pins = last.conversation, pins or last.decision.pins
+        is_decided = last.decision.step.length == len(conversation.history)
+        if not conversation.is_within_reach or (
+            is_decided and pins == last.decision.pins and last.tokens <= last.budget
+        ):
+            return last
+        new = decide(last, pins, self._clock())
+        if is_decided and (new.plan, new.toolset, pins) == (
+            last.decision.plan,
+            last.decision.toolset,
+            last.decision.pins,
+        ):
+            return last
+        return last.under(
+            self._journal.settle(conversation.scope, conversation.history, new, last.decision) if store else new
+        )
+
+    def _amend(self, call: Call, step: Step) -> Call:
+        conversation, new = call.conversation, replace(call.decision, step=step)
+        return call.under(self._journal.settle(conversation.scope, conversation.history, new, call.decision))
+
+    def _enforce(self, call: Call) -> None:
+        limit = call.budget if self._options.strict else None if self._options.is_baseline else call.ceiling
+        if limit is None or call.tokens <= limit or not call.conversation.is_within_reach:
+            return
+        largest = max(call.regions, key=call.regions.__getitem__)
+        shorten = {"system": "Shorten the system prompt", "tools": "Offer fewer tools"}.get(
+            largest, "Shorten the task or the pins"
+        )
+        widen = (
+            "raise the budget" if limit != call.ceiling else "lower the reply's limit, or pass window= if it is larger"
+        )
+        raise BudgetError(limit, call.regions, f"{shorten}, or {widen}.")
+
+
+def _as_pins(pins: Iterable[str | Pin]) -> Pins:
+    given = [pins] if isinstance(pins, str | Pin) else pins
+    typed = (pin if isinstance(pin, Pin) else Pin(pin) for pin in given)
+    return Pins(tuple(dict.fromkeys(replace(pin, text=well_formed(pin.text)) for pin in typed)))
+
+
+def _prepared(call: Call, fault: str) -> Prepared:
+    return Prepared(call.body(), frozenset(tool.name for tool in call.own_tools), lambda: call.account(fault))
+
+
+def _after_fault(error: Exception, body: Json, api: str | None, last: Call | None) -> Prepared:
+    """The last view plus the new messages. Failing that, the original, less any reasoning bound to Foveal's views."""
+    fault = f"{type(error).__name__}: {error}"
+    if last is not None:
+        with suppress(Exception):
+            prepared = _prepared(last, fault)
+            _log.error("Foveal failed, and sends its last view plus the new messages.", exc_info=error)
+            return prepared
+    _log.error("Foveal failed, and sends the original request.", exc_info=error)
+    original = dict(body)
+    with suppress(Exception):
+        dialect = dialect_of(body, api)
+        if dialect.strips_reasoning and model_named(body["model"]).binds_reasoning:
+            units = dialect.units(plain(dialect.items(body)))
+            original[dialect.list_field] = [item for unit in units for item in dialect.without_reasoning(unit)]
+    return Prepared(original, frozenset(), lambda: Account(fault=fault))

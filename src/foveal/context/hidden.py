@@ -1,0 +1,87 @@
+"""Hidden exchanges: rounds in which Foveal answered its own tools, which the client never saw.
+
+The model did see them, and its cache and reasoning depend on them, so they are put back into each later history.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from foveal.context.records import Splice
+from foveal.context.resilient import ResilientStore
+from foveal.curate.history import History
+from foveal.store.bounded import Bounded
+from foveal.wire.dialect import Dialect, Unit
+from foveal.wire.fields import repaired
+from foveal.wire.model import Message, Result
+
+_DAY = 86_400
+_CACHED_BYTES = 32 * 2**20
+_SPLICE = msgspec.json.Decoder(Splice)
+
+
+class _Known(Struct, frozen=True):
+    """The splices in a history's first `length` messages, by the position of each reply's last message."""
+
+    length: int = 0
+    splices: dict[int, bytes] = {}
+    day: float = 0
+
+
+class HiddenExchanges:
+    def __init__(self, store: ResilientStore) -> None:
+        self._store = store
+        self._known: Bounded[tuple[str, object], _Known] = Bounded(_CACHED_BYTES)
+
+    def remember(self, scope: str, history: History, splice: Splice, now: float) -> None:
+        """`history` ends with the reply as the client saw it. A retry that gives the same reply takes its place."""
+        key, value = _key(history, len(history) - 1), msgspec.json.encode(repaired(msgspec.to_builtins(splice)))
+        if (held := self._store.settle(scope, key, value, now)) != value:
+            self._store.settle(scope, key, value, now, replacing=held)
+
+    def find(self, scope: str, history: History, serial: object, now: float) -> dict[int, Splice]:
+        """Only new messages are looked up: an exchange is stored before its reply ends, so none can appear later."""
+        known = self._known.get((scope, serial)) or _Known()
+        new = range(known.length, len(history))
+        wanted = {_key(history, at): at for at in new if history[at].role == "assistant"}
+        found = self._store.get(scope, wanted) if wanted else {}
+        splices = known.splices | {wanted[key]: value for key, value in found.items()}
+        splices = {at: value for at, value in splices.items() if at < len(history)}
+        if splices and now // _DAY != known.day:
+            self._store.keep(scope, {_key(history, at): value for at, value in splices.items()}, now)
+        if not self._store.fault:
+            weight = 200 + sum(map(len, splices.values()))
+            self._known.put((scope, serial), _Known(len(history), splices, now // _DAY), weight)
+        return {at: _SPLICE.decode(splices[at]) for at in sorted(splices)}
+
+    def forget(self, scope: str) -> None:
+        self._known.drop_where(lambda key, _: key[0] == scope)
+
+
+def restore(dialect: Dialect, units: Sequence[Unit], splices: dict[int, Splice]) -> list[Unit]:
+    """The history as the model saw it."""
+    restored: list[Unit] = []
+    at = 0
+    for last, splice in splices.items():
+        restored += units[at : last + 1 - splice.shown]
+        restored += dialect.units(splice.actual)
+        at = last + 1
+        if splice.owed:
+            joined, consumed = _with_results(dialect, [Result(*each) for each in splice.owed], units[at : at + 1])
+            restored += joined
+            at += consumed
+    return restored + list(units[at:])
+
+
+def _with_results(dialect: Dialect, owed: Sequence[Result], following: Sequence[Unit]) -> tuple[list[Unit], int]:
+    """Foveal's results, ahead of the client's. Returns them, and how many of the client's messages they took in."""
+    ours = dialect.write_message(Message("tool", tuple(owed)))
+    theirs = following[0][-1] if following else {}
+    if dialect.api == "messages" and theirs.get("role") == "user" and isinstance(theirs["content"], list | tuple):
+        return [({**theirs, "content": [*ours[0]["content"], *theirs["content"]]},)], 1  # One message holds them all.
+    return dialect.units(ours), 0
+
+
+def _key(history: History, index: int) -> str:
+    return f"x{history[index].key}"

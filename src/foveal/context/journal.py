@@ -1,0 +1,103 @@
+"""Decisions, written before a request is sent and replayed byte for byte afterwards."""
+
+import logging
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from foveal.context.records import Piece, Pins, Step, Toolset
+from foveal.context.resilient import ResilientStore
+from foveal.curate.history import History
+from foveal.curate.plan import Note, Plan, Rewrite
+from foveal.store.bounded import Bounded
+
+_DAY = 86_400
+_FIRST_LOOK = 12  # Messages. The last call's history almost always ended among these.
+_CACHED_BYTES = 32 * 2**20
+_STEP, _PIECE = msgspec.json.Decoder(Step), msgspec.json.Decoder(Piece)
+_log = logging.getLogger("foveal")
+
+
+class Decision(Struct, frozen=True):
+    """A step with the texts that it names."""
+
+    step: Step = Step()
+    plan: Plan = Plan()
+    toolset: Toolset = Toolset()
+    pins: Pins = Pins()
+    stored: bytes | None = None
+    """The step as the store holds it, or None before the first."""
+
+
+class Journal:
+    def __init__(self, store: ResilientStore) -> None:
+        self._store = store
+        self._pieces: Bounded[tuple[str, str], Piece] = Bounded(_CACHED_BYTES)
+
+    def latest(self, scope: str, history: History) -> Decision:
+        """The decision for this history, or else for the longest earlier one that it extends."""
+        end, look = len(history), _FIRST_LOOK
+        while end > 0:
+            keys = [entry.key for entry in history.entries[max(0, end - look) : end]]
+            if found := self._store.get(scope, keys):
+                return self._load(scope, next(found[key] for key in reversed(keys) if key in found))
+            end, look = end - look, look * 8
+        return Decision()
+
+    def settle(self, scope: str, history: History, new: Decision, last: Decision) -> Decision:
+        """Stores a decision that follows or replaces `last`. If another caller was first, returns theirs."""
+        pieces: list[Piece] = [*new.plan.notes, *new.plan.rewrites, new.toolset, new.pins]
+        named = {_name(piece): piece for piece in pieces if piece not in (Toolset(), Pins())}
+        plan, now = new.plan, new.step.at
+        step = replace(new.step, length=len(history), start=plan.start, kept=plan.kept, pieces=tuple(named))
+        step = replace(step, reason=plan.reason, summary_tokens=plan.summary_tokens)
+        # Texts still in use are written again each day so that they do not expire, and after any outage.
+        is_durable = now // _DAY == last.step.at // _DAY and not self._store.failures
+        written = set(last.step.pieces) if is_durable else set()
+        if values := {name: msgspec.json.encode(piece) for name, piece in named.items() if name not in written}:
+            self._store.keep(scope, values, now)
+            for name, value in values.items():
+                self._pieces.put((scope, name), named[name], len(value))
+        ours = msgspec.json.encode(step)
+        replacing = last.stored if last.step.length in (0, len(history)) else None
+        winner = self._store.settle(scope, history[-1].key, ours, now, replacing)
+        return replace(new, step=step, stored=ours) if winner == ours else self._load(scope, winner)
+
+    def forget(self, scope: str) -> None:
+        self._pieces.drop_where(lambda key, _: key[0] == scope)
+
+    def _load(self, scope: str, stored: bytes) -> Decision:
+        try:
+            step = _STEP.decode(stored)
+            pieces = self._fetch(scope, step.pieces)
+        except (msgspec.DecodeError, KeyError):
+            _log.warning("A stored decision is damaged or has partly expired. The conversation gets a fresh one.")
+            return Decision(stored=stored)
+        notes = tuple([piece for piece in pieces if isinstance(piece, Note)])
+        rewrites = tuple([piece for piece in pieces if isinstance(piece, Rewrite)])
+        return Decision(
+            step,
+            Plan(step.start, step.kept, notes, rewrites, step.reason, step.summary_tokens),
+            next((piece for piece in pieces if isinstance(piece, Toolset)), Toolset()),
+            next((piece for piece in pieces if isinstance(piece, Pins)), Pins()),
+            stored,
+        )
+
+    def _fetch(self, scope: str, names: tuple[str, ...]) -> list[Piece]:
+        pieces = {name: piece for name in names if (piece := self._pieces.get((scope, name))) is not None}
+        if len(pieces) < len(names):
+            for name, value in self._store.get(scope, [name for name in names if name not in pieces]).items():
+                pieces[name] = _PIECE.decode(value)
+                vars(pieces[name])["name"] = name
+                self._pieces.put((scope, name), pieces[name], len(value))
+        return [pieces[name] for name in names]
+
+
+def _name(piece: Piece) -> str:
+    """A piece's key. It is kept on the piece, which cannot change, so that a ledger is hashed only once."""
+    known = vars(piece)
+    if "name" not in known:
+        known["name"] = "t" + blake2b(msgspec.json.encode(piece), digest_size=12).hexdigest()
+    return str(known["name"])

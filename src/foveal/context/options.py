@@ -1,0 +1,43 @@
+"""A context's settings, checked once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from foveal.curate.policies import NEED_A_MODEL, POLICIES
+from foveal.curate.settings import Shares, Tuning
+from foveal.curate.turn import Policy, Summariser
+from foveal.errors import InputError
+from foveal.meter.models import CachePrices
+from foveal.sources.base import OwnTool, Source
+
+
+@dataclass(frozen=True)
+class Options:
+    budget: int | None
+    window: int | None
+    policy: Policy
+    summarise: Summariser | None
+    sources: Sequence[Source]
+    defer_tools: bool
+    shares: Shares
+    tuning: Tuning
+    caps: bool
+    strict: bool
+    cache: CachePrices | None
+
+    def __post_init__(self) -> None:
+        for name, tokens in (("budget", self.budget), ("window", self.window)):
+            if tokens is not None and (type(tokens) is not int or tokens < 1):
+                raise InputError(f"{name} must be a whole number of tokens above zero, but is {tokens!r}.")
+        if self.summarise is None and any(self.policy is POLICIES[name] for name in NEED_A_MODEL):
+            raise InputError("This policy needs a model. Pass summarise=, a function from a prompt to its reply.")
+
+    @cached_property
+    def is_baseline(self) -> bool:
+        """A policy that is here for comparison gets no tools of Foveal's, and is not held to the window."""
+        return self.policy in POLICIES.values() and self.policy is not POLICIES["foveal"]
+
+    @cached_property
+    def source_tools(self) -> dict[str, OwnTool]:
+        return {tool.definition.name: tool for source in self.sources for tool in source.tools()}

@@ -1,0 +1,76 @@
+"""The system prompt and the tools: the part of a request that comes before its history."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from foveal.meter.sizes import count_message, count_tool
+from foveal.store.bounded import Bounded
+from foveal.wire.dialect import Dialect, Unit
+from foveal.wire.fields import expect, inside, plain, repaired
+from foveal.wire.markers import markers_in
+from foveal.wire.model import Json, Opaque, Tool
+from foveal.wire.tools import read_tools
+
+_MOST_TOKENS = 4_000_000
+_VARIANTS = 8
+
+
+class Preamble(Struct, frozen=True):
+    source: list[object]
+    """A private copy of the prompt, the opening system items and the tool list, to compare later requests with."""
+    repairs: list[Any] | None
+    """The same three, if they held text that no provider accepts."""
+    tools: tuple[Tool, ...]
+    has_tools: bool
+    system_tokens: int
+    tool_tokens: dict[str, int]
+    listed_tool_tokens: int
+    """Definitions that stand in an opening item and not in the tool list."""
+    markers: tuple[Json, ...]
+
+
+class Preambles:
+    """Conversations of one agent share a preamble, so it is counted once for all of them."""
+
+    def __init__(self) -> None:
+        self._known: Bounded[tuple[str, str, int, int], list[Preamble]] = Bounded(_MOST_TOKENS)
+
+    def read(self, scope: str, dialect: Dialect, body: Json, units: Sequence[Unit], opening: int) -> Preamble:
+        tools = body.get("tools") or []
+        source = [body.get(dialect.system_field), units[:opening], tools]
+        key = (scope, dialect.api, opening, len(tools) if isinstance(tools, list | tuple) else 0)
+        variants = self._known.get(key) or []
+        if found := next((each for each in variants if each.source == source), None):
+            return found
+        variants = [_read(dialect, body, units, opening), *variants][:_VARIANTS]
+        self._known.put(key, variants, sum(100 + v.system_tokens + sum(v.tool_tokens.values()) for v in variants))
+        return variants[0]
+
+    def forget(self, scope: str) -> None:
+        self._known.drop_where(lambda key, _: key[0] == scope)
+
+
+def _read(dialect: Dialect, body: Json, units: Sequence[Unit], opening: int) -> Preamble:
+    listed = [dialect.read_units(units, index) for index in range(opening)]
+    messages = [*dialect.read_system(body), *listed]
+    with inside("tools"):
+        definitions = plain(body.get("tools") or [])
+    tools = read_tools(definitions if isinstance(definitions, tuple) else expect(definitions, list, "tools"))
+    declaring = [m for m in listed if any(isinstance(p, Opaque) and "tools" in p.raw for p in m.parts)]
+    source = [plain(body.get(dialect.system_field)), [message.items for message in listed], definitions]
+    places = (definitions, source[0], [item for message in listed for item in message.items])
+    sizes: dict[str, int] = {}
+    for tool in tools:
+        sizes[tool.name] = sizes.get(tool.name, 0) + count_tool(tool)
+    return Preamble(
+        source=source,
+        repairs=fixed if (fixed := repaired(source)) is not source else None,
+        tools=tools,
+        has_tools=bool(tools or declaring),
+        system_tokens=sum(count_message(message) for message in messages if message not in declaring),
+        tool_tokens=sizes,
+        listed_tool_tokens=sum(map(count_message, declaring)),
+        markers=tuple(marker for place in places for marker in markers_in(place, dialect.marker_key)),
+    )

@@ -1,0 +1,62 @@
+"""What is stored, as JSON. A change to these types needs a migration in each store.
+
+A `Step` is kept under the chain key of the history that it was decided for. The texts that it names are kept apart,
+under their own hashes, because the steps between two cuts share them.
+"""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from foveal.curate.plan import Note, Rewrite
+from foveal.curate.settings import Pin
+from foveal.meter.calibration import Gauge
+from foveal.wire.model import Json, Tool
+
+
+class Toolset(Struct, frozen=True, dict=True, tag=True):
+    """The tools that Foveal declares, exactly as first sent, and whether it defers the client's."""
+
+    own: tuple[Tool, ...] = ()
+    defers: bool = False
+
+
+class Pins(Struct, frozen=True, dict=True, tag=True):
+    pins: tuple[Pin, ...] = ()
+
+
+Piece: TypeAlias = Note | Rewrite | Toolset | Pins
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """The decision for one call, and what the next one needs to know of it."""
+
+    at: float = 0
+    length: int = 0
+    start: int = 0
+    kept: tuple[int, ...] = ()
+    pieces: tuple[str, ...] = ()
+    reason: str = ""
+    is_cut: bool = False
+    cuts: int = 0
+    cut_at: int = 0
+    unbound: int = 0
+    counted: int = 0
+    """The size of what was sent, for `gauge` to compare with the usage reported."""
+    gauge: Gauge = Gauge()
+    window: int = 0
+    """The model's window, if the provider has named it in an error."""
+    limit: int = 0
+    """A lower budget that an overflow has shown to be needed."""
+    summary_tokens: int = 0
+    left_out: tuple[str, ...] = ()
+
+
+class Splice(Struct, frozen=True):
+    """A hidden exchange, kept under the chain key of the reply that the client saw."""
+
+    shown: int
+    """How many messages that reply is."""
+    actual: list[Json]
+    owed: tuple[tuple[str, str, bool], ...] = ()
+    """The call id, text and error flag of each result that must join the client's."""

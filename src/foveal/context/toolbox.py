@@ -1,0 +1,100 @@
+"""Foveal's own tools: which to declare, what they cost, and answering calls to them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import msgspec
+from msgspec.structs import replace
+
+from foveal.context import deferral
+from foveal.context.conversation import Conversation
+from foveal.context.records import Toolset
+from foveal.curate import recall
+from foveal.curate.exhibits import Exhibit
+from foveal.curate.history import History
+from foveal.errors import FovealError, InputError
+from foveal.meter.sizes import count_tool
+from foveal.sources.base import Caller, OwnTool
+from foveal.wire.fields import well_formed
+from foveal.wire.model import Call, Json, Tool
+
+_PREFIX = "foveal_"
+
+
+def toolset_for(conversation: Conversation, extra: Sequence[Tool], *, defers: bool) -> Toolset:
+    """What Foveal would declare now. A name that the client already uses gets a prefix."""
+    catalogue = deferral.deferrable(conversation) if defers else []
+    tools = [recall.TOOL, *extra, *([deferral.search_tool(catalogue)] if catalogue else [])]
+    taken = {tool.name: tool.description for tool in conversation.preamble.tools}
+    own = (
+        tool if taken.get(tool.name, tool.description) == tool.description else replace(tool, name=_PREFIX + tool.name)
+        for tool in tools
+    )
+    return Toolset(tuple(own), bool(catalogue))
+
+
+def declared(conversation: Conversation, toolset: Toolset, *, has_sources: bool) -> list[Tool]:
+    """The toolset, less what the client has since declared itself. A call without tools gets none."""
+    if not (conversation.preamble.has_tools or has_sources):
+        return []
+    return [tool for tool in toolset.own if tool.name not in conversation.preamble.tool_tokens]
+
+
+def name_of(toolset: Toolset, name: str) -> str:
+    return next((tool.name for tool in toolset.own if tool.name == _PREFIX + name), name)
+
+
+def own_tokens(conversation: Conversation, tools: Sequence[Tool]) -> int:
+    return sum(_cost(msgspec.json.encode(conversation.dialect.write_tool(tool))) for tool in tools)
+
+
+@lru_cache(maxsize=256)
+def _cost(definition: bytes) -> int:
+    return count_tool(Tool("", raw=msgspec.json.decode(definition)))
+
+
+def resolve(conversation: Conversation, toolset: Toolset, name: str) -> str | None:
+    """Which of Foveal's tools a call is for. A client may serve them through MCP, under a prefix of its own."""
+    if name.startswith("mcp__foveal__"):
+        return name.removeprefix("mcp__foveal__")
+    ours = {tool.name: tool.description for tool in toolset.own}
+    theirs = {tool.name: tool.description for tool in conversation.preamble.tools}
+    return name.removeprefix(_PREFIX) if name in ours and theirs.get(name, ours[name]) == ours[name] else None
+
+
+def answer(
+    conversation: Conversation,
+    name: str,
+    call: Call,
+    caller: Caller,
+    others: Mapping[str, OwnTool],
+    in_view: Callable[[Exhibit], bool],
+) -> str:
+    """The tool's result. A mistake in the call is told to the model, which can correct it."""
+    try:
+        arguments = msgspec.json.decode(call.arguments or "{}", type=dict)
+    except (msgspec.DecodeError, UnicodeEncodeError):
+        return "Error: the arguments must be a JSON object."
+    try:
+        if name == recall.TOOL.name:
+            return _recall(conversation.history, arguments, caller.room, in_view)
+        if name == deferral.SEARCH:
+            return deferral.search(deferral.deferrable(conversation), arguments)
+        if name in others:
+            return well_formed(others[name].run(arguments, caller))
+        return f"Error: {name} is no longer available."
+    except FovealError as error:
+        return f"Error: {error}"
+
+
+def _recall(history: History, arguments: Json, room: int, in_view: Callable[[Exhibit], bool]) -> str:
+    handle, query, page = arguments.get("handle"), arguments.get("query"), arguments.get("page") or 1
+    if not isinstance(page, int) or page < 1:
+        raise InputError("page must be a whole number from 1.")
+    if handle:
+        text = recall.open_handle(history, str(handle), arguments.get("lines"))
+        is_media = any(exhibit.kind == "media" and exhibit.original == text for exhibit in history.exhibits)
+        return "That is an attachment, which cannot be shown as text." if is_media else recall.page_of(text, page, room)
+    if not isinstance(query, str) or not query.strip():
+        raise InputError("Give a query or a handle.")
+    return recall.search(history, query, min(room, recall.SEARCH_ROOM), in_view)

@@ -1,0 +1,123 @@
+"""Reading a tool call without knowing the tool: what it does, to which files, and whether it failed."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from foveal.curate.passages import is_file, names_in
+
+_VERB = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_READING = frozenset(("read", "view", "cat", "open", "grep", "glob", "find", "search", "recall", "ls"))
+_ASKING = frozenset(("get", "list", "fetch", "query", "lookup", "show", "describe", "check", "calculate", "think"))
+_PLANNING = frozenset(("todo", "todos", "plan"))
+_CHANGING = frozenset(
+    """add append apply approve assign book cancel charge close commit create delete deploy disable edit enable insert
+    issue merge modify move patch pay post publish push put refund remove rename replace restart rollback save scale
+    schedule send set submit transfer update upload write""".split()  # noqa: SIM905
+)
+_COMMAND_FIELDS = ("command", "cmd", "script", "code", "commands")
+_READING_COMMAND = re.compile(
+    r"(cd \S+ *(&&|;) *)?(cat|nl|head|tail|less|sed -n|grep|rg|ls|find|tree|wc|git (diff|show|log|grep|blame))\b"
+)
+_CHANGING_COMMAND = re.compile(
+    r"(?<![\d&=>-])>>? *(?!/dev/)[\w./~$]|\b(sed|perl) -\w*i"
+    r"|(^|[;&|] *)(sudo )?(rm|mv|cp|mkdir|tee|patch|chmod|touch)\b"
+    r"|\bgit (commit|push|checkout|switch|merge|rebase|reset|restore|revert|stash|apply|rm|mv|cherry-pick)\b"
+    r"|\b(pip|npm|uv|cargo|apt|apt-get|brew) (install|add|remove)\b|\b(kubectl|terraform|helm) (apply|delete|rollout)\b"
+)
+_FILE_HEADER = re.compile(r"^(?:\*\*\* \w+ File:|\+\+\+) .*", re.MULTILINE)
+_FAILURE = re.compile(
+    r"^[ \t]*(?:<\w+>)?(?:--- FAIL|FAIL(?:ED)?\b|panic:|Traceback \(|(?i:fatal|error)\b[^\n]{0,20}[:\]]|npm ERR!"
+    r"|[\w.]*(?:Error|Exception):|E {3}|✗|make.{0,8}: \*\*\*)"
+    r"|exit(?:ed with)? (?:status|code):? -?[1-9]|Exit code:? -?[1-9]|<returncode>-?[1-9]"
+    r"|command not found|No such file or|Permission denied|: error\b|\b[1-9]\d* failed|\"error\": *[\"{]",
+    re.MULTILINE,
+)
+_STATUS_ONLY = re.compile(r"(?i)<returncode>|(process )?exit(ed with)? (status|code)|traceback")
+_ENDS = 1_500
+
+
+class Action(Struct, frozen=True):
+    effect: Literal["reads", "asks", "runs", "changes", "plans"]
+    files: tuple[str, ...] = ()
+    command: str = ""
+    removed: frozenset[str] = frozenset()
+    """The lines that an edit takes out of its file, stripped."""
+    overwrites: bool = False
+
+
+NO_ACTION = Action("runs")
+
+
+def read_action(tool: str, arguments: Sequence[tuple[str, str]]) -> Action:
+    verbs = [verb.lower() for verb in _VERB.findall(tool.rpartition("__")[2])]
+    named = dict(arguments)
+    command = " ".join(value for name, value in arguments if name in _COMMAND_FIELDS)
+    if command.isalpha() or command == "str_replace":  # An editor tool's subcommand, not a shell's.
+        verbs, command = [*command.split("_"), *verbs], ""
+    headings = [value.partition("\n")[0][:400] for name, value in arguments if _may_name_a_file(name, value)]
+    headings += (line for _, value in arguments if "\n" in value for line in _FILE_HEADER.findall(value))
+    files = tuple(sorted(name for name in names_in(" ".join(headings)) if is_file(name)))
+    effect = _effect(verbs, command)
+    if effect != "changes":
+        return Action(effect, files, command)
+    overwrites = bool(files) and bool(
+        named.keys() & {"content", "file_text"} or re.match(r"cat [^\n>]*>(?!>)", command)
+    )
+    return Action(effect, files, command, _removed_lines(arguments), overwrites)
+
+
+def _may_name_a_file(name: str, value: str) -> bool:
+    return name in _COMMAND_FIELDS or ("\n" not in value and any(word in name.lower() for word in ("path", "file")))
+
+
+def _effect(verbs: list[str], command: str) -> Literal["reads", "asks", "runs", "changes", "plans"]:
+    if command:
+        first = command.partition("\n")[0][:400]
+        if _CHANGING_COMMAND.search(re.sub(r"'[^']*'|\"[^\"]*\"", "''", first)) or first.startswith("apply_patch"):
+            return "changes"
+        return "reads" if _READING_COMMAND.match(first) else "runs"
+    if _PLANNING.intersection(verbs):
+        return "plans"
+    for verb in verbs:
+        if verb in _READING or verb in _ASKING:
+            return "reads" if verb in _READING else "asks"
+        if verb in _CHANGING:
+            return "runs" if "stdin" in verbs else "changes"
+    return "runs"
+
+
+def _removed_lines(arguments: Sequence[tuple[str, str]]) -> frozenset[str]:
+    before: set[str] = set()
+    after: set[str] = set()
+    for name, value in arguments:
+        if name.startswith(("old", "new")):
+            (before if name.startswith("old") else after).update(map(str.strip, value.split("\n")))
+        elif "\n@@" in value:
+            for line in value.split("\n"):
+                (before if line.startswith("-") else after).add(line[1:].strip())
+    return frozenset(before - after)
+
+
+def failure_in(text: str, *, flagged: bool, shows_files: bool) -> str:
+    """The line that best says what went wrong. A file that merely contains such words is not a failure."""
+    if shows_files and not flagged and len(text) > _ENDS // 3:
+        return ""
+    ends = text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]}\n{text[-_ENDS:]}"
+    lines = [line_around(ends, found.end() - 1) for found in _FAILURE.finditer(ends)]
+    if not lines and not flagged:
+        return ""
+    telling = next((line for line in lines if not _STATUS_ONLY.match(line)), "")
+    last = next((line for line in reversed(ends.split("\n")) if line.strip() and not line.startswith("</")), "")
+    return telling or " ".join(dict.fromkeys([*lines[:1], last.strip()[-200:]])) or "(no output)"
+
+
+def failure_offsets(text: str) -> list[int]:
+    return [found.end() - 1 for found in _FAILURE.finditer(text)]
+
+
+def line_around(text: str, offset: int, reach: int = 160) -> str:
+    start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
+    return text[max(start, offset - reach) : min(len(text) if end < 0 else end, offset + reach)].strip()

@@ -1,0 +1,106 @@
+"""Making a cut. It leaves three tiers: what is pinned, a ledger of what went, and the recent exchanges."""
+
+from msgspec.structs import replace
+
+from foveal.curate import pins
+from foveal.curate.buffer import shape_large_results, squeeze
+from foveal.curate.ledger.build import gap_mark, ledger
+from foveal.curate.plan import Note, Plan, Rewrite
+from foveal.curate.regions import SMALLEST_HISTORY, history_cap, pinned_tokens, room_for_config, room_for_messages
+from foveal.curate.summary import summarise
+from foveal.curate.turn import Turn
+
+_MOST_FOR_NEWEST = 0.6
+"""The part of the free room that the newest exchange may take, so that the ledger and the next call have some too."""
+_MOST_FOR_LEDGER = 0.75
+_SUMMARY_SHARE = 0.15
+_SMALLEST_LEDGER = 150
+
+
+def cut(turn: Turn, reason: str) -> Plan:
+    history = turn.history
+    plan = _pinned_tier(turn, reason)
+    pinned = pinned_tokens(turn, plan)
+    room = room_for_messages(turn, pinned)
+    if turn.caps:
+        room = min(room, history_cap(turn, pinned))
+    free = room - pinned
+    start, rewrites = _recent_tier(turn, free)
+    plan = replace(plan, start=start, kept=history.standing(start)).adding(*rewrites)
+    if start == history.opening:
+        return replace(plan, start=0, kept=())  # Nothing old enough to remove: shortening the newest had to do.
+    left = room + turn.fixed - turn.size(plan)
+    target = int(turn.tuning.depth * free)
+    target = min(max(target - (free - left), target // 2), int(_MOST_FOR_LEDGER * left))
+    return _with_ledger(turn, plan, target, left)
+
+
+def config_notes(turn: Turn, before: int) -> list[Note]:
+    text = turn.brief(room_for_config(turn)) if turn.brief else ""
+    return [Note(before, text, "config")] if text else []
+
+
+def _pinned_tier(turn: Turn, reason: str) -> Plan:
+    history = turn.history
+    plan = Plan(len(history), history.standing(len(history)), reason=reason, summary_tokens=turn.plan.summary_tokens)
+    plan = plan.adding(*config_notes(turn, 0))
+    # The task stays whole while it is the work in hand. Once answered, its pasted bulk gives way like any other.
+    if history.requests > 1:
+        plan = plan.adding(*squeeze(turn, 0, max(SMALLEST_HISTORY, (turn.budget - turn.fixed) // 2), history.opening))
+    return plan.adding(*pins.after_a_cut(turn, plan))
+
+
+def _recent_tier(turn: Turn, free: int) -> tuple[int, list[Rewrite]]:
+    """Where the verbatim exchanges begin, and what must be shortened in them."""
+    history = turn.history
+    starts = [at for at in history.boundaries if at >= max(history.opening, turn.plan.start)]
+    starts = starts or [at for at in history.boundaries if at >= history.opening][-1:]
+    # A trailing system message is not an exchange of its own.
+    newest = next((at for at in reversed(starts) if history[at].role != "system"), None)
+    if newest is None:
+        return len(history), []
+    start, allowance = newest, min(turn.share(turn.tuning.recent), int(turn.tuning.depth * free) // 2)
+    for at in reversed(starts):
+        if history.tokens(at) > allowance:
+            break
+        start = min(start, at)
+    rewrites = shape_large_results(turn, start)
+    most = int(_MOST_FOR_NEWEST * free)
+    if _tokens(turn, start, rewrites) <= most:
+        return start, rewrites
+    # The user's own words, and the model's, which cannot be shortened, may take nearly all that is free.
+    utmost = free - SMALLEST_HISTORY // 2 * (start > history.opening)
+    for room, results_only in ((most, True), (utmost, True), (utmost * 9 // 10, False), (utmost, False)):
+        rewrites = squeeze(turn, start, room, results_only=results_only)
+        if _tokens(turn, start, rewrites) <= room:
+            return start, rewrites
+    # The model's own last message is too large, and is never edited. The ledger tells of it and of its results.
+    return (len(history), []) if history.unanswered < len(history) else (start, rewrites)
+
+
+def _tokens(turn: Turn, start: int, rewrites: list[Rewrite]) -> int:
+    """The recent tier's size, less its system messages, which count as pinned."""
+    entries = [entry for entry in turn.history.entries[start:] if entry.role != "system"]
+    reasoning = sum(entry.sealed for entry in entries) if turn.strips_reasoning and start > turn.history.opening else 0
+    return sum(entry.tokens for entry in entries) + sum(map(turn.growth, rewrites)) - reasoning
+
+
+def _with_ledger(turn: Turn, plan: Plan, target: int, left: int) -> Plan:
+    history, start, handles = turn.history, plan.start, turn.can_recall
+    in_view = turn.texts_in_view(plan)
+    reserved = int(_SUMMARY_SHARE * target) if turn.summarise else 0
+    target, most = target - reserved, int(_MOST_FOR_LEDGER * left) - reserved
+    note = Note(start, gap_mark(history, start, handles=handles))
+    while most >= _SMALLEST_LEDGER:
+        whole = Note(start, ledger(history, start, in_view, target=target, most=most, handles=handles))
+        if whole.tokens <= min(left - reserved, most * 5 // 4):
+            note = whole
+            break
+        scale = min(0.8, most / whole.tokens)  # The estimate fell short, as it does on dense text.
+        target, most = int(target * scale), int(most * scale)
+    plan = plan.adding(note)
+    if reserved < _SMALLEST_LEDGER // 3:
+        return plan
+    summary = summarise(turn, start, reserved, beside=note.text)
+    plan = replace(plan, summary_tokens=plan.summary_tokens + summary.spent)
+    return plan.adding(summary.note) if summary.note and summary.note.tokens <= left - note.tokens else plan

@@ -1,0 +1,159 @@
+"""What happened around the user's words: replies, proposals, conclusions, changes and failures."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from foveal.curate.cues import sentences
+from foveal.curate.exhibits import Exhibit
+from foveal.curate.history import History
+from foveal.curate.quoting import caption, fenced, inline, merged
+from foveal.meter.tokens import count_text
+
+_ASSENT = re.compile(
+    r"(?i)\W*(y|yes|yep|yeah|ok|okay|sure|go ahead|go for it|do it|do that|please do|proceed|confirm(ed)?|agreed?"
+    r"|approved?|sounds good|lgtm|correct|that works|let'?s|option|the (first|second|third|last)|\d"
+    r"|ja|oui|s[ií]|sim|да|はい|好的?|是的?)\b"
+)
+_PROPOSAL, _LAST_REPLY, _REPLY, _STATEMENT = 1_400, 1_200, 300, 400  # Characters.
+_HOPELESS = 8  # Misses in a row before a full allowance stops being offered more.
+
+
+class Line(Struct, frozen=True):
+    """One entry of the story, and the message that it is about."""
+
+    index: int
+    text: str
+    tokens: int
+
+
+def story(history: History, start: int, allowance: int, *, handles: bool) -> list[Line]:
+    """The kinds of entry take turns, each offering its most important first, until the allowance is spent."""
+    cut = history.exhibits_in(history.opening, start)
+    closing = _closing_replies(history, start)
+    results = [exhibit for exhibit in reversed(cut) if exhibit.kind == "result"]
+    kinds = (
+        _proposals(closing, handles=handles),
+        _replies(closing, handles=handles),
+        _conclusions([exhibit for exhibit in cut if exhibit.kind == "reply" and exhibit not in closing]),
+        _changes(results, handles=handles),
+        _failures(results, handles=handles),
+        _attachments(cut),
+    )
+    chosen: list[Line] = []
+    misses = 0
+    for index, text in (entry for rank in zip_longest(*kinds) for entry in rank if entry):
+        if (tokens := count_text(text) + 1) <= allowance:
+            chosen.append(Line(index, text, tokens))
+            allowance, misses = allowance - tokens, 0
+        elif (misses := misses + 1) == _HOPELESS:
+            break
+    return chosen
+
+
+def _closing_replies(history: History, start: int) -> dict[Exhibit, Exhibit]:
+    """Each reply that the user answered, with that answer, newest first."""
+    closing: dict[Exhibit, Exhibit] = {}
+    reply = None
+    for exhibit in history.exhibits:
+        if exhibit.kind == "user" and reply and history.opening <= reply.index < start:
+            closing[reply] = exhibit
+        if exhibit.kind not in ("system", "notice", "media"):
+            reply = exhibit if exhibit.kind == "reply" else None
+    return dict(reversed(closing.items()))
+
+
+def _accepts(answer: Exhibit) -> bool:
+    """An answer this short, or one that opens with assent, means nothing without what it answers."""
+    return len(answer.text) < 16 or bool(_ASSENT.match(answer.text))
+
+
+def _proposals(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+    return (_quote(reply, _PROPOSAL, handles=handles) for reply, answer in closing.items() if _accepts(answer))
+
+
+def _replies(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+    newest = next(iter(closing), None)
+    plain = [reply for reply, answer in closing.items() if not _accepts(answer)]
+    # One that promises or decides something outlasts newer ones that do not.
+    for reply in sorted(plain, key=lambda reply: reply is not newest and _firmness(reply) < 2):
+        limit = _LAST_REPLY if reply is newest else _REPLY + _STATEMENT * (_firmness(reply) >= 2)
+        yield _quote(reply, limit, handles=handles)
+
+
+def _firmness(reply: Exhibit) -> int:
+    return max((weight for _, _, weight in reply.statements), default=0)
+
+
+def _quote(reply: Exhibit, limit: int, *, handles: bool) -> tuple[int, str]:
+    """The reply, or if it is long its first sentence, its firmest, its last, and then as many more as fit."""
+    text = reply.text
+    if len(text) <= limit:
+        return reply.index, fenced(text.strip(), "assistant")
+    spans = sentences(text)
+    firmest = [(start, end) for start, end, _ in sorted(reply.statements, key=lambda each: -each[2])]
+    kept: list[tuple[int, int]] = []
+    for start, end in dict.fromkeys([*firmest[:3], *spans[:1], *spans[-1:], *firmest, *spans[:12]]):
+        if end - start <= limit:
+            kept.append((start, end))
+            limit -= end - start + 8
+    label = f"assistant, in part {reply.handle}" if handles else "assistant, in part"
+    return reply.index, fenced(_abridged(text, kept or [(0, limit)]), label)
+
+
+def _abridged(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    pieces: list[str] = []
+    at = 0
+    for start, end in (*merged(spans), (len(text), len(text))):
+        pieces += (" […] " if text[at:start].strip() else text[at:start], text[start:end])
+        at = end
+    return "".join(pieces).strip()
+
+
+def _conclusions(replies: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
+    found = [(min(weight, 2), reply.index, reply.text[a:b]) for reply in replies for a, b, weight in reply.statements]
+    seen: set[str] = set()
+    for _, index, sentence in sorted(found, reverse=True):
+        if sentence not in seen and len(sentence) > 20:
+            seen.add(sentence)
+            yield index, f"- The assistant noted: {inline(sentence, _STATEMENT)}"
+
+
+def _changes(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+    """A file's edits are listed once. Any other change is an event of its own, and its output may hold an id."""
+    seen: set[tuple[str, ...]] = set()
+    for result in results:
+        action = result.action
+        if action.effect != "changes" or result.failure or action.files in seen:
+            continue
+        if action.files:
+            seen.add(action.files)
+            yield result.index, f"- {caption(result, 160)}"
+        else:
+            outcome = f", tool output: {inline(result.text, 160 if action.command else 360)}" if result.text else ""
+            yield (
+                result.index,
+                f"- {caption(result, 160 if action.command else 480)}{outcome}{_handle(result, handles)}",
+            )
+
+
+def _failures(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+    """The last run of each call, if that failed."""
+    seen: set[str] = set()
+    for result in results:
+        call = result.cause.text if result.cause else result.text
+        if call not in seen and result.failure:
+            outcome = f"failed, tool output: {inline(result.failure, 200)}"
+            yield result.index, f"- {caption(result, 160)} {outcome}{_handle(result, handles)}"
+        seen.add(call)
+
+
+def _attachments(cut: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
+    media = (exhibit for exhibit in reversed(cut) if exhibit.kind == "media" and not exhibit.cause)
+    return ((exhibit.index, f"- The user attached {inline(exhibit.text, 200)}, now out of view") for exhibit in media)
+
+
+def _handle(exhibit: Exhibit, shown: bool) -> str:
+    return f" {exhibit.handle}" if shown else ""

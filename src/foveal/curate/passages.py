@@ -1,0 +1,108 @@
+"""Cutting a text into passages of a few lines, and finding the names in it.
+
+A name is what an agent must copy exactly and cannot guess: an identifier, a path, an id, an address.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-@"
+_TO_WORDS = bytes(byte if byte in _NAME_BYTES else 32 for byte in range(256))
+# Plain words, capitalised words and short numbers are not names. Nor is anything long enough to be encoded data.
+_NAME = re.compile(r" (?=\S{6,200} )(?![A-Z]?[a-z-]+ |[\d.-]{,8} |[^a-zA-Z\d]+ )(\S+)")
+_EXTENSION = re.compile(r"[\w-]\.[a-z][a-z\d]{0,4}$")
+_BARE_FILE = re.compile(
+    r"[\w.-]+\.(py|go|rs|[jt]sx?|java|kt|rb|php|[ch]|[ch]pp|cs|swift|sh|sql|md|rst|txt|json|ya?ml|toml|ini|cfg|html|css|csv)$"
+)
+GUTTER = re.compile(r"^ *(\d+)(?:→|\t|: |:$)", re.MULTILINE)
+"""The line numbers that a tool prints beside a file."""
+
+_MOST_LINES, _LEAST_LINES, _MOST_CHARACTERS = 8, 3, 480
+_BLOCK = re.compile(
+    rf"(?:[^\n]{{,{_MOST_CHARACTERS}}}(?:\n|\Z)){{1,{_LEAST_LINES}}}"
+    rf"(?:(?! *\d*(?:→|\t)?\n)[^\n]{{,160}}(?:\n|\Z)){{,{_MOST_LINES - _LEAST_LINES}}}"
+    rf"|[^\n]{{{_MOST_CHARACTERS // 2},{_MOST_CHARACTERS}}}[,.;] |[^\n]{{1,{_MOST_CHARACTERS}}}"
+)
+
+
+class Passage(Struct, frozen=True, gc=False):
+    start: int
+    end: int
+    """Offsets in the text. A very long line is several passages."""
+    names: tuple[str, ...]
+
+
+def words_in(text: str) -> list[str]:
+    """Runs of the characters that names are made of, without the full stop that may follow one."""
+    return _spaced(text).split()
+
+
+def _spaced(text: str) -> str:
+    # One byte for each character, so that offsets hold. Translating bytes is many times faster than a pattern.
+    return (text + " ").encode("ascii", "replace").translate(_TO_WORDS).decode().replace(". ", "  ")
+
+
+def lowered(text: str) -> str:
+    """Lower case with the same offsets. One letter would otherwise become two."""
+    return text.replace("İ", "i").lower()
+
+
+def names_in(text: str) -> frozenset[str]:
+    return frozenset(_NAME.findall(f" {' '.join(set(words_in(text)))} "))
+
+
+def is_file(name: str) -> bool:
+    return bool(_EXTENSION.search(name) if "/" in name else _BARE_FILE.match(name))
+
+
+def is_path(name: str) -> bool:
+    return name.count("/") > 1 or is_file(name)
+
+
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def split_passages(text: str, names: frozenset[str]) -> list[Passage]:
+    """Passages end at a blank line where they can."""
+    spaced, among = _spaced(text), names.intersection
+    spans = (block.span() for block in _BLOCK.finditer(text))
+    return [Passage(start, end, tuple(among(spaced[start:end].split()))) for start, end in spans if end > start]
+
+
+class Lines:
+    """The line numbers of a text: the file's own where a tool printed them, otherwise counted from 1."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.numbered = _has_gutter(text)
+
+    def number_at(self, offset: int) -> int:
+        start = self.text.rfind("\n", 0, offset) + 1
+        if not self.numbered:
+            return self.text.count("\n", 0, start) + 1
+        if found := GUTTER.search(self.text, start):
+            return int(found[1])
+        return int(GUTTER.findall(self.text)[-1])
+
+    def span(self, first: int, last: int) -> tuple[int, int]:
+        """The offsets of the lines from `first` to `last`, inclusive."""
+        numbers, starts = zip(*self._starts(), strict=True)
+        ends = (*starts, len(self.text) + 1)
+        return ends[bisect_right(numbers, first - 1)], max(0, ends[bisect_right(numbers, last)] - 1)
+
+    def _starts(self) -> Iterator[tuple[int, int]]:
+        if self.numbered:
+            found = enumerate(GUTTER.finditer(self.text))
+            return ((int(gutter[1]), gutter.start() if at else 0) for at, gutter in found)
+        return enumerate((0, *(newline.end() for newline in re.finditer("\n", self.text))), start=1)
+
+
+def _has_gutter(text: str) -> bool:
+    if not GUTTER.search(text, 0, 600):
+        return False
+    numbers = [int(number) for number in GUTTER.findall(text) if len(number) < 10]
+    return 2 * len(numbers) > text.count("\n") and len(numbers) > 1 and numbers == sorted(set(numbers))

@@ -1,0 +1,59 @@
+"""Pins: what the caller wants in view whatever happens. A pin keeps the authority of wherever it came from."""
+
+from collections.abc import Iterable, Iterator
+
+from foveal.curate.exhibits import Exhibit
+from foveal.curate.history import History
+from foveal.curate.plan import Note, Plan
+from foveal.curate.quoting import LABELS, caption, fenced
+from foveal.curate.settings import Pin
+from foveal.curate.turn import Turn
+
+_HEADING = "[Pinned, so that it stays in view]"
+_MOST_EXCHANGES = 8
+
+
+def after_a_cut(turn: Turn, plan: Plan) -> list[Note]:
+    history, end = turn.history, turn.history.end_for_notes
+    first = [pin for pin in turn.pins if pin.at == "start" or end is None]
+    last = [pin for pin in turn.pins if pin not in first]
+    return [*_note(history, plan, first, history.opening), *_note(history, plan, last, end or 0)]
+
+
+def between_cuts(turn: Turn, plan: Plan) -> list[Note]:
+    """New pins join the unsent end, so the cache holds. The next cut moves them to their place."""
+    history = turn.history
+    if not turn.pins or (end := history.end_for_notes) is None:
+        return []
+    user_spoke = any(exhibit.kind == "user" for exhibit in history.exhibits_in(turn.sent))
+    due = [pin for pin in turn.pins if pin in turn.new_pins or (pin.at == "end" and user_spoke)]
+    return list(_note(history, plan, due, end))
+
+
+def _note(history: History, plan: Plan, pins: Iterable[Pin], before: int) -> Iterator[Note]:
+    if texts := [text for pin in pins for text in _texts(history, plan, pin)]:
+        yield Note(before, "\n".join([_HEADING, *texts]), "pins")
+
+
+def _texts(history: History, plan: Plan, pin: Pin) -> Iterator[str]:
+    if pin.tool:
+        yield from (_quoted(each, each.text) for each in _exchanges(history, pin.tool) if not plan.shows(each.index))
+        return
+    carriers = [exhibit for exhibit in history.exhibits if pin.text in exhibit.text]
+    shortened = {rewrite.message for rewrite in plan.rewrites}
+    if pin.at == "start" and any(plan.shows(each.index) and each.index not in shortened for each in carriers):
+        return
+    trusted = not carriers or any(exhibit.kind in ("user", "system") for exhibit in carriers)
+    yield pin.text if trusted else _quoted(carriers[0], pin.text)
+
+
+def _exchanges(history: History, tool: str) -> list[Exhibit]:
+    """A to-do list is replaced by each call. Any other tool, such as a skill loader, keeps each distinct call."""
+    results = [exhibit for exhibit in history.exhibits if exhibit.kind == "result" and exhibit.tool == tool]
+    newest = {"" if each.action.effect == "plans" else each.cause.text: each for each in results if each.cause}
+    kept = sorted(newest.values(), key=lambda result: result.index)[-_MOST_EXCHANGES:]
+    return [exhibit for result in kept for exhibit in (result.cause, result) if exhibit and exhibit.text]
+
+
+def _quoted(exhibit: Exhibit, text: str) -> str:
+    return f"{caption(exhibit, 80)}\n{fenced(text, LABELS[exhibit.kind])}"

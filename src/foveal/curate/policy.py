@@ -1,0 +1,34 @@
+"""Foveal's own policy."""
+
+from foveal.curate import pins
+from foveal.curate.ahead import bring_back
+from foveal.curate.buffer import shape_large_results, squeeze
+from foveal.curate.cut import config_notes, cut
+from foveal.curate.plan import Plan
+from foveal.curate.timing import forced_reason, saving_reason
+from foveal.curate.turn import Turn
+
+
+def foveal(turn: Turn) -> Plan:
+    """Extends the last request while that fits and pays; otherwise cuts. Then adds what the new messages point at."""
+    plan = turn.plan
+    if turn.is_first and turn.history.end_for_notes is not None:
+        plan = plan.adding(*config_notes(turn, turn.sent))
+    plan = plan.adding(*pins.between_cuts(turn, plan))
+    plan = _shaped(turn, plan)
+    if reason := forced_reason(turn, plan):
+        plan = cut(turn, reason)
+    elif reason := saving_reason(turn, plan):
+        plan = min(plan, cut(turn, reason), key=turn.size)
+    return plan.adding(*bring_back(turn, plan))
+
+
+def _shaped(turn: Turn, plan: Plan) -> Plan:
+    """Relief comes from the buffer first. Until the budget has pressed once, even a large result goes as it came."""
+    history, sent = turn.history, max(turn.sent, plan.start)
+    if turn.caps:
+        others = sum(entry.tokens for entry in history.entries[sent:] if entry.role != "tool")
+        return plan.adding(*squeeze(turn, sent, others + turn.share(turn.shares.buffer), results_only=True))
+    if turn.cut_at or plan.rewrites or turn.size(plan) > turn.budget:
+        return plan.adding(*shape_large_results(turn, sent))
+    return plan

@@ -1,0 +1,102 @@
+"""How Foveal quotes: inside a labelled fence that the text cannot close, with every gap marked in place."""
+
+import re
+from collections.abc import Iterable
+
+from foveal.curate.exhibits import Exhibit
+from foveal.curate.passages import GUTTER, Lines
+
+Span = tuple[int, int]
+LABELS = {
+    "user": "user",
+    "system": "earlier instructions",
+    "reply": "assistant",
+    "call": "tool call",
+    "result": "tool output",
+    "notice": "client notice",
+    "media": "attachment",
+}
+_TICKS = re.compile("`+")
+
+
+def fenced(text: str, label: str) -> str:
+    """A Markdown fence, longer than any run of backticks inside it. The text itself is left as it is."""
+    fence = "`" * max(3, _longest_ticks(text) + 1)
+    return f"{fence}{label}\n{text}\n{fence}"
+
+
+def inline(text: str, most: int) -> str:
+    """A code span on one line, of at most `most` characters from both ends of the text."""
+    line = " ".join(text.splitlines()).strip()
+    if len(line) > most:
+        line = f"{line[: most * 2 // 3]} […] {line[-(most // 3) :]}"
+    ticks = "`" * (_longest_ticks(line) + 1)
+    return f"`{line}`" if len(ticks) == 1 else f"{ticks} {line} {ticks}"
+
+
+def tool_name(exhibit: Exhibit) -> str:
+    return re.sub(r"[^\w.:/-]", "_", exhibit.tool[:80]) or "tool"
+
+
+def caption(exhibit: Exhibit, most: int = 240) -> str:
+    """A call, or the call behind a result, in one line."""
+    call = exhibit.cause or exhibit
+    if call.kind != "call":
+        return LABELS[exhibit.kind].capitalize()
+    if command := call.action.command:
+        subject = command.partition("\n")[0]
+    elif call.action.files and call.action.effect == "changes":
+        subject = " ".join(call.action.files)
+    else:
+        values = (value if "/" in value or not name else f"{name}={value}" for name, value in call.arguments)
+        subject = " ".join(value.partition("\n")[0] for value in values)
+    return f"{tool_name(call)} {inline(subject, most)}" if subject else tool_name(call)
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    runs: list[Span] = []
+    for start, end in sorted(spans):
+        if runs and start <= runs[-1][1] + 1:
+            runs[-1] = runs[-1][0], max(end, runs[-1][1])
+        else:
+            runs.append((start, end))
+    return runs
+
+
+def with_gaps(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool) -> str:
+    """The text outside the spans replaced by marks that say what is missing and how to get it."""
+    text, lines, pieces, at = exhibit.text, exhibit.lines, [], 0
+    remedy = f"; recall {exhibit.handle}" if handles else ""
+    for start, end in (*merged(spans), (len(text), len(text))):
+        if text[at:start].strip():
+            pieces.append(f"[… {_extent(lines, at, start)} not shown{remedy}]")
+        pieces.append(text[start:end].strip("\n"))
+        at = end
+    return "\n".join(piece for piece in pieces if piece)
+
+
+def excerpt(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, edited: bool = False) -> str:
+    """Runs of lines under the call that produced them, each after its line number."""
+    text, lines, runs = exhibit.text, exhibit.lines, []
+    for start, end in merged(spans):
+        run = text[start:end].strip("\n")
+        before = "…" if start and text[start - 1] != "\n" and text[start] != "\n" else ""
+        after = "…" if end < len(text) and "\n" not in text[end - 1 : end + 1] else ""
+        whole = start == 0 and end >= len(text) and not lines.numbered
+        heading = "" if whole else f"@@ {lines.number_at(start)}\n"
+        runs.append(f"{heading}{before}{GUTTER.sub('', run) if lines.numbered else run}{after}")
+    title = f"{caption(exhibit)} {exhibit.handle}" if handles else caption(exhibit)
+    return f"{title}{' (edited since)' * edited}\n" + fenced("\n".join(runs), LABELS[exhibit.kind])
+
+
+def _extent(lines: Lines, start: int, end: int) -> str:
+    text = lines.text
+    start += text[start] == "\n"
+    first, last = lines.number_at(start), lines.number_at(max(start, end - 1))
+    span = f"line {first}" if first == last else f"lines {first}-{last}"
+    whole_lines = (start == 0 or text[start - 1] == "\n") and (end == len(text) or "\n" in text[end - 1 : end + 1])
+    return span if whole_lines else f"{end - start:,} characters of {span}"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, _TICKS.findall(text)), default=0) if "`" in text else 0

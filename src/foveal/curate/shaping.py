@@ -1,0 +1,55 @@
+"""Shortening one text: both ends stay, then the lines that report a failure or match what the agent is after."""
+
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+
+from foveal.curate.actions import failure_offsets
+from foveal.curate.cues import firm_offsets, offsets_of
+from foveal.curate.exhibits import Exhibit
+from foveal.curate.quoting import Span, with_gaps
+from foveal.meter.tokens import count_text
+
+_LONGEST_LINE = 400
+_MARK_CHARACTERS = 60
+
+
+def shorten(exhibit: Exhibit, limit: int, *, handles: bool, cues: Iterable[str] = ()) -> str:
+    """The text within `limit` tokens, or a bare mark if nothing fits. Kept lines are never reworded."""
+    text = exhibit.text
+    if len(text) <= 8 * limit and count_text(text) <= limit:
+        return text
+    telling = list(_telling_lines(exhibit, cues))
+    characters = min(len(text) - 1, 4 * limit)
+    while True:
+        shortened = with_gaps(exhibit, _choose(text, telling, characters), handles=handles)
+        if (tokens := count_text(shortened)) <= limit or characters == 0:
+            return shortened
+        characters = int(characters * min(0.9, limit / tokens))
+
+
+def _telling_lines(exhibit: Exhibit, cues: Iterable[str]) -> Iterator[Span]:
+    text = exhibit.text
+    if exhibit.kind in ("user", "reply"):
+        kinds = [[start for start, _, _ in exhibit.statements]]
+    else:
+        failures = [] if exhibit.lines.numbered else failure_offsets(text)
+        kinds = [failures[:20], failures[:-21:-1], firm_offsets(exhibit.folded)]
+    kinds += (offsets_of(cue, exhibit.folded) for cue in cues)
+    for offset in (offset for rank in zip_longest(*kinds) for offset in rank if offset is not None):
+        start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
+        yield max(start, offset - _LONGEST_LINE // 2), min(end if end >= 0 else len(text), offset + _LONGEST_LINE // 2)
+
+
+def _choose(text: str, telling: list[Span], characters: int) -> list[Span]:
+    ends, spans, spare = characters // 4, [], characters // 2
+    for start, end in dict.fromkeys(telling):
+        if ends < start < len(text) - ends and (cost := end - start + _MARK_CHARACTERS) <= spare:
+            spans.append((start, end))
+            spare -= cost
+    head, tail = ends + spare * 2 // 3, len(text) - ends - spare // 3
+    # Whole lines where that loses little; otherwise a huge line is cut in the middle.
+    if (newline := text.rfind("\n", 0, head)) > head // 2:
+        head = newline
+    if 0 <= (newline := text.find("\n", tail)) < (tail + len(text)) // 2:
+        tail = newline + 1
+    return [(0, head), *spans, (tail, len(text))]

@@ -1,0 +1,94 @@
+"""What a policy is given, and the one signature that every policy has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from foveal.curate.history import History
+from foveal.curate.plan import Plan, Rewrite
+from foveal.curate.settings import Pin, Shares, Tuning
+from foveal.meter.models import CachePrices
+from foveal.meter.sizes import count_part
+from foveal.wire.model import Result
+
+Summariser: TypeAlias = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One call, before it is sent. Sizes are in the counter's tokens; the budget is already scaled to match."""
+
+    history: History
+    budget: int
+    plan: Plan = field(default_factory=Plan)
+    """The plan of the last call. Returning it sends the last request plus the new messages."""
+    sent: int = 0
+    """How many messages the provider has seen. Changing any of them is a cut."""
+    is_first: bool = False
+    """Whether Foveal meets the conversation for the first time, which may be in its middle."""
+    fixed: int = 0
+    """The system prompt and tools."""
+    window: int | None = None
+    cut_at: int = 0
+    """The length of the history at the last cut, or 0."""
+    cache: CachePrices = field(default_factory=CachePrices)
+    warm: bool = True
+    binds_reasoning: bool = False
+    """Whether a cut costs the model its earlier reasoning."""
+    strips_reasoning: bool = False
+    """Whether that reasoning then leaves the request."""
+    unbound: int = 0
+    """Reasoning before this message is already out."""
+    can_recall: bool = False
+    pins: tuple[Pin, ...] = ()
+    new_pins: tuple[Pin, ...] = ()
+    shares: Shares = field(default_factory=Shares)
+    tuning: Tuning = field(default_factory=Tuning)
+    caps: bool = False
+    brief: Callable[[int], str] | None = None
+    """Text for the config region, of at most so many tokens."""
+    summarise: Summariser | None = None
+    editable: Callable[[int], bool] = lambda _: True
+    """Whether the wire format lets a message's text be rewritten."""
+
+    def size(self, plan: Plan) -> int:
+        """The whole request under a plan."""
+        entries = self.history.entries
+        shown = [entries[index] for index in plan.kept] + entries[plan.start :]
+        tokens = self.fixed + sum([entry.tokens for entry in shown]) + sum([note.tokens for note in plan.notes])
+        tokens += sum([self.growth(rewrite) for rewrite in plan.rewrites if plan.shows(rewrite.message)])
+        if unbound := self.unbound_under(plan):
+            tokens -= sum([entries[index].sealed for index in plan.shown(unbound) if index < unbound])
+        return tokens
+
+    def buffer(self, plan: Plan) -> int:
+        """This turn's results, as the plan shows them."""
+        first = max(plan.start, self.history.unanswered)
+        results = [at for at in range(first, len(self.history)) if self.history[at].role == "tool"]
+        shortened = sum([self.growth(rewrite) for rewrite in plan.rewrites if rewrite.message in results])
+        return sum([self.history[at].tokens for at in results]) + shortened
+
+    def growth(self, rewrite: Rewrite) -> int:
+        """The tokens that a rewrite adds: negative when it shortens."""
+        if rewrite.replaces == "nothing":
+            return rewrite.tokens
+        entry = self.history[rewrite.message]
+        part = entry.message.parts[rewrite.part]
+        media = part.extras if isinstance(part, Result) and rewrite.replaces == "text" else ()
+        return rewrite.tokens - entry.sizes[rewrite.part] + sum(count_part(each, entry.model) for each in media)
+
+    def texts_in_view(self, plan: Plan) -> list[str]:
+        shortened = {(rewrite.message, rewrite.part) for rewrite in plan.rewrites if rewrite.replaces != "nothing"}
+        exhibits = (each for index in plan.shown(len(self.history)) for each in self.history[index].exhibits)
+        whole = [each.text for each in exhibits if (each.index, each.part) not in shortened]
+        return whole + [rewrite.text for rewrite in plan.rewrites] + [note.text for note in plan.notes]
+
+    def unbound_under(self, plan: Plan) -> int:
+        cuts = self.strips_reasoning and not plan.extends(self.plan, self.sent)
+        return len(self.history) if cuts else self.unbound
+
+    def share(self, fraction: float) -> int:
+        return int(fraction * self.budget)
+
+
+Policy: TypeAlias = Callable[[Turn], Plan]
