@@ -1,0 +1,74 @@
+"""Checking a report's citations against the passages. No model is involved, so meaning is not judged."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping
+from itertools import groupby
+
+from msgspec import Struct
+
+from foveal.sources.knowledge import Passage
+
+_SHOWN = re.compile(r"(?m)^\[(.+?#[0-9a-f]{8}(?:-\d+)?)\] ")
+_BLOCK_START = re.compile(r"\n[ \t]*(?:\n|[-*+|] |\d+[.)] )|^#.*$|^\d+[.)] ", re.MULTILINE)
+_BRACKET = re.compile(r"\[([^\[\]\n]*[^\s\[\]]#\w[^\[\]\n]*)\](?!\()")
+_ID = re.compile(r"[^\s,;].*?#[\w-]+(?![^\s,;])")
+_QUOTATION = re.compile(r'["“]([^"“”]+)["”]')
+_ELLIPSIS = re.compile(r"…|\.\.\.")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+
+
+class Citation(Struct, frozen=True):
+    id: str
+    claim: str
+    """The text from the last citation, or the start of the paragraph, up to this one."""
+    fault: str = ""
+
+
+def passages_shown(result: str) -> list[str]:
+    """The ids of the passages in a result of a knowledge tool, in order."""
+    return _SHOWN.findall(result)
+
+
+def check_citations(report: str, passages: Mapping[str, Passage], read: Collection[str]) -> list[Citation]:
+    """A cited passage must exist, must have been read, and must hold the claim's quotations and numbers."""
+    citations = []
+    for claim, ids in _claims(report):
+        cited = [passages[each] for each in ids if each in passages]
+        missing = _missing(claim, "\n".join(f"{each.path} {each.heading}\n{each.text}" for each in cited))
+        for each in ids:
+            fault = "no such passage" if each not in passages else "it was never read" if each not in read else missing
+            citations.append(Citation(each, claim, fault))
+    return citations
+
+
+def _claims(report: str) -> Iterator[tuple[str, list[str]]]:
+    """Citations that stand side by side share a claim."""
+    for block in _BLOCK_START.split(report):
+        pieces = _BRACKET.split(block)
+        claim, cited = "", []
+        for text, bracket in zip(pieces[::2], pieces[1::2], strict=False):
+            claim = " ".join(text.split()).lstrip(".,; ") if re.search(r"\w", text) else claim
+            cited += [(claim, each) for each in _ID.findall(bracket)]
+        for claim, group in groupby(cited, lambda pair: pair[0]):
+            yield claim, [each for _, each in group]
+
+
+def _missing(claim: str, source: str) -> str:
+    words = _words(source)
+    for quotation in _QUOTATION.findall(claim):
+        if any(_words(part) not in words for part in _ELLIPSIS.split(quotation) if part.strip()):
+            return f'it does not say "{quotation}"'
+    numbers = set(_numbers(source))
+    # A single digit is usually the writer's own count.
+    absent = (number for number in _numbers(claim) if len(number) > 1 and number not in numbers)
+    return next((f"it does not have the number {number}" for number in absent), "")
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
+
+
+def _numbers(text: str) -> list[str]:
+    return _NUMBER.findall(_THOUSANDS.sub("", text))
