@@ -91,8 +91,8 @@ def test_a_changed_system_prompt_or_tool_list_stays_one_conversation(read):
         [pair([system(1), ASK], ACT, 100), pair([system(2), ASK, ACT, RESULT], DONE, 200, tools=[TOOL])]
     )
     first, second = recording.calls
-    assert (first.system, first.tools) == (None, None)
-    assert (second.system[0].text, second.tools[0].name) == ("It is 2.", "ls")
+    assert (recording.messages[0].text, first.system, second.system[0].text) == ("It is 1.", None, "It is 2.")
+    assert (recording.tools[0].name, first.tools, second.tools) == ("ls", (), None)
 
 
 def test_a_history_that_the_provider_holds_is_put_together(read):

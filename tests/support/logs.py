@@ -1,6 +1,7 @@
 """Small logs, written as their clients write them."""
 
 import json
+import os
 from pathlib import Path
 
 
@@ -47,3 +48,12 @@ def claude_session(prefix="m"):
         result_row("u2", "a1", "t1", "PRICES = {}"),
         reply_row("a2", "u2", f"{prefix}2", text("Done."), 200),
     ]
+
+
+def count_input(recordings):
+    """A job for `map_logs`. It lives here because other processes must be able to import it."""
+    return sum(call.usage.input for recording in recordings for call in recording.calls)
+
+
+def die_on_bad(recordings):
+    return os._exit(1) if recordings[0].name == "bad" else count_input(recordings)

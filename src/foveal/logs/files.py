@@ -5,8 +5,8 @@ import json
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
-from functools import cache
-from itertools import compress
+from functools import cache, partial
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ SIZE_LIMIT = 2**30
 Fields = dict[str, Raw]
 """An object whose values are not decoded yet, which is enough to tell formats apart."""
 
+_CHUNK = 2**20
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open}
 
 
@@ -121,7 +122,8 @@ def _content(path: Path) -> bytes:
         with path.open("rb") as file:
             opener = _COMPRESSIONS.get(file.peek(2)[:2])
             too_large = path.stat().st_size > SIZE_LIMIT
-            data: bytes = b"" if too_large else (opener(file) if opener else file).read(SIZE_LIMIT + 1)
+            chunks = iter(partial((opener(file) if opener else file).read, _CHUNK), b"")
+            data = b"" if too_large else b"".join(islice(chunks, SIZE_LIMIT // _CHUNK + 1))
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
     if too_large or len(data) > SIZE_LIMIT:

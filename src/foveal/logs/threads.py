@@ -3,18 +3,22 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import TypeVar
 
 from msgspec.structs import replace
 
+from foveal.logs.preamble import with_preamble
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.wire.model import Call, Media, Message, Request, Result, Text
+from foveal.wire.model import Api, Call, Media, Message, Request, Result, Text
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
 class _Thread:
-    first: Request
+    api: Api
     agent: str
-    messages: Sequence[Message] = ()
+    messages: list[Message] = field(default_factory=list)
     calls: list[RecordedCall] = field(default_factory=list)
 
 
@@ -32,37 +36,31 @@ class Threads:
         chain = _chain(history, hash((request.api, scope, agent)))
         continued = (link for link in reversed(chain[1 : len(request.messages) + 1]) if link in self._ending_with)
         if (link := next(continued, None)) is None:
-            self._threads.append(thread := _Thread(request, agent))
+            self._threads.append(thread := _Thread(request.api, agent))
         else:
             thread = self._ending_with.pop(link)
-        opening = len(thread.first.system)
-        settled = thread.calls[-1].prompt_end - opening if thread.calls else 0
-        thread.messages = (*thread.messages[:settled], *history[settled:])  # The last reply, as it was sent back.
-        same_system = [m.parts for m in request.system] == [m.parts for m in thread.first.system]
-        thread.calls.append(
-            replace(
-                call,
-                prompt_end=opening + len(request.messages),
-                reply_end=opening + len(history),
-                system=None if same_system else request.system,
-                tools=None if request.tools == thread.first.tools else request.tools,
-            )
-        )
+        system, tools, settled = request.system, request.tools, 0
+        if thread.calls:
+            last = thread.calls[-1]
+            settled = last.prompt_end
+            system, tools = _shared(system, last.system), _shared(tools, last.tools)
+        thread.messages[settled:] = history[settled:]  # The last reply too, as it was sent back.
+        ends = len(request.messages), len(history)
+        thread.calls.append(replace(call, prompt_end=ends[0], reply_end=ends[1], system=system, tools=tools))
         self._ending_with[chain[-1]] = thread
 
     def recordings(self) -> list[Recording]:
-        return [
-            Recording(
-                name=self._name if len(self._threads) == 1 else f"{self._name}, conversation {number}",
-                source=self._source,
-                api=thread.first.api,
-                messages=(*thread.first.system, *thread.messages),
-                calls=tuple(thread.calls),
-                tools=thread.first.tools,
-                agent=thread.agent,
-            )
-            for number, thread in enumerate(self._threads, 1)
-        ]
+        found = []
+        for number, thread in enumerate(self._threads, 1):
+            name = self._name if len(self._threads) == 1 else f"{self._name}, conversation {number}"
+            messages, calls = tuple(thread.messages), tuple(thread.calls)
+            found.append(with_preamble(Recording(name, self._source, thread.api, messages, calls, agent=thread.agent)))
+        return found
+
+
+def _shared(value: T, earlier: T | None) -> T:
+    """One copy of what every request repeats."""
+    return earlier if earlier is not None and earlier == value else value
 
 
 def _chain(messages: Iterable[Message], start: int) -> list[int]:

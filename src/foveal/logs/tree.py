@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from foveal.logs.preamble import with_preamble
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.wire.model import Message
 
@@ -16,7 +17,7 @@ class Turn:
     parent: "Turn | None"
     messages: list[Message] = field(default_factory=list)
     call: RecordedCall | None = None
-    """The call that produced the first message. Its positions are set when the tree is unfolded."""
+    """The call that produced the first message, if there is one. Its positions are set when the tree is unfolded."""
     compacts: "Turn | None" = None
     """For a root, the end of the history that it replaces."""
 
@@ -65,6 +66,6 @@ def _recording(lineage: list[Turn], own: set[Turn], blank: Recording) -> Recordi
     calls: list[RecordedCall] = []
     for turn in lineage:
         if turn.call and turn in own:
-            calls.append(replace(turn.call, prompt_end=len(messages), reply_end=len(messages) + 1))
+            calls.append(replace(turn.call, prompt_end=len(messages), reply_end=len(messages) + bool(turn.messages)))
         messages += turn.messages
-    return replace(blank, messages=tuple(messages), calls=tuple(calls))
+    return with_preamble(replace(blank, messages=tuple(messages), calls=tuple(calls)))
