@@ -1,0 +1,119 @@
+"""What a replay finds, as plain values."""
+
+from msgspec import Struct
+
+from foveal.curate.account import Explanation
+from foveal.wire.model import Json
+
+BASELINE = "full"
+"""The policy that sends everything. Every bill is also given against its bill."""
+
+
+class Score(Struct, frozen=True):
+    """Sums over calls, so the scores of several conversations add up."""
+
+    calls: int = 0
+    tokens: int = 0
+    """Sent over all calls, without what the log omits."""
+    bill: float = 0.0
+    """The simulated input bill, in uncached tokens. It includes what the log omits, and a look-up per starved call."""
+    dollars: float = 0.0
+    unpriced: int = 0
+    """Calls to a model of unknown price, which `dollars` leaves out."""
+    quoting: int = 0
+    """Calls whose recorded reply quoted the history."""
+    starved: int = 0
+    """Of those, the calls on which some of it was out of view. A proxy for harm."""
+    over: int = 0
+    """Calls above the budget."""
+    cuts: int = 0
+    """Calls that did not extend the request before them."""
+    said: int = 0
+    """The user's messages, leaving out long pastes."""
+    kept: int = 0
+    """Of those, the ones still whole in the last request."""
+    summary_tokens: int = 0
+    """What a summarising model read and wrote. The bill includes them, at the price of uncached input."""
+    faults: int = 0
+    """Calls on which the policy failed, and Foveal fell back."""
+
+    def __add__(self, other: "Score") -> "Score":
+        return Score(*(getattr(self, field) + getattr(other, field) for field in self.__struct_fields__))
+
+    @property
+    def starved_share(self) -> float | None:
+        return self.starved / self.quoting if self.quoting else None
+
+    @property
+    def kept_share(self) -> float | None:
+        return self.kept / self.said if self.said else None
+
+    @property
+    def price(self) -> float | None:
+        return None if self.unpriced else self.dollars
+
+    def against(self, baseline: "Score") -> float | None:
+        """This bill as a multiple of another."""
+        return self.bill / baseline.bill if baseline.bill else None
+
+
+class Step(Struct, frozen=True):
+    """One call under one policy."""
+
+    tokens: int
+    bill: float
+    cut: bool
+    missing: tuple[str, ...]
+    """What the recorded reply quoted and this view did not show."""
+
+
+class Run(Struct, frozen=True):
+    """One recording under one policy."""
+
+    policy: str
+    budget: int
+    score: Score
+    steps: tuple[Step, ...]
+    fault: str = ""
+    """The first, if there was any."""
+
+
+class Replayed(Struct, frozen=True):
+    """One recording under several policies."""
+
+    name: str
+    source: str
+    model: str
+    omitted: int
+    """Tokens that each call was billed for and the log does not hold, such as a client's system prompt and tools."""
+    runs: dict[str, Run]
+
+
+class Comparison(Struct, frozen=True):
+    """All that one run of `foveal replay` found."""
+
+    name: str
+    replays: tuple[Replayed, ...]
+    needs_model: tuple[str, ...] = ()
+    """Policies that were not run, because they summarise and no model was given."""
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    """Why some files were not replayed."""
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        """Each policy over all the recordings, the baseline first."""
+        policies = self.replays[0].runs
+        return {name: sum((each.runs[name].score for each in self.replays), Score()) for name in policies}
+
+    def peak(self, policy: str) -> int:
+        return max(step.tokens for each in self.replays for step in each.runs[policy].steps)
+
+
+class Shown(Struct, frozen=True):
+    """One call as the model would see it."""
+
+    name: str
+    body: Json
+    explanation: Explanation
+    missing: tuple[str, ...]

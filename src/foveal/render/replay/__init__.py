@@ -1,0 +1,1 @@
+"""The results of a replay, for the terminal, for a page and as JSON."""

@@ -1,0 +1,53 @@
+"""A replay as JSON. docs/replay.md describes the shape."""
+
+from msgspec import to_builtins
+
+from foveal.measure.replay_results import BASELINE, Comparison, Replayed, Score, Shown
+from foveal.render.replay import words
+from foveal.wire.model import Json
+
+VERSION = 1
+
+
+def comparison_data(comparison: Comparison) -> Json:
+    scores = comparison.scores
+    return {
+        "version": VERSION,
+        "name": comparison.name,
+        "verdict": to_builtins(words.verdict(comparison)),
+        "policies": [_score(policy, score, scores[BASELINE]) for policy, score in scores.items()],
+        "needs_model": list(comparison.needs_model),
+        "conversations": [_conversation(each) for each in comparison.replays],
+        "notes": words.notes(comparison),
+        "problems": words.warnings(comparison),
+    }
+
+
+def shown_data(shown: Shown) -> Json:
+    return {"version": VERSION, **to_builtins(shown)}
+
+
+def _conversation(replayed: Replayed) -> Json:
+    baseline = replayed.runs[BASELINE]
+    return {
+        "name": replayed.name,
+        "source": replayed.source,
+        "model": replayed.model,
+        "budget": baseline.budget,
+        "omitted_tokens": replayed.omitted,
+        "policies": [
+            _score(policy, run.score, baseline.score) | {"steps": to_builtins(run.steps)}
+            for policy, run in replayed.runs.items()
+        ],
+    }
+
+
+def _score(policy: str, score: Score, baseline: Score) -> Json:
+    return {
+        "policy": policy,
+        **to_builtins(score),
+        "dollars": score.price,
+        "bill_ratio": score.against(baseline),
+        "starved_share": score.starved_share,
+        "kept_share": score.kept_share,
+    }

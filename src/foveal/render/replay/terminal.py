@@ -1,0 +1,123 @@
+"""A replay on the terminal. Every string is drawn as text, never as markup."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from foveal.measure.replay_results import BASELINE, Comparison, Shown
+from foveal.render.replay import words
+from foveal.render.text import compact, one_line, safe, sparkline
+from foveal.wire.formats import read_request
+from foveal.wire.model import Call, Media, Opaque, Part, Reasoning, Result
+
+_ACCENT, _WARNING = "cornflower_blue", "dark_orange3"
+_BAR, _CURVE, _ROWS = 12, 50, 8
+_ROLES = {"system": "light_slate_grey", "user": "orange3", "assistant": "dark_cyan", "tool": _ACCENT}
+
+
+def screen(comparison: Comparison, closing: str = "") -> Group:
+    title = Text.assemble((one_line(comparison.name), "bold"), (f"  {words.lead(comparison)}", "dim"))
+    several = len(comparison.replays) > 1
+    hint = "--show N prints a call as the model would see it. --html FILE draws every call."
+    blocks: list[list[RenderableType]] = [
+        list(_verdict(comparison)),
+        list(_policies(comparison)),
+        list(_conversations(comparison) if several else _curves(comparison)),
+        [Text(warning, _WARNING) for warning in words.warnings(comparison)],
+        [Text(note, "dim") for note in (*words.notes(comparison), closing or hint)],
+    ]
+    return Group(title, *(each for block in blocks if block for each in ("", *block)))
+
+
+def call_screen(shown: Shown, number: int, policy: str) -> Text:
+    request = read_request(shown.body, shown.explanation.account.api or None)
+    lines = [Text.assemble((f"Call {number}", "bold"), (f"  {one_line(shown.name)} · {one_line(policy)}", "dim"))]
+    if request.tools:
+        lines += [_heading("tools"), Text(safe(", ".join(tool.name for tool in request.tools)))]
+    for message in (*request.system, *request.messages):
+        lines += [_heading(message.role), *map(_part, message.parts)]
+    lines += [_heading("why"), Text(safe(str(shown.explanation)))]
+    lines += (Text(f"Quoted by the reply, but out of view: {one_line(text)}", _WARNING) for text in shown.missing)
+    return Text("\n").join(lines)
+
+
+def _verdict(comparison: Comparison) -> Iterator[Text]:
+    if verdict := words.verdict(comparison):
+        yield Text(verdict.headline, "bold green" if verdict.helps else "bold")
+        yield Text(verdict.detail)
+
+
+def _policies(comparison: Comparison) -> Iterator[RenderableType]:
+    scores = comparison.scores
+    table = _table("policy", *words.HEADINGS[:2], "", *words.HEADINGS[2:])
+    table.columns[3].justify = "left"
+    dearest = max(score.bill for score in scores.values()) or 1
+    for policy, score in scores.items():
+        ours = policy == "foveal"
+        figures = [_cell(cell) for cell in words.cells(score, scores[BASELINE])]
+        bar = Text("━" * max(1, round(_BAR * score.bill / dearest)), _ACCENT if ours else "grey58")
+        table.add_row(Text(one_line(policy)), *figures[:2], bar, *figures[2:], style="bold" if ours else "")
+    yield table
+    if comparison.needs_model:
+        yield Text(f"{', '.join(comparison.needs_model)}: not run, since summarising needs a model (--model)", "dim")
+
+
+def _curves(comparison: Comparison) -> Iterator[RenderableType]:
+    (replayed,) = comparison.replays
+    policies = list(dict.fromkeys((BASELINE, words.featured(comparison))))
+    top = max(map(comparison.peak, policies))
+    grid = Table.grid(padding=(0, 2))
+    grid.add_row("", Text("tokens sent, call by call", "dim"), Text("peak", "dim"))
+    for policy in policies:
+        curve = _curve([step.tokens for step in replayed.runs[policy].steps], top)
+        colour = "grey58" if policy == BASELINE else _ACCENT
+        grid.add_row(Text(one_line(policy)), Text(curve, colour, no_wrap=True), compact(comparison.peak(policy)))
+    yield grid
+
+
+def _curve(sizes: list[int], top: int) -> str:
+    """One more column holds the common top, so that all curves share a scale."""
+    columns = min(_CURVE, len(sizes))
+    peaks = [max(sizes[len(sizes) * at // columns : len(sizes) * (at + 1) // columns]) for at in range(columns)]
+    return sparkline([*peaks, top], columns + 1)[:-1]
+
+
+def _conversations(comparison: Comparison) -> Iterator[RenderableType]:
+    policy, replays = words.featured(comparison), words.costliest(comparison)
+    table = _table(f"{one_line(policy, 24)}, by conversation", "calls", *words.HEADINGS[1:5])
+    for each in replays[:_ROWS]:
+        score = each.runs[policy].score
+        name = one_line(each.name, 1_000)
+        name = name if len(name) <= 34 else f"{name[:10]}…{name[-23:]}"  # What tells the parts of a log apart is last.
+        table.add_row(Text(name), f"{score.calls:,}", *map(_cell, words.cells(score, each.runs[BASELINE].score)[1:5]))
+    yield table
+    if len(replays) > _ROWS:
+        yield Text(f"and {len(replays) - _ROWS:,} cheaper ones, which --json and --html list", "dim")
+
+
+def _table(first: str, *headings: str) -> Table:
+    figures = (Column(heading, justify="right", no_wrap=bool(heading) and " " not in heading) for heading in headings)
+    return Table(Column(Text(first), overflow="fold"), *figures, box=None, header_style="dim", pad_edge=False)
+
+
+def _cell(cell: words.Cell) -> Text:
+    return Text(cell.text, _WARNING if cell.warns else "")
+
+
+def _heading(name: str) -> Text:
+    return Text.assemble("\n", (f"── {name} ".ljust(60, "─"), _ROLES.get(name, "dim")))
+
+
+def _part(part: Part) -> Text:
+    match part:
+        case Call(_, name, arguments):
+            return Text.assemble((f"{safe(name)} ", "bold"), safe(arguments))
+        case Result(_, text, failed, extras):
+            return Text("\n").join([Text(safe(text), _WARNING if failed else ""), *map(_part, extras)])
+        case Reasoning(text):
+            return Text(safe(text) or "[sealed reasoning]", "dim italic")
+        case Media(kind) | Opaque(kind):
+            return Text(f"[{safe(kind)}]", "dim")
+    return Text(safe(part.text))

@@ -1,0 +1,114 @@
+import json
+import sys
+
+import pytest
+
+from foveal.cli import main
+from tests.support.logs import claude_session, user_row, write_lines
+
+HOSTILE = "\x1b[2J\x9b[bold]</script><img src=x>"
+
+
+@pytest.fixture
+def replay(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(*words, status=0):
+        assert main(["replay", *map(str, words)]) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    return run
+
+
+@pytest.fixture
+def log(tmp_path):
+    return write_lines(tmp_path / "logs/s.jsonl", claude_session())
+
+
+def test_the_example_says_its_budget_and_what_is_simulated_or_not_run(replay):
+    screen = " ".join(replay("--example").split())
+    for words in (
+        "runs at 24,000 tokens",
+        "bill is simulated",
+        "proxy",
+        "summary, notes: not run",
+        "Foveal would lower",
+    ):
+        assert words in screen
+
+
+def test_json_has_each_policy_against_the_baseline(replay):
+    found = json.loads(
+        replay("--example", "--budget", "32k", "--policy", "window,notes", "--policy", "foveal", "--json")
+    )
+    full, window, ours = found["policies"]
+    assert (full["policy"], window["policy"], ours["policy"], found["needs_model"]) == (
+        "full",
+        "window",
+        "foveal",
+        ["notes"],
+    )
+    assert ours["bill_ratio"] == ours["bill"] / full["bill"]
+    (conversation,) = found["conversations"]
+    assert max(step["tokens"] for step in conversation["policies"][2]["steps"]) <= conversation["budget"] == 32_000
+
+
+def test_it_says_when_foveal_would_not_help(replay, log):
+    assert "Foveal would not help here." in replay(log)
+
+
+def test_a_folder_goes_on_past_a_bad_file(replay, log):
+    write_lines(log.with_name("bad.jsonl"), [*claude_session("b"), {"type": "user"}])
+    found = json.loads(replay(log.parent, "--json", "--policy", "foveal"))
+    assert [each["name"] for each in found["conversations"]] == ["s"]
+    assert "bad.jsonl, line 5" in found["problems"][0]
+
+
+def test_a_policy_of_ones_own_is_found_in_the_working_folder(replay, log, tmp_path):
+    (tmp_path / "my_policies.py").write_text("def same(turn):\n    return turn.plan\n")
+    _, mine = json.loads(replay(log, "--policy", "my_policies:same", "--json"))["policies"]
+    assert (mine["policy"], mine["calls"], mine["faults"]) == ("my_policies:same", 2, 0)
+
+
+def test_show_prints_one_call(replay, log):
+    assert "PRICES" not in replay(log, "--show", 1)
+    assert "PRICES = {}" in replay(log, "--show", 2)
+    assert len(json.loads(replay(log, "--show", 2, "--json"))["body"]["messages"]) == 3
+
+
+def test_escapes_and_markup_stay_text(replay, tmp_path):
+    rows = [user_row("u1", None, HOSTILE), *claude_session()[1:]]
+    for row in rows[1::2]:
+        row["message"]["model"] = HOSTILE
+    log = write_lines(tmp_path / "\x1b[2J<img src=x>.jsonl", rows)
+    for options in (["--html", "page.html"], ["--show", 2], ["--json"]):
+        printed = replay(log, *options)
+        assert "[bold]" in printed
+        assert not {"\x1b", "\x9b"} & set(printed)
+    page = (tmp_path / "page.html").read_text()
+    assert "&lt;img src=x&gt;" in page
+    assert "<img" not in page
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["--example"], "or else pass --example"),
+        (["--show", 3], "calls 1 to 2"),
+        (["--show", 1, "--policy", "summary"], "needs a model"),
+        (["--policy", "nope"], "no policy named 'nope'"),
+        (["--html", "logs/s.jsonl"], "would overwrite a log"),
+    ],
+)
+def test_mistakes_are_explained(replay, log, options, expected):
+    assert expected in replay(log, *options, status=2)
+
+
+@pytest.mark.parametrize(
+    "option", ["--budget=0", "--budget=lots", "--budget=32.000", "--cache-read=2", "--cache-lifetime=1d"]
+)
+def test_wrong_numbers_are_refused(replay, log, option):
+    with pytest.raises(SystemExit):
+        replay(log, option)

@@ -1,0 +1,127 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from foveal.context import Context
+from foveal.curate.plan import Plan
+from foveal.errors import InputError
+from foveal.logs.example import FACT_HOST, RULE, RULE_TICKET, example
+from foveal.logs.read import read_log
+from foveal.logs.recording import RecordedCall, Recording
+from foveal.measure.replay import Replayer, Setup
+from foveal.measure.replay_logs import find_policy, replay_log, show_call
+from foveal.measure.replay_views import Requests
+from foveal.meter.sizes import count_message
+from foveal.wire.formats import read_request
+from foveal.wire.model import Message, Text, Usage
+from tests.logs.samples import DOCUMENTS, LINES
+from tests.support.logs import write_json
+
+TIGHT = Setup(budget=24_000)
+
+
+@pytest.fixture(scope="module")
+def incident():
+    return Replayer(example())
+
+
+def chat(*times, usage=None):
+    """A conversation with a call at each time, to a model with the default prices. The last reply quotes turn 2."""
+    messages, calls = [], []
+    for turn, time in enumerate(times, 1):
+        reply = "It was order_2000." if turn == len(times) > 2 else "Noted."
+        messages += [Message("user", (Text(f"Remember order_{turn}000."),)), Message("assistant", (Text(reply),))]
+        calls.append(RecordedCall(len(messages) - 1, len(messages), "unknown", time, usage))
+    return Recording("chat", "test", "chat", tuple(messages), tuple(calls))
+
+
+def sizes(recording):
+    return [sum(map(count_message, recording.messages[: call.prompt_end])) for call in recording.calls]
+
+
+def newest_only(turn):
+    return Plan(start=len(turn.history) - 1, kept=(0,)) if len(turn.history) > 1 else turn.plan
+
+
+def test_a_warm_cache_is_read_and_a_cold_one_is_written_again():
+    first, second = sizes(chat(0, 0))
+    warm, cold = 1.25 * second + 0.1 * first, 1.25 * (first + second)
+    assert Replayer(chat(0, 299)).run("full").score.bill == pytest.approx(warm)
+    assert Replayer(chat(0, 301)).run("full").score.bill == pytest.approx(cold)
+    longer = Setup(cache_read=0.05, cache_lifetime=3_600)
+    assert Replayer(chat(0, 301)).run("full", longer).score.bill == pytest.approx(2 * second + 0.05 * first)
+
+
+def test_what_the_log_omits_is_billed_but_not_held_to_the_budget():
+    replayer = Replayer(chat(0, usage=Usage(input=5_000)))
+    score = replayer.run("full", Setup(budget=1_000)).score
+    assert (replayer.omitted + score.tokens, score.bill, score.over, score.price) == (5_000, 6_250, 0, None)
+
+
+def test_a_starved_call_is_named_and_pays_for_a_look_up():
+    recording = chat(0, 1, 2)
+    run = Replayer(recording).run(newest_only)
+    task, wanted = count_message(recording.messages[0]), count_message(recording.messages[2])
+    last = run.steps[-1]
+    assert [step.missing for step in run.steps] == [(), (), ("order_2000",)]
+    assert last.bill == pytest.approx(0.1 * task + 1.25 * (last.tokens - task) + 0.1 * last.tokens + 1.25 * wanted)
+    assert (run.score.starved_share, run.score.said, run.score.kept, run.score.cuts) == (1, 3, 2, 1)
+
+
+def test_a_replay_sends_what_a_live_context_would(incident):
+    requests, now = Requests(incident.recording), 0.0
+    live, steps = Context(budget=24_000, clock=lambda: now), incident.run("foveal", TIGHT).steps
+    for call, step in zip(incident.calls, steps, strict=True):
+        now = call.time
+        prepared = live.curate(json.loads(json.dumps(requests.body(call))))
+        assert step.tokens == pytest.approx(prepared.account.tokens, rel=0.01)
+    assert incident.show(len(steps) - 1, "foveal", TIGHT).body == prepared.body
+
+
+def test_on_the_example_a_window_loses_the_rule_and_the_fact(incident):
+    full, window, ours = (incident.run(policy, TIGHT) for policy in ("full", "window", "foveal"))
+    assert {RULE_TICKET, FACT_HOST} <= set(window.steps[-2].missing)
+    assert (full.score.starved, full.score.cuts, full.score.kept_share) == (0, 0, 1)
+    assert full.score.over > ours.score.over == ours.score.faults == 0
+    assert RULE in json.dumps(show_call([incident.recording], 89, "foveal", TIGHT).body)
+
+
+@pytest.mark.parametrize("sample", LINES | DOCUMENTS)
+def test_every_format_replays_its_own_prompts(tmp_path, sample):
+    (recording,) = read_log(write_json(tmp_path / "log.json", (LINES | DOCUMENTS)[sample]))
+    request = read_request(show_call([recording], 2, "full", Setup()).body, recording.api)
+    prompt = recording.messages[: recording.calls[1].prompt_end]
+    assert [m.parts for m in (*request.system, *request.messages)] == [m.parts for m in prompt]
+
+
+def test_a_policy_that_raises_is_reported():
+    def broken(turn):
+        raise RuntimeError("oops")
+
+    run = Replayer(chat(0, 1)).run(broken)
+    assert run.score.faults == 2
+    assert "oops" in run.fault
+
+
+def test_a_summary_is_billed_and_a_failed_one_is_never_scored():
+    def refuse(prompt):
+        raise OSError("no server")
+
+    (replayed,) = replay_log([example()], ["summary"], TIGHT, lambda prompt: "Checkouts are slow.")
+    assert replayed.runs["summary"].score.summary_tokens > 10_000
+    with pytest.raises(InputError, match="no server"):
+        replay_log([example()], ["summary"], TIGHT, refuse)
+
+
+def test_figures_alone_cannot_be_replayed():
+    with pytest.raises(InputError, match="no messages to replay"):
+        replay_log([replace(chat(0), messages=(), calls=(RecordedCall(0, 0),))], ["foveal"], Setup())
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("fovea", "Choose from"), ("absent:f", "absent"), ("math:pi", "not a f")]
+)
+def test_a_wrong_policy_is_explained(name, expected):
+    with pytest.raises(InputError, match=expected):
+        find_policy(name)
