@@ -1,0 +1,79 @@
+"""The flags, the estimate and the progress bar of every command that runs trials against a model."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from foveal.agent.endpoint import Endpoint, Tally
+from foveal.cli import endpoint as endpoint_flags
+from foveal.cli.settings import Settings
+from foveal.measure.trials import Batch, Outcome, Totals, Trial
+from foveal.render.text import compact, money, one_line, plural
+
+T = TypeVar("T")
+DEFAULT_MAX_COST = 5.0
+_ERRORS_SHOWN = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser, trials: int) -> None:
+    """Adds the model's flags too. `trials` is the command's default number for each condition."""
+    endpoint_flags.add_arguments(parser)
+    group = parser.add_argument_group("trials", f"Spending stops at ${DEFAULT_MAX_COST:g} unless --max-cost is given.")
+    group.add_argument("--trials", type=positive, default=trials, metavar="N", help=f"for each condition ({trials})")
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="another seed gives other fixtures (0)")
+    group.add_argument("--concurrency", type=positive, default=4, metavar="N", help="trials at once (4)")
+    group.add_argument("--resume", type=Path, metavar="FILE", help="save trials here, and skip those that it has")
+    group.add_argument("--estimate", action="store_true", help="print the cost estimate, and call no model")
+
+
+def positive(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def endpoint_for(settings: Settings) -> Endpoint | None:
+    """The model under the default spending limit, or None if nothing points to one."""
+    return endpoint_flags.from_settings(settings, DEFAULT_MAX_COST) if settings.model or settings.url else None
+
+
+def run_trials(trials: Sequence[Trial[T]], endpoint: Endpoint, args: argparse.Namespace) -> list[Outcome[T]] | None:
+    """An outcome for each trial, or None under `--estimate`. All else that it says goes to standard error."""
+    batch = Batch(trials, endpoint, args.resume)
+    waiting = len(batch.waiting)
+    saved = f" ({len(trials) - waiting:,} more are saved)" if waiting < len(trials) else ""
+    estimate = f"{plural(waiting, 'trial')} on {one_line(endpoint.model)}{saved}: {_about(batch.estimate())}."
+    print(estimate, file=sys.stdout if args.estimate else sys.stderr)
+    if args.estimate:
+        return None
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Trials", total=waiting)
+        outcomes = batch.run(args.concurrency, lambda _: progress.advance(task))
+    _report(Totals.of(outcomes), batch.stopped, args.resume)
+    return outcomes
+
+
+def _about(tally: Tally) -> str:
+    cost = "price unknown, so no spending limit applies" if tally.cost is None else f"about {money(tally.cost)}"
+    return f"{plural(tally.calls, 'call')}, about {compact(tally.usage.input)} tokens in, {cost}"
+
+
+def _report(totals: Totals, stopped: str, file: Path | None) -> None:
+    lines = [f"Spent: {totals.spent}."]
+    errors = list(totals.errors.items())
+    lines += [f"{plural(count, 'error')}: {one_line(error, 400)}" for error, count in errors[:_ERRORS_SHOWN]]
+    if others := sum(count for _, count in errors[_ERRORS_SHOWN:]):
+        lines.append(f"{plural(others, 'other error')}.")
+    if totals.not_run:
+        lines.append(f"{stopped} Not run: {plural(totals.not_run, 'trial')}.")
+    if not totals.is_complete:
+        advice = "The same command runs only those." if file else "With --resume FILE, a later run repeats only those."
+        lines.append(f"Trials without an answer are in no rate. {advice}")
+    print(*lines, sep="\n", file=sys.stderr)

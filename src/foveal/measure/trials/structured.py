@@ -1,0 +1,57 @@
+"""Asking for a reply of a given type, in each API's own way."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from foveal.agent.endpoint import Endpoint
+from foveal.errors import FovealError
+from foveal.wire.model import Api, Json
+
+T = TypeVar("T")
+
+
+class ReplyError(FovealError):
+    """The reply was cut short or ignored the schema, so there is no answer to grade."""
+
+
+def ask(endpoint: Endpoint, body: Json, kind: type[T]) -> T:
+    """The model's reply to `body` as a `kind`, which is a Struct."""
+    return read_reply(endpoint, endpoint.send(with_schema(body, endpoint.api, kind)), kind)
+
+
+def with_schema(body: Json, api: Api, kind: type) -> Json:
+    """`body`, asking for JSON that fits `kind`. Not every server shows the model the schema, so say it in words too."""
+    _, definitions = msgspec.json.schema_components([kind], ref_template="{name}")
+    schema = _strict(definitions[kind.__name__], definitions)
+    named = {"name": kind.__name__, "strict": True, "schema": schema}
+    if api == "chat":
+        return body | {"response_format": {"type": "json_schema", "json_schema": named}}
+    field, form = ("text", named) if api == "responses" else ("output_config", {"schema": schema})
+    return body | {field: {**body.get(field, {}), "format": {"type": "json_schema", **form}}}
+
+
+def read_reply(endpoint: Endpoint, response: Json, kind: type[T]) -> T:
+    text = endpoint.text(response)
+    try:
+        # A server that does not enforce the schema lets the model put a fence or a sentence around the object.
+        return msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=kind)
+    except (msgspec.DecodeError, UnicodeError):
+        raise ReplyError("The reply was cut short, or is not the JSON that was asked for.") from None
+
+
+def _strict(node: Any, definitions: Json) -> Any:
+    """The form that providers enforce: no references or defaults, every field required and no other allowed."""
+    if isinstance(node, list):
+        return [_strict(each, definitions) for each in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        return _strict(definitions[node["$ref"]], definitions)
+    plain = {key: _strict(value, definitions) for key, value in node.items() if key not in ("default", "properties")}
+    if "properties" in node:
+        fields = {name: _strict(field, definitions) for name, field in node["properties"].items()}
+        return plain | {"properties": fields, "required": list(fields), "additionalProperties": False}
+    if "enum" in node and all(isinstance(choice, str) for choice in node["enum"]):
+        return {"type": "string"} | plain
+    return plain
