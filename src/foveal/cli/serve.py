@@ -1,0 +1,142 @@
+"""`foveal serve`: run the proxy, or run a command through it."""
+
+import argparse
+import asyncio
+import logging
+import os
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+from platformdirs import user_data_path
+
+from foveal.cli import sources
+from foveal.cli.settings import Settings, load
+from foveal.connect.proxy import launch
+from foveal.connect.proxy.guard import is_loopback
+from foveal.connect.proxy.server import Options, Proxy
+from foveal.connect.proxy.upstream import Upstreams
+from foveal.connect.turn import Setup
+from foveal.context import Context
+from foveal.errors import InputError
+from foveal.traces.otel import OpenTelemetry
+from foveal.traces.tracer import Tracer
+
+PORT = 8484
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add, defaults = parser.add_argument, Options()
+    add("--budget", type=int, metavar="TOKENS", help="the most input tokens in one call (default: 100000)")
+    add("--window", type=int, metavar="TOKENS", help="the model's window, where Foveal does not know it")
+    add("--upstream", metavar="URL", help="the provider's base URL (default: as its SDK would choose)")
+    add("--store", metavar="PATH|URL", help="where decisions are kept (default: a file in your data folder)")
+    add("--observe", action="store_true", help="measure what Foveal would save, and change nothing")
+    add("--port", type=int, help=f"default: {PORT}, or any free one for a command")
+    add("--host", help="the address to listen on (default: 127.0.0.1); any other needs FOVEAL_TOKEN")
+    add("--timeout", type=float, default=defaults.timeout, metavar="SECONDS", help="longest silence (%(default)s)")
+    add("--drain", type=float, default=defaults.drain, metavar="SECONDS", help="wait at shutdown (%(default)s)")
+    add("--traces", metavar="FOLDER", help="where traces go (default: your data folder)")
+    add("--no-traces", dest="traces", action="store_const", const=False, help="write no traces")
+    add("--trace-content", action="store_const", const=True, help="also record prompts and replies in traces")
+    add("--otel", metavar="URL", help="export traces to this OpenTelemetry collector")
+    add("command", nargs="*", metavar="-- COMMAND", help="run this, pointed at the proxy, and stop when it does")
+    sources.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = load(args)
+    options = _options(args, settings)
+    with ExitStack() as stack:
+        context = stack.enter_context(_context(args, settings))
+        tracers = [stack.enter_context(_tracer(settings))] if settings.traces else []
+        proxy = Proxy(Setup(context, args.observe, [tracer.call for tracer in tracers]), options)
+        status = _run_command(proxy, args.command) if args.command else _run_alone(proxy)
+    _say(proxy.tally.summary(args.observe))
+    return status
+
+
+def _run_alone(proxy: Proxy) -> int:
+    logging.basicConfig(format="%(asctime)s foveal: %(message)s")
+    hint = "Listening on {0}\nSet ANTHROPIC_BASE_URL={0} or OPENAI_BASE_URL={0}/v1"
+    asyncio.run(launch.serve(proxy, lambda: _say(hint.format(proxy.url))))
+    return 0
+
+
+def _run_command(proxy: Proxy, command: list[str]) -> int:
+    logging.basicConfig(handlers=[held := _Held()], format="%(message)s")
+    status = asyncio.run(launch.run_through(proxy, command))
+    for message, count in held.messages.items():
+        _say(f"{message} ({count} times)" if count > 1 else message)
+    return status
+
+
+class _Held(logging.Handler):
+    """Keeps warnings until the command has ended, since it may be drawing on the whole terminal."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.messages: Counter[str] = Counter()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages[record.getMessage()] += 1
+
+
+def _options(args: argparse.Namespace, settings: Settings) -> Options:
+    if args.command and not is_loopback(settings.host):
+        raise InputError(f"A command is served on loopback only, not on {settings.host}. Add --host 127.0.0.1.")
+    port = settings.port if settings.port is not None else 0 if args.command else PORT
+    return Options(
+        host=settings.host,
+        port=port,
+        upstreams=_upstreams(settings.upstream, port),
+        token="" if args.command else os.environ.get("FOVEAL_TOKEN", ""),
+        timeout=args.timeout,
+        drain=args.drain,
+    )
+
+
+def _upstreams(chosen: str | None, port: int) -> Upstreams:
+    """A key that is meant for a gateway must keep going to that gateway, so the SDKs' own variables count."""
+    if chosen:
+        if _is_self(chosen, port):
+            raise InputError(f"The upstream is the proxy itself, on port {port}. Choose another --port.")
+        return Upstreams(chosen, chosen, chosen)
+    names = {"anthropic": ["ANTHROPIC_BASE_URL"], "openai": ["OPENAI_API_BASE", "OPENAI_BASE_URL"]}
+    found = {maker: url for maker in names for name in names[maker] if (url := os.environ.get(name))}
+    return Upstreams(**{maker: url for maker, url in found.items() if not _is_self(url, port)})
+
+
+def _is_self(url: str, port: int) -> bool:
+    try:
+        parts = urlsplit(url)
+        return is_loopback(parts.hostname or "") and parts.port == port
+    except ValueError:
+        return False
+
+
+def _context(args: argparse.Namespace, settings: Settings) -> Context:
+    # What an observer would have decided was never sent, so it must not be replayed later.
+    store = None if args.observe else settings.store or user_data_path("foveal") / "state.db"
+    return Context(
+        settings.budget,
+        store,
+        policy=settings.policy,
+        shares=settings.shares,
+        caps=settings.caps,
+        strict=settings.strict,
+        window=settings.window,
+        tuning=settings.tuning,
+        **sources.context_options(args),
+    )
+
+
+def _tracer(settings: Settings) -> Tracer:
+    folder = settings.traces if isinstance(settings.traces, str) else None
+    export = OpenTelemetry(settings.otel) if settings.otel else None
+    return Tracer(folder, content=settings.trace_content, days=settings.trace_days, export=export)
+
+
+def _say(text: str) -> None:
+    print("\n".join(f"foveal: {line}" for line in text.splitlines()), file=sys.stderr, flush=True)

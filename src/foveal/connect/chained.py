@@ -1,0 +1,40 @@
+"""A hidden exchange, for a Responses client that continues by `previous_response_id` and resends no history.
+
+A stream keeps the id of its first round, while the provider's history ends at the last. And that last round may hold
+calls to Foveal, whose results the client cannot send.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from foveal.store.base import Store
+from foveal.wire.formats import DIALECTS
+from foveal.wire.model import Json, Message, Result
+
+_RESPONSES = DIALECTS["responses"]
+
+
+class _Sequel(Struct, frozen=True):
+    last_id: str
+    owed: list[Json]
+
+
+def leave(store: Store, scope: str, shown_id: str, last_id: str, owed: Sequence[Result], now: float) -> None:
+    if owed or shown_id != last_id:
+        sequel = _Sequel(last_id, _RESPONSES.write_message(Message("tool", tuple(owed))))
+        store.keep(scope, {_key(shown_id): msgspec.json.encode(sequel)}, now)
+
+
+def follow(store: Store, scope: str, body: Json) -> Json:
+    """The request, continuing from where the provider really left off."""
+    key = _key(body["previous_response_id"])
+    if (stored := store.get(scope, [key]).get(key)) is None:
+        return body
+    sequel = msgspec.json.decode(stored, type=_Sequel)
+    return {**body, "previous_response_id": sequel.last_id, "input": [*sequel.owed, *_RESPONSES.items(body)]}
+
+
+def _key(response_id: str) -> str:
+    return f"r{response_id}"

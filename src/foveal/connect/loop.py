@@ -1,0 +1,112 @@
+"""The one hidden tool loop. It does no I/O: it yields steps, and a driver takes them.
+
+Send the curated request; if the model called only Foveal's tools, answer them and send again; if the provider made
+a complaint that Foveal can mend, mend it and send again; otherwise finish the client's reply. `Turn` makes those
+decisions, `Reply` writes what the client sees, and this module only moves between them.
+"""
+
+from functools import partial
+
+from foveal.connect.payload import decode, encode
+from foveal.connect.routes import RECOVERED
+from foveal.connect.sse import Event, Framer
+from foveal.connect.steps import Head, Read, Send, Steps, Work
+from foveal.connect.turn import Turn, surviving
+from foveal.wire.model import Json
+
+RETRIES = 2
+LONGEST_WAIT = 20.0
+_TRANSIENT = (408, 429, 500, 502, 503, 504, 529)
+
+
+def run(turn: Turn) -> Steps[None]:
+    streaming = False
+    try:
+        while True:
+            head = yield from _send(turn, hidden=streaming or bool(turn.rounds))
+            if head.status == 200 and turn.body.get("stream") and "json" not in head.header("content-type"):
+                if not streaming:
+                    streaming = True
+                    yield _disclosing(head, turn)
+                over = yield from _streamed_round(turn)
+            else:
+                over = yield from _whole_round(turn, head, streaming)
+            if over:
+                return
+    finally:
+        turn.report()
+
+
+def _send(turn: Turn, hidden: bool) -> Steps[Head]:
+    """The client retries its own request. It does not know of a hidden one, so that is retried here."""
+    body = yield Work(turn.prepare)
+    head: Head = yield Send(body)
+    for attempt in range(RETRIES if hidden else 0):
+        asked = head.header("retry-after")
+        wait = float(asked) if asked.isdecimal() else 0.5 * 2**attempt
+        if head.status not in _TRANSIENT or wait > LONGEST_WAIT:
+            break
+        head = yield Send(body, wait)
+    return head
+
+
+def _whole_round(turn: Turn, head: Head, streaming: bool) -> Steps[bool]:
+    chunks = []
+    while chunk := (yield Read()):
+        chunks.append(chunk)
+    content = b"".join(chunks)
+    response = _object_in(content)
+    if head.status != 200 or streaming or not response or response.get("error"):
+        complaint = str(response) if response else content.decode(errors="replace")
+        if (yield Work(partial(turn.recover, head.status, complaint))):
+            return False
+    else:
+        if (yield Work(partial(turn.take, response))):
+            return False
+        content = encode(turn.joined) if turn.joined else content
+    if streaming:  # The status has gone out, so the error has to be an event.
+        error = response.get("error")
+        message = f"The provider answered {head.status}: {content[:500].decode(errors='replace')}"
+        yield turn.reply.fail(error if isinstance(error, dict) else {"type": "api_error", "message": message})
+    else:
+        yield _disclosing(head, turn)
+        yield content
+    return True
+
+
+def _streamed_round(turn: Turn) -> Steps[bool]:
+    reply, framer, chunk = turn.reply, Framer(), b"?"
+    while chunk and not reply.ended:
+        chunk = yield Read()
+        if shown := b"".join([_feed(turn, event) for event in framer.feed(chunk)]):
+            yield shown
+    if reply.error is not None:
+        if (yield Work(partial(turn.recover, 200, str(reply.error)))):
+            return False
+    elif reply.complete() and (yield Work(partial(turn.take, reply.response))):
+        return False
+    if ending := turn.ending or reply.held:
+        yield ending
+    turn.delivered = True
+    while chunk:  # A connection is only used again if its response was read to the end.
+        if chunk := (yield Read()):
+            yield chunk
+    return True
+
+
+def _feed(turn: Turn, event: Event) -> bytes:
+    with surviving("read an event"):
+        return turn.reply.feed(event)
+    return event.raw
+
+
+def _object_in(content: bytes) -> Json:
+    try:
+        value = decode(content)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _disclosing(head: Head, turn: Turn) -> Head:
+    return Head(head.status, (*head.headers, (RECOVERED, ", ".join(turn.recoveries)))) if turn.recoveries else head

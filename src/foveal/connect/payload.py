@@ -1,0 +1,23 @@
+"""JSON on the wire."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from foveal.wire.fields import to_json
+
+
+def decode(content: bytes | bytearray | str) -> Any:
+    """Raises ValueError, or RecursionError for a value nested too deeply."""
+    try:
+        return msgspec.json.decode(content)
+    except msgspec.DecodeError:
+        return json.loads(content)  # Clients do send lone surrogates, which only the slower parser takes.
+
+
+def encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return to_json(value).encode()

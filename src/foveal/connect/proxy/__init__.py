@@ -1,0 +1,1 @@
+"""`foveal serve`: the tool loop behind an HTTP server, for agents whose code cannot be changed."""

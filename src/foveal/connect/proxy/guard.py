@@ -1,0 +1,80 @@
+"""What the proxy refuses: callers that are not its user, and bodies past its limits."""
+
+import gc
+from hmac import compare_digest
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from foveal.connect.payload import decode
+from foveal.connect.proxy.refusal import RefusalError
+from foveal.connect.routes import TOKEN
+from foveal.wire.model import Json
+
+BODY_LIMIT = 128 * 2**20
+DEPTH_LIMIT = 200
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def admit(request: web.Request, token: str) -> None:
+    """A web page can reach a loopback port, directly or under a name of its own. Origin and Host give it away."""
+    host = request.headers.get("host", "")
+    if request.headers.get("origin", f"http://{host}").partition("://")[2] != host:
+        raise RefusalError(403, "requests from a web page of another origin are refused.")
+    if token:
+        if not compare_digest(request.headers.get(TOKEN, "").encode(errors="replace"), token.encode()):
+            raise RefusalError(401, "this proxy needs its token in the Foveal-Token header.")
+    elif not is_loopback(_hostname(host)):
+        raise RefusalError(403, "the Host header must name this machine's loopback, unless FOVEAL_TOKEN is set.")
+    if ".." in request.path.split("/"):
+        raise RefusalError(400, "a path may not contain `..`.")
+    if request.headers.get("upgrade", "").lower() == "websocket":
+        raise RefusalError(426, "WebSockets are not served. Use HTTP.")
+
+
+def _hostname(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+async def read_body(request: web.Request) -> bytes:
+    """The body, decompressed. Unlike `Request.read`, this leaves no copy behind for as long as a reply streams."""
+    too_large = RefusalError(413, f"the request is over the limit of {BODY_LIMIT >> 20} MiB, counted uncompressed.")
+    if (request.content_length or 0) > BODY_LIMIT:
+        raise too_large
+    chunks, size = [], 0
+    try:
+        while chunk := await request.content.readany():
+            if (size := size + len(chunk)) > BODY_LIMIT:
+                raise too_large
+            chunks.append(chunk)
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise RefusalError(400, "the body is incomplete, or does not match its Content-Encoding.") from None
+    return b"".join(chunks)
+
+
+def parse_body(content: bytes) -> Json:
+    too_deep = RefusalError(400, f"the request is nested deeper than the limit of {DEPTH_LIMIT} levels.")
+    try:
+        body = decode(content)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise RefusalError(400, f"the body is not JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise RefusalError(400, "the body must be a JSON object.")
+    level = [body]
+    for _ in range(DEPTH_LIMIT + 1):
+        if not (level := gc.get_referents(*level)):  # The members of a whole level, without a loop in Python.
+            return body
+    raise too_deep

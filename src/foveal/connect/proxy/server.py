@@ -1,0 +1,187 @@
+"""The HTTP server: model calls go through the tool loop, and all else straight through."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import cast
+
+import aiohttp
+from aiohttp import web
+from msgspec import Struct
+from msgspec.structs import replace
+
+from foveal.connect.loop import run
+from foveal.connect.proxy import guard
+from foveal.connect.proxy.metrics import Tally, exposition
+from foveal.connect.proxy.refusal import RefusalError
+from foveal.connect.proxy.scopes import scope_of
+from foveal.connect.proxy.upstream import ModelCall, Upstreams, end_to_end, open_session, outer_proxy
+from foveal.connect.routes import BYPASS, api_of, bypasses
+from foveal.connect.steps import Head, drive_async
+from foveal.connect.turn import Setup, Turn
+from foveal.errors import BudgetError, InputError
+from foveal.wire.model import Api
+
+log = logging.getLogger("foveal")
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: int = 0
+    """Zero takes any free port."""
+    upstreams: Upstreams = Upstreams()
+    token: str = ""
+    timeout: float = 600
+    """Seconds for which the upstream may be silent, or the client leave its reply unread."""
+    drain: float = 30
+    """Seconds that calls in flight get to finish at shutdown."""
+
+    def __post_init__(self) -> None:
+        if not guard.is_loopback(self.host) and len(self.token) < 16:
+            raise InputError(
+                f"Listening on {self.host} lets other machines in. Set FOVEAL_TOKEN to a secret of at least "
+                "16 characters, which clients then send in the Foveal-Token header."
+            )
+        if not 0 <= self.port < 2**16:
+            raise InputError(f"The port must be between 0 and 65535, not {self.port}.")
+        if not (self.timeout > 0 and self.drain >= 0):
+            raise InputError("The timeout must be above 0 seconds, and the drain time at least 0.")
+
+
+class Proxy:
+    url: str
+    """Set once it listens."""
+
+    def __init__(self, setup: Setup, options: Options) -> None:
+        self.tally = Tally()
+        self._setup, self._options = replace(setup, listeners=[*setup.listeners, self.tally.add]), options
+        self._calls: set[asyncio.Task[object]] = set()
+        self._draining = False
+
+    @asynccontextmanager
+    async def listening(self) -> AsyncIterator[None]:
+        """Serve for the length of the block, then drain."""
+        app = web.Application()
+        app.router.add_get("/healthz", self._health)
+        app.router.add_get("/readyz", self._health)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        # No access log: a URL can hold a key.
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+        host, port = self._options.host, self._options.port
+        async with open_session(self._options.timeout) as self._session:
+            await runner.setup()
+            try:
+                try:
+                    await web.TCPSite(runner, host, port, backlog=1024).start()
+                except OSError as error:
+                    raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+                host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+                self.url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+                yield
+                self._draining = True
+                if self._calls:
+                    await asyncio.wait(self._calls, timeout=self._options.drain)
+            finally:
+                await runner.cleanup()
+
+    def abandon(self) -> None:
+        """Stop waiting for the calls in flight."""
+        for call in self._calls:
+            call.cancel()
+
+    async def _health(self, request: web.Request) -> web.Response:
+        """Open to all, since a load balancer has no token. It tells nothing else."""
+        if self._draining and request.path == "/readyz":
+            return web.Response(status=503, text="draining\n")
+        return web.Response(text="ok\n")
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        task = cast("asyncio.Task[object]", asyncio.current_task())
+        try:
+            guard.admit(request, self._options.token)
+            if request.path == "/metrics" and request.method == "GET":
+                return exposition(self.tally, len(self._calls))
+            if self._draining:
+                raise RefusalError(503, "the proxy is shutting down.")
+            self._calls.add(task)
+            api = api_of(request.method, request.path)
+            if api is None or bypasses(request.headers.get(BYPASS, "")):
+                return await self._pass_through(request)
+            return await self._model_call(request, api)
+        except (aiohttp.ClientError, TimeoutError, BudgetError, RefusalError) as error:
+            refusal = self._refusal(error)
+            self.tally.refusals[refusal.status] += 1
+            return refusal.response()
+        finally:
+            self._calls.discard(task)
+
+    async def _model_call(self, request: web.Request, api: Api) -> web.StreamResponse:
+        content = await guard.read_body(request)
+        body = guard.parse_body(content)
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        turn = Turn(self._setup, api, body, scope_of(headers, body), headers)
+        call = ModelCall(self._session, self._options.upstreams.url_for(request), request, content)
+        async with aclosing(drive_async(run(turn), call)) as output:
+            head, chunks = cast(Head, await anext(output)), cast(AsyncIterator[bytes], output)
+            if not body.get("stream") or head.status != 200:
+                return web.Response(status=head.status, headers=head.headers, body=await anext(chunks))
+            response = web.StreamResponse(status=head.status, headers=head.headers)
+            try:
+                await self._relay(request, response, chunks)
+            except (aiohttp.ClientError, TimeoutError, BudgetError) as error:
+                if not turn.delivered:
+                    await self._write(request, response, turn.reply.fail(self._refusal(error).error))
+            return response
+
+    async def _pass_through(self, request: web.Request) -> web.StreamResponse:
+        url, headers = self._options.upstreams.url_for(request), end_to_end(request.headers.items())
+        data: object = request.content if request.body_exists else None
+        if "content-encoding" in request.headers:  # The server has decompressed it.
+            data, headers = await guard.read_body(request), end_to_end(headers, "content-encoding", "content-length")
+        async with self._session.request(
+            request.method,
+            url,
+            data=data,
+            headers=headers,
+            skip_auto_headers=("Accept-Encoding",),
+            auto_decompress=False,
+            allow_redirects=False,
+            proxy=outer_proxy(url),
+        ) as upstream:
+            response = web.StreamResponse(status=upstream.status, headers=end_to_end(upstream.headers.items()))
+            try:
+                await self._relay(request, response, upstream.content.iter_any())
+            except (aiohttp.ClientError, TimeoutError):
+                _hang_up(request)  # Ending the body properly would pass half of it off as the whole.
+            return response
+
+    async def _relay(self, request: web.Request, response: web.StreamResponse, chunks: AsyncIterator[bytes]) -> None:
+        await response.prepare(request)
+        async for chunk in chunks:
+            await self._write(request, response, chunk)
+
+    async def _write(self, request: web.Request, response: web.StreamResponse, chunk: bytes) -> None:
+        """Waits for a slow client, which in turn holds back the upstream, so nothing piles up here."""
+        try:
+            async with asyncio.timeout(self._options.timeout):
+                await response.write(chunk)
+        except (TimeoutError, ConnectionError):
+            _hang_up(request)
+            raise asyncio.CancelledError from None
+
+    def _refusal(self, error: Exception) -> RefusalError:
+        if isinstance(error, RefusalError):
+            return error
+        if isinstance(error, BudgetError):  # In the words on which clients compact their own history.
+            return RefusalError(400, f"prompt is too long. {error}", "context_length_exceeded")
+        # Only the kind of error is told, since aiohttp's message can quote the URL and the headers.
+        log.warning("The upstream call failed (%s).", type(error).__name__)
+        if isinstance(error, TimeoutError):
+            return RefusalError(504, f"the upstream was silent for {self._options.timeout:g} seconds.")
+        return RefusalError(502, f"the connection to the upstream failed ({type(error).__name__}).")
+
+
+def _hang_up(request: web.Request) -> None:
+    if request.transport:
+        request.transport.abort()

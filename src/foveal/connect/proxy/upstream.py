@@ -1,0 +1,109 @@
+"""Where requests go, and the call that takes them there. A request chooses among the set upstreams, never its own."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from aiohttp import web
+from msgspec import Struct
+from yarl import URL
+
+from foveal.connect.payload import encode
+from foveal.connect.proxy.guard import is_loopback
+from foveal.connect.routes import is_own_header
+from foveal.connect.steps import Head, head_of
+from foveal.errors import InputError
+from foveal.wire.model import Json
+
+_HOP_BY_HOP = frozenset(
+    ("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer")
+) | {"transfer-encoding", "upgrade", "host", "expect"}
+
+
+class Upstreams(Struct, frozen=True):
+    """Base URLs, each as its maker's SDK would take it."""
+
+    anthropic: str = "https://api.anthropic.com"
+    openai: str = "https://api.openai.com/v1"
+    chatgpt: str = "https://chatgpt.com/backend-api/codex"
+
+    def __post_init__(self) -> None:
+        for base in (self.anthropic, self.openai, self.chatgpt):
+            try:
+                url = URL(base)
+            except ValueError:
+                url = URL()
+            if url.scheme not in ("http", "https") or not url.host or url.user or url.query_string or url.fragment:
+                raise InputError(
+                    "The upstream must be an http or https URL with no password or query, like http://localhost:8080."
+                )
+
+    def url_for(self, request: web.Request) -> URL:
+        headers, path = request.headers, request.rel_url.raw_path_qs
+        anthropic = (
+            request.path.startswith(("/v1/messages", "/api/"))
+            or "sk-ant-" in headers.get("authorization", "")
+            or "anthropic-version" in headers
+            or "x-api-key" in headers
+        )
+        base = self.anthropic if anthropic else self.chatgpt if "chatgpt-account-id" in headers else self.openai
+        base = base.rstrip("/")
+        # OpenAI's base URLs include the version, and Anthropic's do not.
+        if path.startswith("/v1/") and (base.endswith("/v1") if anthropic else urlsplit(base).path):
+            path = path.removeprefix("/v1")
+        return URL(base + path, encoded=True)
+
+
+def open_session(timeout: float) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),  # One caller's cookies must not reach another's call.
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=min(timeout, 30), sock_read=timeout),
+        skip_auto_headers=("User-Agent", "Accept", "Content-Type"),
+    )
+
+
+def end_to_end(headers: Iterable[tuple[str, str]], *without: str) -> list[tuple[str, str]]:
+    """The headers that a proxy passes on."""
+    return [
+        (k, v) for k, v in headers if k.lower() not in _HOP_BY_HOP and k.lower() not in without and not is_own_header(k)
+    ]
+
+
+def outer_proxy(url: URL) -> str | None:
+    """The proxy that the environment names. aiohttp's `trust_env` would also send credentials from ~/.netrc."""
+    return _outer_proxy(url.scheme, url.host or "")
+
+
+@lru_cache(maxsize=8)
+def _outer_proxy(scheme: str, host: str) -> str | None:
+    proxies: Mapping[str, str] = {} if is_loopback(host) or proxy_bypass(host) else getproxies()
+    return proxies.get(scheme)
+
+
+class ModelCall:
+    """The rounds of one client request, as the async driver's upstream."""
+
+    def __init__(self, session: aiohttp.ClientSession, url: URL, request: web.Request, content: bytes) -> None:
+        self._session, self._url, self._content = session, url, content
+        self._headers = end_to_end(request.headers.items(), "content-length", "content-encoding", "accept-encoding")
+        self._response: aiohttp.ClientResponse | None = None
+
+    async def send(self, body: Json | None) -> Head:
+        self._response = await self._session.post(
+            self._url,
+            data=self._content if body is None else encode(body),
+            headers=self._headers,
+            allow_redirects=False,
+            proxy=outer_proxy(self._url),
+        )
+        return head_of(self._response.status, end_to_end(self._response.headers.items()))
+
+    async def read(self) -> bytes:
+        return await self._response.content.readany() if self._response else b""
+
+    async def close(self) -> None:
+        if self._response:
+            self._response.release()  # This closes the connection unless the response was read to its end.

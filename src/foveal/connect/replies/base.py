@@ -1,0 +1,101 @@
+"""What the three formats have in common.
+
+A round is one response from the provider. The client sees everything of every round except calls to Foveal's own
+tools, as if a single response had held it all. A streamed round is forwarded as it arrives, apart from its closing
+events: those wait until it is known whether another round follows. A first round that hides nothing is forwarded
+byte for byte.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from foveal.connect.sse import Event
+from foveal.wire.model import Json
+
+
+class Reply(ABC):
+    outputs: ClassVar[tuple[str, ...]]
+    """The usage fields that count what the model wrote."""
+
+    def __init__(self, request: Json) -> None:
+        self.request = request
+        self.opened = False
+        """The client has had the stream's opening event."""
+        self.begin(frozenset())
+
+    def begin(self, own: frozenset[str]) -> None:
+        """Start a round in which calls to these tools are Foveal's."""
+        self.own = own
+        self.response: Json = {}
+        """The round so far, as the provider would have returned it without streaming."""
+        self.error: Json | None = None
+        """What the provider reported in place of an ending."""
+        self.ended = False
+        self.spoke = False
+        """The client has seen content from this round, so it cannot be tried again."""
+        self.altered = self.opened
+        """The client's reply is no longer simply this round."""
+        self.held = b""
+        """The closing events, as they came."""
+        self.usage_is_ours = False
+        """Foveal asked for the usage, and the client does not expect it."""
+
+    @abstractmethod
+    def feed(self, event: Event) -> bytes:
+        """Take in an event, and return what the client should get now."""
+
+    def complete(self) -> bool:
+        """Whether the round came to its proper end, once its stream has."""
+        return self.ended
+
+    @abstractmethod
+    def visible(self, response: Json) -> Json:
+        """A round without Foveal's calls."""
+
+    @abstractmethod
+    def cut_short(self, response: Json) -> bool:
+        """Whether the model was stopped, so that its last call may be unfinished."""
+
+    @abstractmethod
+    def join(self, responses: Sequence[Json]) -> Json:
+        """Rounds that are already `visible`, as one response, apart from its usage."""
+
+    @abstractmethod
+    def say(self, text: str) -> tuple[Json, bytes]:
+        """Words of Foveal's own, as a further round and as events."""
+
+    @abstractmethod
+    def close(self, joined: Json) -> bytes:
+        """The closing events of an altered reply."""
+
+    @abstractmethod
+    def fail(self, error: Json) -> bytes:
+        """The event that ends a stream with an error, given as the `error` of an error response."""
+
+    def measurable(self, body: Json) -> Json:
+        """The request, asking for the usage that Foveal needs to calibrate its counts."""
+        return body
+
+    def usage(self, responses: Sequence[Json]) -> Json | None:
+        """Usage for several rounds.
+
+        Clients take the input count for how full the window is, and compact when it is high, so it is the last
+        round's. Output is summed. `iterations` lists what each round was billed.
+        """
+        reports = [report for response in responses if (report := response.get("usage"))]
+        if len(reports) < 2:
+            return next(iter(reports), None)
+        totals = {name: _total([report.get(name) for report in reports]) for name in self.outputs}
+        iterations = [
+            each for report in reports for each in report.get("iterations") or [{"type": "message", **report}]
+        ]
+        return {**reports[-1], **{name: n for name, n in totals.items() if n is not None}, "iterations": iterations}
+
+
+def _total(counts: list[Any]) -> Any:
+    """The sum of numbers, or of objects field by field."""
+    if objects := [count for count in counts if isinstance(count, dict)]:
+        return {name: _total([each.get(name) for each in objects]) for first in objects for name in first}
+    numbers = [count for count in counts if isinstance(count, int)]
+    return sum(numbers) if numbers else None

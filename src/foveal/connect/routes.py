@@ -1,0 +1,36 @@
+"""Which requests are calls to a model, and the headers with which a caller steers Foveal."""
+
+from collections.abc import Mapping
+
+from foveal.wire.model import Api
+
+BYPASS = "foveal-bypass"
+SCOPE = "foveal-scope"
+TOKEN = "foveal-token"
+RECOVERED = "foveal-recovered"
+_CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+
+
+def api_of(method: str, path: str) -> Api | None:
+    if method.upper() != "POST":
+        return None
+    path = path.rstrip("/")
+    if path.endswith("/v1/messages"):
+        return "messages"
+    if path.endswith("/chat/completions"):
+        return "chat"
+    return "responses" if path.endswith("/responses") else None
+
+
+def is_own_header(name: str) -> bool:
+    """Foveal's headers are for Foveal, and never go upstream."""
+    return name.lower() in (BYPASS, SCOPE, TOKEN)
+
+
+def credentials_in(headers: Mapping[str, str]) -> list[str]:
+    """Each key or token, without a scheme such as `Bearer`."""
+    return [value.split()[-1] for name in _CREDENTIALS if (value := headers.get(name, "").strip())]
+
+
+def bypasses(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() not in ("", "0", "false", "no")

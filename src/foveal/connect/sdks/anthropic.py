@@ -1,0 +1,78 @@
+"""The `anthropic` SDK, entered as its innermost middleware. Bedrock and Vertex rewrite and sign further in."""
+
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+from foveal.connect.routes import api_of, is_own_header
+from foveal.connect.sdks.link import Link, respond, respond_async
+from foveal.connect.turn import Turn
+from foveal.wire.model import Json
+
+if TYPE_CHECKING:
+    import httpx2
+    from anthropic import APIRequest, APIResponse, AsyncAPIResponse, AsyncCallNext, CallNext
+
+
+def attach(client: Any, link: Link) -> Any:
+    return _with(client, _Middleware(link))
+
+
+def attach_async(client: Any, link: Link) -> Any:
+    return _with(client, _AsyncMiddleware(link))
+
+
+def _with(client: Any, middleware: "_Seam") -> Any:
+    others = [each for each in client.middleware if not isinstance(each, _Seam)]  # Wrapping again replaces.
+    return client.with_options(middleware=[*others, middleware])
+
+
+class _Seam:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def _turn(self, request: "APIRequest") -> Turn | None:
+        body = request.json
+        if isinstance(body, dict) and isinstance(body.get("messages"), list):
+            body = {**body, "messages": list(body["messages"])}  # The caller may add to its list in mid-stream.
+        return self._link.turn(api_of(request.method, request.path), body, request.headers)
+
+
+class _Middleware(_Seam):
+    def __call__(self, request: "APIRequest", call_next: "CallNext") -> "APIResponse[Any]":
+        if (turn := self._turn(request)) is None:
+            return call_next(_outgoing(request, None))
+        sent: list[APIResponse[Any]] = []
+
+        def send(body: Json | None) -> "httpx2.Response":
+            sent.append(call_next(_outgoing(request, body)))
+            return sent[-1].http_response
+
+        response = respond(turn, send)
+        sent[-1].http_response = response
+        return sent[-1]
+
+
+class _AsyncMiddleware(_Seam):
+    async def __call__(self, request: "APIRequest", call_next: "AsyncCallNext") -> "AsyncAPIResponse[Any]":
+        if (turn := self._turn(request)) is None:
+            return await call_next(_outgoing(request, None))
+        sent: list[AsyncAPIResponse[Any]] = []
+
+        async def send(body: Json | None) -> "httpx2.Response":
+            sent.append(await call_next(_outgoing(request, body)))
+            return sent[-1].http_response
+
+        response = await respond_async(turn, send)
+        sent[-1].http_response = response
+        return sent[-1]
+
+
+def _outgoing(request: "APIRequest", body: Json | None) -> "APIRequest":
+    """`APIRequest.copy` would do, but it deep-copies the whole history first."""
+    from anthropic import omit
+
+    headers = {name: omit if is_own_header(name) else value for name, value in request.headers.items()}
+    changes = {"headers": headers, "json_data": request.json if body is None else body}
+    outgoing = copy(request)
+    outgoing.options = type(request.options).construct(**{**vars(request.options), **changes})
+    return outgoing

@@ -1,0 +1,130 @@
+"""The tool loop as an HTTP response, for SDKs that are built on httpx."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
+from datetime import timedelta
+from time import perf_counter
+from typing import cast
+
+import httpx2
+from msgspec import Struct
+
+from foveal.connect.loop import run
+from foveal.connect.routes import BYPASS, SCOPE, bypasses
+from foveal.connect.steps import Head, drive, drive_async, head_of
+from foveal.connect.turn import Setup, Turn
+from foveal.wire.model import Api, Json
+
+
+class Link(Struct, frozen=True):
+    setup: Setup
+    scope: str
+
+    def turn(self, api: Api | None, body: object, headers: Mapping[str, object]) -> Turn | None:
+        """None for a request that is not Foveal's business."""
+        named = {name.lower(): value for name, value in headers.items() if isinstance(value, str)}
+        if api is None or not isinstance(body, dict) or bypasses(named.get(BYPASS, "")):
+            return None
+        return Turn(self.setup, api, body, named.get(SCOPE, self.scope), named)
+
+
+def respond(turn: Turn, send: Callable[[Json | None], httpx2.Response]) -> httpx2.Response:
+    upstream = _Upstream(send)
+    output = drive(run(turn), upstream)
+    body = _Body(output)
+    response = _response(cast(Head, next(output)), body, upstream.response)
+    if not turn.body.get("stream") or not response.is_success:
+        response.read()
+    return response
+
+
+async def respond_async(turn: Turn, send: Callable[[Json | None], Awaitable[httpx2.Response]]) -> httpx2.Response:
+    upstream = _AsyncUpstream(send)
+    output = drive_async(run(turn), upstream)
+    body = _AsyncBody(output)
+    response = _response(cast(Head, await anext(output)), body, upstream.response)
+    if not turn.body.get("stream") or not response.is_success:
+        await response.aread()
+    return response
+
+
+def _response(head: Head, body: "_Body | _AsyncBody", last: httpx2.Response) -> httpx2.Response:
+    return httpx2.Response(
+        head.status,
+        headers=[(name.encode(), value.encode()) for name, value in head.headers],
+        stream=body,
+        request=last.request,
+        extensions=last.extensions,
+        history=last.history,
+    )
+
+
+class _Timed:
+    def __init__(self) -> None:
+        self._began = perf_counter()
+
+    @property
+    def elapsed(self) -> timedelta:
+        """What `Response.elapsed` reports."""
+        return timedelta(seconds=perf_counter() - self._began)
+
+
+class _Body(_Timed, httpx2.SyncByteStream):
+    def __init__(self, output: Generator[Head | bytes, None, None]) -> None:
+        super().__init__()
+        self._output = output
+
+    def __iter__(self) -> Iterator[bytes]:
+        return cast(Iterator[bytes], self._output)
+
+    def close(self) -> None:
+        self._output.close()
+
+
+class _AsyncBody(_Timed, httpx2.AsyncByteStream):
+    def __init__(self, output: AsyncGenerator[Head | bytes, None]) -> None:
+        super().__init__()
+        self._output = output
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return cast(AsyncIterator[bytes], self._output)
+
+    async def aclose(self) -> None:
+        await self._output.aclose()
+
+
+class _Upstream:
+    response: httpx2.Response
+
+    def __init__(self, send: Callable[[Json | None], httpx2.Response]) -> None:
+        self._send = send
+
+    def send(self, body: Json | None) -> Head:
+        self.response = self._send(body)
+        self._chunks = self.response.iter_bytes()
+        return head_of(self.response.status_code, self.response.headers.multi_items())
+
+    def read(self) -> bytes:
+        return next(self._chunks, b"")
+
+    def close(self) -> None:
+        if hasattr(self, "response"):
+            self.response.close()
+
+
+class _AsyncUpstream:
+    response: httpx2.Response
+
+    def __init__(self, send: Callable[[Json | None], Awaitable[httpx2.Response]]) -> None:
+        self._send = send
+
+    async def send(self, body: Json | None) -> Head:
+        self.response = await self._send(body)
+        self._chunks = self.response.aiter_bytes()
+        return head_of(self.response.status_code, self.response.headers.multi_items())
+
+    async def read(self) -> bytes:
+        return await anext(self._chunks, b"")
+
+    async def close(self) -> None:
+        if hasattr(self, "response"):
+            await self.response.aclose()

@@ -1,0 +1,112 @@
+"""The steps that the tool loop asks for, and the two drivers that take them: one blocking, one async.
+
+A driver yields what the client gets: one `Head`, then the body's bytes. Closing it closes the upstream call.
+"""
+
+import time
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable
+from contextlib import closing
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import anyio
+import anyio.to_thread
+from msgspec import Struct
+
+from foveal.wire.model import Json
+
+T = TypeVar("T")
+
+
+class Head(Struct, frozen=True):
+    """The start of a response. The headers' names are in lower case."""
+
+    status: int
+    headers: tuple[tuple[str, str], ...]
+
+    def header(self, name: str) -> str:
+        return next((value for key, value in self.headers if key == name), "")
+
+
+class Send(Struct, frozen=True):
+    """Close the last response, wait, send this body and answer with the `Head`. None is the client's own body."""
+
+    body: Json | None
+    wait: float = 0
+
+
+class Read(Struct, frozen=True):
+    """Answer with the response's next bytes, decompressed. They are empty at its end."""
+
+
+class Work(Struct, frozen=True):
+    """Answer with the result of a function that may block on the store."""
+
+    function: Callable[[], Any]
+
+
+Steps: TypeAlias = Generator[Send | Read | Work | Head | bytes, Any, T]
+
+
+class Upstream(Protocol):
+    def send(self, body: Json | None) -> Head: ...
+    def read(self) -> bytes: ...
+    def close(self) -> None: ...
+
+
+class AsyncUpstream(Protocol):
+    async def send(self, body: Json | None) -> Head: ...
+    async def read(self) -> bytes: ...
+    async def close(self) -> None: ...
+
+
+def head_of(status: int, headers: Iterable[tuple[str, str]]) -> Head:
+    """The head of a response whose body Foveal decodes and may rewrite."""
+    stale = ("content-length", "content-encoding", "transfer-encoding")
+    return Head(status, tuple((name.lower(), value) for name, value in headers if name.lower() not in stale))
+
+
+def drive(steps: Steps[None], upstream: Upstream) -> Generator[Head | bytes, None, None]:
+    answer: Any = None
+    with closing(steps), closing(upstream):
+        while (step := _next(steps, answer)) is not None:
+            match step:
+                case Read():
+                    answer = upstream.read()
+                case Work():
+                    answer = step.function()
+                case Send():
+                    upstream.close()
+                    if step.wait:
+                        time.sleep(step.wait)
+                    answer = upstream.send(step.body)
+                case _:
+                    answer = yield step
+
+
+async def drive_async(steps: Steps[None], upstream: AsyncUpstream) -> AsyncGenerator[Head | bytes, None]:
+    answer: Any = None
+    with closing(steps):
+        try:
+            while (step := _next(steps, answer)) is not None:
+                match step:
+                    case Read():
+                        answer = await upstream.read()
+                    case Work():
+                        answer = await anyio.to_thread.run_sync(step.function)
+                    case Send():
+                        await upstream.close()
+                        if step.wait:
+                            await anyio.sleep(step.wait)
+                        answer = await upstream.send(step.body)
+                    case _:
+                        answer = yield step
+        finally:
+            with anyio.CancelScope(shield=True):
+                await upstream.close()
+
+
+def _next(steps: Steps[None], answer: Any) -> Send | Read | Work | Head | bytes | None:
+    try:
+        return steps.send(answer)
+    except StopIteration:
+        return None

@@ -1,0 +1,244 @@
+"""One request from a client, through however many rounds it takes: every decision of the hidden tool loop.
+
+`prepare`, `take` and `recover` use the `Context`, and so may block on its store. A fault in them is logged and the
+client's call goes on. The one error that escapes is `BudgetError`.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from foveal.connect import chained, complaints
+from foveal.connect.replies import REPLIES
+from foveal.connect.routes import credentials_in
+from foveal.errors import BudgetError, InputError
+from foveal.traces.tracer import Finished
+from foveal.wire.formats import DIALECTS
+from foveal.wire.model import Api, Call, Json, Message, Result
+
+if TYPE_CHECKING:
+    from foveal.context import Context, Prepared
+
+log = logging.getLogger("foveal")
+
+ROUNDS = 8
+"""The most rounds that the model may spend on Foveal's tools alone before it has to reply."""
+RECOVERIES = 4
+LAST_LOOK = "\n\n[Foveal: that was the last look-up for this reply. Go on with what you have.]"
+GAVE_UP = f"[Foveal ended this reply: the model was still only looking things up after {ROUNDS} rounds.]"
+
+
+class Round(Finished, frozen=True, kw_only=True):
+    hidden: bool
+    """The client did not ask for this call: it follows one in which the model used Foveal's tools."""
+
+
+class Setup(Struct, frozen=True):
+    """What every call through one wrapped client or proxy shares."""
+
+    context: "Context"
+    observe: bool = False
+    listeners: Sequence[Callable[[Round], None]] = ()
+
+
+class Turn:
+    def __init__(self, setup: Setup, api: Api, body: Json, scope: str, headers: Mapping[str, str]) -> None:
+        """`headers` are the client's, with names in lower case."""
+        self.api, self.body, self.reply = api, body, REPLIES[api](body)
+        self.rounds: list[Json] = []
+        """The responses so far."""
+        self.recoveries: list[str] = []
+        self.joined: Json | None = None
+        """The client's reply, if it is not simply the provider's."""
+        self.ending = b""
+        """That reply's last events, if it is streamed."""
+        self.delivered = False
+        """The client has had them."""
+        self._setup, self._scope, self._headers = setup, scope, headers
+        self._context, self._dialect = setup.context, DIALECTS[api]
+        # The reply to a background request is fetched later, where Foveal could not answer its own tools.
+        self._observing = setup.observe or bool(body.get("background"))
+        self._hidden: list[Json] = []
+        self._discarded: list[Json] = []
+        self._prepared: Prepared | None = None
+        self._began: float | None = None
+
+    def prepare(self) -> Json | None:
+        """The next round's request, or None if the client's should go out as it came."""
+        history, self._prepared = self._history(), None
+        with surviving("prepare a request"):
+            try:
+                self._prepared = self._context.curate(history, scope=self._scope, api=self.api)
+            except InputError as error:  # The provider is the judge of a request, and has the words for it.
+                log.warning("A request that Foveal cannot read goes out as it came. %s", error)
+            except BudgetError as error:
+                if not self._observing:
+                    raise
+                log.warning("Foveal would have refused this request. %s", error)
+        self._began = time.perf_counter()
+        if self._prepared is None or self._observing:
+            self.reply.begin(frozenset())
+            return history if self._hidden else None
+        self.reply.begin(self._prepared.own_tools)
+        sent = self._prepared.body
+        if sent.get("previous_response_id"):
+            with surviving("look up a previous response"):
+                sent = chained.follow(self._context._store, self._scope, sent)
+        if sent == self.body:
+            return None
+        if len(self.rounds) == ROUNDS:
+            sent = {**sent, "tool_choice": {"type": "none"} if self.api == "messages" else "none"}
+        return sent if "usage option" in self.recoveries else self.reply.measurable(sent)
+
+    def take(self, response: Json) -> bool:
+        """Take in a round's response. True if another round is needed."""
+        if self._prepared is not None and not self._observing:
+            with surviving("record usage"):
+                self._context.record(self._history(), response, scope=self._scope, api=self.api)
+            with surviving("read a response"):
+                return self._again(response) or self._go_on(response)
+        self.report(response)
+        return False
+
+    def recover(self, status: int, complaint: str) -> bool:
+        """Take in a round's error. True if it has been mended, and the round can be tried again."""
+        recovery = ""
+        if status not in (401, 403, 429) and not self._observing:
+            with surviving("recover from an error"):
+                recovery = self._mend(complaint)
+        again = self._may_retry(recovery)
+        self.report(error="stream error" if status == 200 else str(status), recovery=recovery if again else "")
+        return again
+
+    def report(self, response: Json | None = None, error: str = "interrupted", recovery: str = "") -> None:
+        """Tell the listeners how the round in flight ended, if there is one."""
+        if self._began is None:
+            return
+        began, self._began = self._began, None
+        with surviving("report a call"):
+            finished = Round(
+                api=self.api,
+                body=self._history(),
+                response=response,
+                account=self._prepared and self._prepared.account,
+                own_tools=self.reply.own,
+                latency=time.perf_counter() - began,
+                scope=self._scope,
+                session=self._header("x-claude-code-session-id", "session-id"),
+                agent=self._header("x-claude-code-agent-id", "x-openai-subagent"),
+                observed=self._observing,
+                error="" if response else error,
+                recovery=recovery,
+                secrets=credentials_in(self._headers),
+                hidden=bool(self._hidden),
+            )
+            for listener in self._setup.listeners:
+                listener(finished)
+
+    def _header(self, *names: str) -> str:
+        return next(filter(None, map(self._headers.get, names)), "")
+
+    def _history(self) -> Json:
+        """The request as the client would have built it, had it seen the hidden rounds."""
+        if not self._hidden:
+            return self.body
+        return {**self.body, self._dialect.list_field: [*self._dialect.items(self.body), *self._hidden]}
+
+    def _mend(self, complaint: str) -> str:
+        history = self._history()
+        if overflow := complaints.overflow_in(complaint):
+            smaller = self._context.overflowed(
+                history, overflow.window, overflow.tokens, scope=self._scope, api=self.api
+            )
+            return "overflow" if smaller else ""
+        if complaints.rejects_reasoning(complaint):
+            return "reasoning" if self._context.unbind(history, scope=self._scope, api=self.api) else ""
+        return "usage option" if self.reply.usage_is_ours and complaints.rejects_usage_option(complaint) else ""
+
+    def _may_retry(self, recovery: str) -> bool:
+        if not recovery or self.reply.spoke or len(self.recoveries) >= RECOVERIES:
+            return False
+        self.recoveries.append(recovery)
+        log.warning("%s", complaints.DISCLOSURES[recovery])
+        return True
+
+    def _again(self, response: Json) -> bool:
+        """Whether the model ran out of window while it wrote, and can start over with more room."""
+        recovery = ""
+        if response.get("stop_reason") == "model_context_window_exceeded":
+            usage = self._dialect.read_usage(response["usage"])
+            window, history = usage.input + usage.output, self._history()
+            if self._context.overflowed(history, window, usage.input, scope=self._scope, api=self.api):
+                recovery = "overflow"
+        again = self._may_retry(recovery)
+        self.report(response, recovery=recovery if again else "")
+        if again:
+            self._discarded.append(response)
+        return again
+
+    def _go_on(self, response: Json) -> bool:
+        """Answer the round's calls to Foveal. True if those were all that the model asked for."""
+        if not self.reply.own and not self.reply.altered and not self._hidden:
+            return False
+        items = self._dialect.reply_items(response)
+        calls = [call for message in self._dialect.read_items(items) for call in message.calls]
+        own = [call for call in calls if call.name in self.reply.own]
+        if not (own or self.rounds or self._discarded or self.reply.altered):
+            return False
+        self.rounds.append(response)
+        clients_turn = len(own) < len(calls) or any(item.get("type") == "mcp_approval_request" for item in items)
+        if not own or self.reply.cut_short(response):
+            self._finish(self._dialect.reply_items(self.reply.visible(response)))
+        elif clients_turn:
+            self._finish(items, owed=[self._answer(call) for call in own])
+        elif len(self.rounds) > ROUNDS:
+            self._give_up()
+        else:
+            results = Message("tool", tuple(self._answer(call) for call in own))
+            self._hidden += [*items, *self._dialect.write_message(results)]
+            return True
+        return False
+
+    def _answer(self, call: Call) -> Result:
+        with surviving(f"answer {call.name}"):
+            text = self._context.answer(self._history(), call, scope=self._scope, api=self.api)
+            if text is not None:
+                return Result(call.id, text + LAST_LOOK if len(self.rounds) == ROUNDS else text)
+        return Result(call.id, f"{call.name} is not available just now. Go on without it.", failed=True)
+
+    def _give_up(self) -> None:
+        log.warning("%s", GAVE_UP)
+        notice, self.ending = self.reply.say(GAVE_UP)
+        self.rounds.append(notice)
+        self._finish(self._dialect.reply_items(notice))
+
+    def _finish(self, last: Sequence[Json], owed: Sequence[Result] = ()) -> None:
+        """Make the client's reply, and store what really happened before the client can act on it."""
+        self.joined = joined = self.reply.join([self.reply.visible(response) for response in self.rounds])
+        if usage := self.reply.usage([*self._discarded, *self.rounds]):
+            joined["usage"] = usage
+        self.ending += self.reply.close(joined)
+        shown, actual = self._dialect.reply_items(joined), [*self._hidden, *last]
+        with surviving("remember a hidden exchange"):
+            if shown != actual:
+                self._context.remember(self.body, shown, actual, owed, scope=self._scope, api=self.api)
+            if self.api == "responses" and self.body.get("store") is not False:
+                last_id = next(response["id"] for response in reversed(self.rounds) if "id" in response)
+                chained.leave(self._context._store, self._scope, joined["id"], last_id, owed, time.time())
+
+
+@contextmanager
+def surviving(doing: str) -> Iterator[None]:
+    """A fault in Foveal must not end the agent's run."""
+    try:
+        yield
+    except BudgetError:
+        raise
+    except Exception as error:
+        # The message may quote the conversation, so it is logged only when debugging.
+        log.error("Foveal failed to %s (%s). The call goes on.", doing, type(error).__name__)
+        log.debug("The fault in full:", exc_info=True)

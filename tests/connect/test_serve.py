@@ -1,0 +1,114 @@
+"""`foveal serve`, as a process."""
+
+import json
+import re
+import signal
+import socket
+import stat
+import subprocess
+import sys
+
+import httpx2
+import pytest
+
+from tests.connect.harness import KEY, body_for
+from tests.support.provider import Call, Provider, Reply, Stall
+
+SERVE = [sys.executable, "-m", "foveal", "serve"]
+AGENT = f"""
+import json, os, sys, urllib.request
+body = {body_for("chat", [{"role": "user", "content": "Read them all."}])!r}
+for turn in range(12):
+    url, headers = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {{"Authorization": "Bearer {KEY}"}}
+    reply = json.load(urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)))
+    said = reply["choices"][0]["message"]
+    text = " ".join(f"word{{turn}}x{{n}}" for n in range(150))
+    body["messages"] += [said, {{"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": text}}]
+print("finished")
+sys.exit(3)
+"""
+
+
+def serve(home, *words, **environment):
+    options = {"env": {"HOME": str(home), **environment}, "cwd": home, "capture_output": True, "text": True}
+    return subprocess.run([*SERVE, *words], **options, timeout=60)
+
+
+def reading(request):
+    return Reply(calls=[Call("read", {"path": f"f{request.number}.py"})])
+
+
+def test_a_command_runs_through_it_and_the_saving_is_told(tmp_path):
+    (tmp_path / "foveal.toml").write_text('budget = 2500\nupstream = "http://127.0.0.1:1"\n')
+    with Provider(reading) as provider:
+        done = serve(tmp_path, "--upstream", provider.url, "--trace-content", "--", sys.executable, "-c", AGENT)
+
+    assert (done.returncode, done.stdout) == (3, "finished\n")
+    assert max(each.usage.input for each in provider.log) <= 2_500
+    assert re.search(r"Calls: 12, cuts: \d+\n.*Sent [\d,]+ input tokens in place of [\d,]+: [\d,]+ fewer", done.stderr)
+    assert f"The provider counted {sum(each.usage.input for each in provider.log):,} in" in done.stderr
+    written = [path for path in (tmp_path / ".local").rglob("*") if path.is_file()]
+    assert {path.suffix for path in written} >= {".db", ".jsonl"}
+    assert not any(KEY.encode() in path.read_bytes() or stat.S_IMODE(path.stat().st_mode) & 0o77 for path in written)
+
+
+def test_observing_goes_to_the_gateway_that_the_environment_names(tmp_path):
+    with Provider(reading) as provider:
+        words = ["--observe", "--no-traces", "--budget", "2500", "--", sys.executable, "-c", AGENT]
+        done = serve(tmp_path, *words, OPENAI_BASE_URL=f"{provider.url}/v1")
+
+    assert provider.log[-1].usage.input > 2_500
+    assert re.search(r"would have sent [\d,]+ fewer", done.stderr)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_codex_is_pointed_at_it_by_a_setting(tmp_path):
+    (codex := tmp_path / "codex").write_text(f"#!{sys.executable}\nimport json, sys; print(json.dumps(sys.argv[1:]))")
+    codex.chmod(0o700)
+    done = serve(tmp_path, "--upstream", "http://127.0.0.1:1", "--", str(codex), "exec", "--port", "--", "a b")
+
+    flag, setting, *rest = json.loads(done.stdout)
+    assert (flag, rest) == ("-c", ["exec", "--port", "--", "a b"])
+    assert re.fullmatch(r'openai_base_url="http://127\.0\.0\.1:\d+/v1"', setting)
+    assert "No call to a model came through" in done.stderr
+
+
+def test_sigterm_drains(tmp_path):
+    with Provider() as provider:
+        provider.fail(stall := Stall(after=1))
+        command = [*SERVE, "--port", "0", "--upstream", provider.url]
+        with subprocess.Popen(
+            command, env={"HOME": str(tmp_path)}, cwd=tmp_path, stderr=subprocess.PIPE, text=True
+        ) as server:
+            try:
+                url = server.stderr.readline().split()[-1]
+                body = body_for("chat", [{"role": "user", "content": "Go."}], stream=True)
+                with httpx2.stream(
+                    "POST", f"{url}/v1/chat/completions", json=body, trust_env=False, timeout=30
+                ) as reply:
+                    server.send_signal(signal.SIGTERM)
+                    while httpx2.get(f"{url}/readyz", trust_env=False).is_success:
+                        pass
+                    stall.resume.set()
+                    assert reply.read().endswith(b"[DONE]\n\n")
+                assert server.wait(10) == 0
+                assert "Calls: 1\n" in server.stderr.read()
+            finally:
+                server.kill()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--host", "0.0.0.0"], "Set FOVEAL_TOKEN"),
+        (["--", "no-such-program"], "no such program"),
+        (["--port", "PORT"], "Cannot listen"),
+        (["--port", "1"], "the proxy itself"),
+    ],
+)
+def test_mistakes_are_explained(tmp_path, words, message):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        words = [word.replace("PORT", str(taken.getsockname()[1])) for word in words]
+        done = serve(tmp_path, "--upstream", "http://127.0.0.1:1", *words)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert message in done.stderr

@@ -1,0 +1,191 @@
+"""Streams and errors as servers other than the strict provider send them, through the loop with no I/O."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from foveal.connect.complaints import Overflow, overflow_in
+from foveal.connect.loop import run
+from foveal.connect.sse import Framer, frame
+from foveal.connect.steps import Head, drive
+from foveal.connect.turn import Setup, Turn
+from foveal.context import Context
+from tests.connect.harness import body_for, file_text
+
+DONE = b"data: [DONE]\n\n"
+
+
+class Canned:
+    """An upstream that gives these replies in turn: a list of events, or a status and a body."""
+
+    def __init__(self, *replies):
+        self.replies, self.sent = list(replies), []
+
+    def send(self, body):
+        self.sent.append(body)
+        reply = self.replies.pop(0)
+        status, parts = (reply[0], [json.dumps(reply[1]).encode()]) if isinstance(reply, tuple) else (200, reply)
+        self.chunks = iter([part if isinstance(part, bytes) else frame(part) for part in parts])
+        return Head(status, ())
+
+    def read(self):
+        return next(self.chunks, b"")
+
+    def close(self):
+        pass
+
+
+def through(api, upstream, items=({"role": "user", "content": "Go."},), **fields):
+    """The events that the client gets."""
+    turn = Turn(Setup(Context()), api, body_for(api, list(items), stream=True, **fields), "", {})
+    _, *chunks = drive(run(turn), upstream)
+    return [event.json() or event.text for event in Framer().feed(b"".join(chunks))]
+
+
+def long_history():
+    lines = [{"role": "user", "content": "Go."}]
+    for n in range(20):
+        lines += [{"role": "assistant", "content": file_text(f"f{n}.py")}, {"role": "user", "content": "More."}]
+    return lines
+
+
+def chunk(finish=None, **delta):
+    return {"id": "c", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+@given(st.lists(st.integers(0, 60)), st.sampled_from([b"\n", b"\r\n", b"\r"]))
+def test_events_are_the_same_wherever_chunks_end(cuts, newline):
+    stream = "event: a\ndata: é\ndata: 2\n\n: hi\n\ndata:{}\n\ndata: last".encode().replace(b"\n", newline)
+    edges, framer = [0, *sorted(cuts), len(stream)], Framer()
+    chunks = [piece for start, end in zip(edges, edges[1:], strict=False) if (piece := stream[start:end])]
+    events = [event for piece in (*chunks, b"") for event in framer.feed(piece)]
+    assert [event.text.split() for event in events] == [["é".encode(), b"2"], [], [b"{}"], [b"last"]]
+    assert b"".join(event.raw for event in events) == stream + b"\n\n"
+
+
+@pytest.mark.parametrize(
+    ("error", "window", "tokens"),
+    [
+        ("prompt is too long: 210417 tokens > 200000 maximum", 200_000, 210_417),
+        ("input length and `max_tokens` exceed context limit: 188240 + 21333 > 200000", 200_000, 188_240),
+        ("Input is too long for requested model.", None, None),
+        ("This model's maximum context length is 8192 tokens. However, your messages resulted in 9000", 8_192, 9_000),
+        (
+            "maximum context length is 8192 tokens. However, you requested 9000 tokens (7000 in the messages",
+            8_192,
+            7_000,
+        ),
+        ("Your input exceeds the context window of this model.", None, None),
+        ("'Input tokens exceed the configured limit of 272,000 tokens.', 'context_length_exceeded'", 272_000, None),
+        ("request (8293 tokens) exceeds the available context size (8192 tokens), try increasing it", 8_192, 8_293),
+        ("{'type': 'exceed_context_size_error', 'n_prompt_tokens': 600, 'n_ctx': 512}", 512, 600),
+        (
+            "The input token count (1200293) exceeds the maximum number of tokens allowed (1048576).",
+            1_048_576,
+            1_200_293,
+        ),
+    ],
+)
+def test_overflow_in_each_wording(error, window, tokens):
+    assert overflow_in(error) == Overflow(window, tokens)
+
+
+@pytest.mark.parametrize(
+    "error", ["max_tokens: 99999 > 64000", "Rate limit of 30000 tokens a minute", "name is too long"]
+)
+def test_other_limits_are_not_overflow(error):
+    assert overflow_in(error) is None
+
+
+def test_chat_calls_without_indexes_in_the_closing_chunk_and_no_sentinel():
+    signed = {"extra_content": {"google": {"thought_signature": "s"}}}
+    recall = {"id": "a", "type": "function", "function": {"name": "recall", "arguments": '{"query": "x"}'}, **signed}
+    read = {"id": "b", "type": "function", "function": {"name": "read", "arguments": "{}"}}
+    upstream = Canned(
+        [chunk("stop", role="assistant", content="Hm.", tool_calls=[recall])],
+        [chunk("tool_calls", role="assistant", tool_calls=[{**recall, "id": "c"}, read])],
+    )
+
+    assert through("chat", upstream) == [
+        chunk(role="assistant", content="Hm."),
+        chunk(tool_calls=[{**read, "index": 0}]),
+        chunk("tool_calls"),
+        b"[DONE]",
+    ]
+    assert upstream.sent[1]["messages"][1] == {"role": "assistant", "content": "Hm.", "tool_calls": [recall]}
+
+
+def test_usage_that_only_foveal_asked_for_is_not_passed_on():
+    usage = {"id": "c", "choices": [], "usage": {"prompt_tokens": 99, "completion_tokens": 1}}
+    upstream = Canned([chunk(content="Hi."), chunk("stop"), usage, DONE])
+    assert through("chat", upstream) == [chunk(content="Hi."), chunk("stop"), b"[DONE]"]
+    assert upstream.sent[0]["stream_options"] == {"include_usage": True}
+
+
+def test_a_server_that_refuses_the_usage_option_is_asked_without():
+    upstream = Canned((422, {"detail": "stream_options is not permitted"}), [chunk("stop", content="Hi."), DONE])
+    assert through("chat", upstream) == [chunk("stop", content="Hi."), b"[DONE]"]
+    assert "stream_options" not in upstream.sent[1]
+
+
+def test_overflow_inside_a_responses_stream_is_retried_unseen():
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hi."}]}
+    error = {"code": "context_length_exceeded", "message": "Too much."}
+    upstream = Canned(
+        [
+            {"type": "response.created", "response": {"id": "r1"}},
+            {"type": "response.failed", "response": {"error": error}},
+        ],
+        [
+            {"type": "response.created", "response": {"id": "r2"}},
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": {"id": "r2"}},
+        ],
+    )
+
+    assert through("responses", upstream, long_history()) == [
+        {"type": "response.created", "response": {"id": "r1"}},
+        {"type": "response.output_item.done", "item": item, "output_index": 0, "sequence_number": 1},
+        {"type": "response.completed", "response": {"id": "r1", "output": [item]}, "sequence_number": 2},
+    ]
+    assert len(str(upstream.sent[1])) < len(str(upstream.sent[0]))
+
+
+def message(stop, *blocks, **usage):
+    start = {"type": "message_start", "message": {"content": [], "usage": {"input_tokens": 12_000, **usage}}}
+    ending = {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 5}}
+    return [start, *blocks, ending, {"type": "message_stop"}]
+
+
+def block(index, content, **stop):
+    start = {"type": "content_block_start", "index": index, "content_block": content}
+    return start, {"type": "content_block_stop", "index": index, **stop}
+
+
+def test_a_reply_that_ran_out_of_window_is_tried_again_only_if_nothing_was_shown():
+    text = block(0, {"type": "text", "text": "Hi."})
+    silent = Canned(message("model_context_window_exceeded"), message("end_turn", *text))
+    *_, ending, _ = through("messages", silent, long_history())
+    assert (ending["delta"], ending["usage"]["output_tokens"]) == ({"stop_reason": "end_turn"}, 10)
+
+    spoken = message("model_context_window_exceeded", *text)
+    assert through("messages", Canned(spoken), long_history()) == spoken
+
+
+def test_a_withdrawn_block_gives_its_number_to_the_next():
+    recall = {"type": "tool_use", "id": "a", "name": "recall", "input": {"query": "x"}}
+    text = {"type": "text", "text": "Hi."}
+    upstream = Canned(
+        message("tool_use", *block(0, text), *block(1, recall)),
+        message("end_turn", *block(0, text, incomplete=True), *block(0, {"type": "fallback"}), *block(1, text)),
+    )
+    events = through("messages", upstream)
+    assert [event["index"] for event in events if event["type"] == "content_block_start"] == [0, 1, 1, 2]
+
+
+def test_a_stream_that_stops_halfway_is_not_passed_off_as_whole():
+    recall = block(0, {"type": "tool_use", "id": "a", "name": "recall", "input": {}})
+    events = through("messages", Canned(message("tool_use", *recall), message("end_turn")[:1]))
+    assert "message_stop" not in [event["type"] for event in events]
