@@ -24,6 +24,7 @@ FINDS = [
     ("किताब", "मेरी किताबें"),
     ("كتاب", "كِتَاب جديد"),
     ("ｒｅｄｉｓ", "Redis"),
+    ("backup", "back\xadup"),
     ("user id", "getUserById"),
     ("http server", "HTTPServer"),
     ("retry limit", "MAX_RETRY_LIMIT"),

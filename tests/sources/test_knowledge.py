@@ -56,7 +56,9 @@ def test_a_passage_can_be_found_cited_and_opened(folder):
 def test_an_id_lasts_until_its_own_text_changes(folder):
     knowledge = Knowledge(folder, semantic=False)
     backups, refunds = knowledge.passages()
-    (folder / "guide.md").write_bytes(GUIDE.replace("nightly", "hourly,\nthen copied").replace("\n", "\r\n").encode())
+    (folder / "guide.md").write_bytes(
+        GUIDE.replace("nightly", "hourly,\nthen copied").replace("\n", "\r\n").replace("over ", "over\xa0").encode()
+    )
     knowledge.refresh()
     assert knowledge.open(refunds.id).place == "lines 12-13"
     assert knowledge.search("nightly") == []

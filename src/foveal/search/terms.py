@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from collections.abc import Callable, Iterable
 from itertools import chain, pairwise
 
 import Stemmer
@@ -22,23 +22,45 @@ _CLITIC = re.compile(r"(?i)^(?:[cdjlmnst]|qu)['’](?=\w{3})|(?:n['’]t|['’](
 _JOINT = re.compile(r"[_'’-]+|(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _BARE_LETTERS = str.maketrans({"ı": "i", "ł": "l", "ø": "o", "đ": "d", "æ": "ae", "œ": "oe"})
 _LANGUAGES = {"CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "DEVANAGARI": "hindi", "TAMIL": "tamil"}
-_LONGEST_CACHED = 64
+_LONGEST_REMEMBERED, _MOST_REMEMBERED = 64, 50_000
 
 
 def terms(text: str) -> list[str]:
     """In order, with repeats. The same function reads texts and queries."""
-    words = _WORD.findall(unicodedata.normalize("NFKC", text))
-    return list(chain.from_iterable([_cached(w) if len(w) <= _LONGEST_CACHED else _read(w) for w in words]))
+    return list(chain.from_iterable(map(_CHUNKS.__getitem__, text.split())))
 
 
-def _read(word: str) -> tuple[str, ...]:
-    found: list[str] = []
+class _Memo(dict[str, tuple[str, ...]]):
+    """Most of any text is words seen before. A plain dictionary answers those faster than `lru_cache` does."""
+
+    def __init__(self, read: Callable[[str], Iterable[str]]) -> None:
+        self._read = read
+
+    def __missing__(self, text: str) -> tuple[str, ...]:
+        found = tuple(self._read(text))
+        if len(text) <= _LONGEST_REMEMBERED:
+            if len(self) >= _MOST_REMEMBERED:
+                self.clear()
+            self[text] = found
+        return found
+
+
+def _chunk(chunk: str) -> Iterable[str]:
+    words = _WORD.findall(unicodedata.normalize("NFKC", chunk).replace("\N{SOFT HYPHEN}", ""))
+    return chain.from_iterable(map(_WORDS.__getitem__, words))
+
+
+def _word(word: str) -> Iterable[str]:
     for at, run in enumerate(_UNSPACED_RUN.split(word)):
-        found += _pairs(run) if at % 2 else _dotted(_CLITIC.sub("", run))
-    return tuple(found)
+        yield from _pairs(run) if at % 2 else _dotted(_CLITIC.sub("", run))
 
 
-_cached = lru_cache(maxsize=100_000)(_read)
+def _part(part: str) -> Iterable[str]:
+    name = len(part) > 1 and part.isupper()  # US, IT and WHO are no function words.
+    return [_stem(part.casefold())] if name or part.casefold() not in STOP_WORDS else []
+
+
+_CHUNKS, _WORDS, _PARTS = _Memo(_chunk), _Memo(_word), _Memo(_part)
 
 
 def _pairs(run: str) -> list[str]:
@@ -51,18 +73,14 @@ def _dotted(word: str) -> list[str]:
     """A file name, version or attribute path: its segments, then the whole."""
     segments = [segment for segment in word.split(".") if segment]
     whole = [".".join(segments).casefold()] if len(segments) > 1 else []
-    return [term for segment in segments for term in _parts(segment)] + whole
+    return [term for segment in segments for term in _identifier(segment)] + whole
 
 
-def _parts(word: str) -> list[str]:
+def _identifier(word: str) -> list[str]:
     parts = [part for part in _JOINT.split(word) if part]
     # Joined without separators, so that get_user, getUser and GET-USER are one term.
     whole = ["".join(parts)] if len(parts) > 1 else []
-    return [_stem(part.casefold()) for part in parts + whole if not _is_stop_word(part)]
-
-
-def _is_stop_word(word: str) -> bool:
-    return word.casefold() in STOP_WORDS and not (len(word) > 1 and word.isupper())  # US, IT and WHO are names.
+    return [term for part in parts + whole for term in _PARTS[part]]
 
 
 def _stem(word: str) -> str:

@@ -3,9 +3,9 @@
 # A word that means something in another of these languages, or in code (die, war, van, dos, del, os), is not listed.
 _FUNCTION_WORDS = {
     "English": """a about also am an and any are as at be been being but by ca can could did do does for from had has
-        have he her here him his how i if in into is it its just me might my no nor not of on or our please she should
-        so some such than that the their them then there these they this those to too us very was we were what when
-        where which while who whom why will with wo would you your""",
+        have he her here him his how i if in into is it its just me might my need no nor not of on or our please she
+        should so some such than that the their them then there these they this those to too us very want was we were
+        what when where which while who whom why will with wo would you your""",
     "French": "au aux avec ce cette dans de des du elle en est et il je la le les nous ou où pas que quel quelle qui "
     "sont sur un une vous à",
     "German": "auf das dem den der ein eine einen für ich im ist mit nicht sie sind und von welche wie wir wird zu",

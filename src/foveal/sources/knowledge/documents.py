@@ -32,7 +32,7 @@ def read_pages(path: Path) -> dict[int, str]:
         return _read_pdf(path)
     text = read_text(path, _LARGEST_TEXT)
     if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+        raise InputError(f"{path} holds NUL characters, as UTF-16 and binary files do. Save it as UTF-8 text.")
     return {0: _HtmlText.of(text) if suffix in (".htm", ".html") else text}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from itertools import groupby
 from operator import itemgetter
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -23,7 +24,7 @@ _PIECE = re.compile(
 
 class Passage(Struct, frozen=True):
     id: str
-    """The path and a hash of the text. It lasts while the text does, whatever else changes in the file."""
+    """The path and a hash of the words. It lasts while they do, whatever else changes in the file."""
     path: str
     heading: str
     """The headings above it, outermost first."""
@@ -40,7 +41,7 @@ def split(path: str, pages: Mapping[int, str]) -> list[Passage]:
                 continue
             first, last = lines[0][0], lines[-1][0]
             body = _joined(lines)
-            digest = sha256(body.encode()).hexdigest()[:8]
+            digest = sha256(" ".join(normalize("NFKC", body).split()).encode()).hexdigest()[:8]
             seen[digest] += 1
             name = digest if seen[digest] == 1 else f"{digest}-{seen[digest]}"
             place = f"page {page}" if page else f"line {first}" if first == last else f"lines {first}-{last}"
