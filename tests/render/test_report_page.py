@@ -93,7 +93,7 @@ def test_markup_and_escapes_stay_text(browser, page_of, tmp_path):
     recordings = [diary.recording(MARKUP, agent=MARKUP)]
     with visit(browser, page_of(recordings, MARKUP, find=MARKUP)) as page:
         page.locator("#items summary").first.click()
-        for place in ("h1", "#search", "#items pre", "#facts", "#buckets", "#findings li"):
+        for place in ("h1", "#search", "#legend", "#items pre", "#facts", "#buckets", "#findings li"):
             expect(page.locator(place).first).to_contain_text(SHOWN)
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     with visit(browser, overview(tmp_path, recordings)) as page:

@@ -1,6 +1,7 @@
 """`foveal report`: what fills an agent's window, what it costs and what to change."""
 
 import argparse
+import gc
 import io
 import json
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from foveal.cli import settings
 from foveal.errors import InputError
 from foveal.logs.read import ACCEPTED, find_logs, read_log
 from foveal.measure.report.anonymous import anonymous
@@ -23,6 +25,7 @@ from foveal.wire.fields import repaired
 _HOMES = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
 _LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".xz")  # `--html *.jsonl` is an easy slip.
 _WIDEST = 120
+_GC_THRESHOLD = 200_000  # Nearly all that is made here lives to the end, so frequent collections only cost time.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +38,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of the screen")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write one offline page")
     parser.add_argument("--no-content", action="store_true", help="leave out all text, paths and names, for sharing")
-    parser.add_argument("--budget", type=int, metavar="TOKENS", help="the budget at which Foveal's saving is simulated")
+    parser.add_argument(
+        "--budget", type=int, metavar="TOKENS", help="simulate Foveal's saving at this budget, even if slow"
+    )
     parser.add_argument("--dask", metavar="ADDRESS", help="read many logs on this Dask cluster")
     exact = parser.add_argument_group(
         "exact counts", "These send the log's prompts to the endpoint, with ANTHROPIC_API_KEY or OPENAI_API_KEY."
@@ -48,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check(args)
+    gc.set_threshold(_GC_THRESHOLD)
     paths = find_logs(args.paths)
     if args.html and args.html.is_file() and (args.html.suffix in _LOG_SUFFIXES or any(map(args.html.samefile, paths))):
         raise InputError(f"--html {args.html} would overwrite a log. Name another file.")
@@ -79,14 +85,25 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> Report:
+    budget = settings.load(args).budget
     if args.example:
+        from foveal.cli.replay import EXAMPLE_BUDGET
         from foveal.logs.example import example
 
-        name, recordings = "example", [example()]
+        name, recordings, budget = "A synthetic incident", [example()], budget or EXAMPLE_BUDGET
     else:
         name, recordings = args.paths[0].name, read_log(args.paths[0])
     with _counter(args) as count:
-        options = Options(args.find or "", bool(args.html), True, args.budget, count, args.count_all)
+        only_finds = args.find and not (args.json or args.html)
+        options = Options(
+            find=args.find or "",
+            items=bool(args.html),
+            hindsight=not only_finds,
+            budget=budget,
+            patient=bool(args.budget or args.example),
+            count=count,
+            count_all=args.count_all,
+        )
         return build_report(name, recordings, options)
 
 

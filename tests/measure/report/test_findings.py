@@ -2,7 +2,9 @@ import pytest
 from msgspec.structs import replace
 
 from foveal.logs.example import example
+from foveal.measure.replay import Replayer, Setup
 from foveal.measure.report.build import Options, build_report
+from foveal.measure.report.findings import saving
 from foveal.wire.model import Call, Message, Result, Text, Tool
 from tests.support.diary import Diary, compacted, lines
 
@@ -166,10 +168,14 @@ def test_findings_are_ranked_by_cost():
 
 
 def test_the_saving_is_the_replays_share_of_the_real_bill():
-    from foveal.measure.replay import Setup, replay_log
-
-    report = build_report("log", [example()], Options(budget=20_000))
-    (replayed,) = replay_log([example()], ["foveal"], Setup(20_000))
-    share = 1 - replayed.runs["foveal"].score.against(replayed.runs["full"].score)
+    report = build_report("log", [example()], Options(budget=20_000, patient=True))
+    ours, full = (Replayer(example()).run(policy, Setup(20_000)).score for policy in ("foveal", "full"))
+    share = 1 - ours.against(full)
     saved = next(finding for finding in report.findings if finding.kind == "foveal")
     assert saved.cost.dollars == pytest.approx(share * report.bill.input_tokens * 3 / 1e6)
+
+
+def test_a_long_history_is_replayed_only_on_request(monkeypatch):
+    monkeypatch.setattr(saving, "ALLOWANCE", 1_000)
+    assert "add --budget 100000" in build_report("log", [example()]).notes[-1]
+    assert "foveal" in findings(example(), budget=20_000, patient=True)

@@ -36,6 +36,8 @@ class Options(Struct, frozen=True):
     hindsight: bool = True
     """Label what the replies quoted, and replay the log through Foveal. These take most of the time."""
     budget: int | None = None
+    patient: bool = False
+    """Replay even a long log."""
     count: Count | None = None
     count_all: bool = False
     """Count every call exactly, not only the largest."""
@@ -51,7 +53,7 @@ def build_report(name: str, recordings: Sequence[Recording], options: Options | 
     exchanges, breaks = exchanges_in(timeline), cache_breaks(timeline)
     again = losses.refetches(timeline, exchanges)
     labels = losses.label(timeline) if options.hindsight else None
-    saved = saving(recordings, timeline, options.budget) if options.hindsight else ""
+    saved = saving(recordings, timeline, options.budget, patient=options.patient) if options.hindsight else ""
     evidence = chain(
         definition_evidence(timeline, marginal),
         unknown_tool_evidence(timeline, exchanges),

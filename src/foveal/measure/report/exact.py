@@ -18,6 +18,8 @@ Count: TypeAlias = Callable[[Request], int]
 """A counting endpoint: the tokens that the model would read for a request."""
 
 _Change: TypeAlias = Callable[[Part, Message], Part | None]
+_FIRST: tuple[Bucket, ...] = ("reasoning", "media", "assistant")
+_LAST: tuple[Bucket, ...] = ("summary", "instructions", "tools", "system")
 _PLACEHOLDER = Message("user", (Text("."),))  # No endpoint counts a request without a message.
 
 
@@ -58,28 +60,23 @@ def marginal_costs(request: Request, count: Count) -> dict[str, int]:
 
 
 def _peel(request: Request) -> Iterator[tuple[Bucket, str, Request]]:
-    """Ever smaller requests, in an order that keeps each valid: reasoning goes before any edit can void it, and a
-    result stays, emptied, until its call goes."""
-    for bucket in ("reasoning", "media", "assistant"):
+    """Ever smaller requests, each with the bucket and tool that it has just lost.
+
+    The order keeps each valid: reasoning goes before an edit can void it, and a result stays until its call goes.
+    """
+    for bucket in _FIRST:
         request = _changed(request, _without(bucket))
         yield bucket, "", request
     names = {call.id: call.name for message in request.messages for call in message.calls}
-    results = (part for message in request.messages for part in message.parts if bucket_of(part, message) == "results")
+    results = [part for message in request.messages for part in message.parts if bucket_of(part, message) == "results"]
     for tool in dict.fromkeys(tool_of(result, names) for result in results):
         request = _changed(request, _emptying(tool, names))
         yield "results", tool, request
-    for bucket, gone in _LATER:
-        request = _changed(replace(request, tools=()) if bucket == "tools" else request, _without(*gone))
+    request = _changed(request, _without("arguments", "results"))
+    yield "arguments", "", request
+    for bucket in _LAST:
+        request = _changed(replace(request, tools=()) if bucket == "tools" else request, _without(bucket))
         yield bucket, "", request
-
-
-_LATER: tuple[tuple[Bucket, tuple[Bucket, ...]], ...] = (
-    ("arguments", ("arguments", "results")),
-    ("summary", ("summary",)),
-    ("instructions", ("instructions",)),
-    ("tools", ("tools",)),
-    ("system", ("system",)),
-)
 
 
 def _without(*buckets: Bucket) -> _Change:

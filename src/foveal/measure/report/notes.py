@@ -20,10 +20,10 @@ def notes(recordings: Sequence[Recording], timeline: Timeline) -> Iterator[str]:
     if not any(recording.messages for recording in recordings):
         yield "The log holds no messages, only figures. Record content to see what filled the window."
     elif recordings[0].tools is None and timeline.steps[0].moment.buckets["unlogged"]:
-        yield "“Not in the log” was billed but not recorded: mostly the client's tools and prompt."
+        yield "“Not in the log” was billed but not recorded, such as the client's tools."
     reported, held = sum(step.moment.usage.output for step in timeline.steps), sum(map(_reply, timeline.steps))
     if held > max(2 * reported, reported + _LEAST_SHORTFALL):
-        yield f"The log reports {reported:,} tokens out, but holds about {round(held, -2):,}, so the true cost is higher."
+        yield f"The log reports {reported:,} tokens out but holds ≈{round(held, -2):,}: the true cost is higher."
 
 
 def _reply(step: Step) -> int:

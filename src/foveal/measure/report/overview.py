@@ -11,15 +11,22 @@ from foveal.measure.batch import Outcome
 from foveal.measure.report.bill import combined
 from foveal.measure.report.build import Options, build_report
 from foveal.measure.report.findings import findings_of
-from foveal.measure.report.values import VERSION, LogRow, Overview, Unread
+from foveal.measure.report.values import VERSION, Evidence, Finding, LogRow, Overview, Unread
 
 
 def log_row(find: str, recordings: list[Recording]) -> LogRow:
     """The job for one file. Each finding keeps only its dearest evidence, so that little crosses between processes."""
     report = build_report(recordings[0].name, recordings, Options(find=find, hindsight=False))
-    findings = [replace(finding, evidence=finding.evidence[:1]) for finding in report.findings]
+    findings = [replace(finding, evidence=[_dearest(finding)]) for finding in report.findings]
     largest = max(call.input_tokens for call in report.calls)
     return LogRow(report.name, recordings[0].source, report.bill, largest, findings, report.search)
+
+
+def _dearest(finding: Finding) -> Evidence:
+    """One piece of evidence that stands for them all, and carries their whole cost."""
+    first, *others = finding.evidence
+    note = f"{first.note} (the dearest of {len(finding.evidence):,})" if others else first.note
+    return replace(first, note=note, cost=finding.cost)
 
 
 def build_overview(name: str, outcomes: Iterable[Outcome[LogRow]], folder: Path | None = None) -> Overview:
@@ -34,9 +41,5 @@ def build_overview(name: str, outcomes: Iterable[Outcome[LogRow]], folder: Path 
     if not logs:
         raise InputError(f"No file in {name} could be read. {min(unread, key=lambda file: file.harmless).text}")
     logs.sort(key=lambda log: (-(log.bill.dollars or 0), -log.bill.input_tokens))
-    evidence = (
-        (finding.kind, replace(finding.evidence[0], cost=finding.cost, name=log.name))
-        for log in logs
-        for finding in log.findings
-    )
+    evidence = ((finding.kind, replace(finding.evidence[0], name=log.name)) for log in logs for finding in log.findings)
     return Overview(VERSION, name, combined([log.bill for log in logs]), findings_of(evidence), logs, unread)

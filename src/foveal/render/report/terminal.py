@@ -130,7 +130,7 @@ def _findings(findings: Sequence[Finding]) -> Iterator[RenderableType]:
     for rank, finding in enumerate(findings):
         count = f"  ×{len(finding.evidence):,}" * (len(finding.evidence) > 1)
         grid.add_row(Text(words.cost(finding.cost), "bold"), _line((finding.title, ""), (count, "dim")))
-        if rank < _IN_FULL:
+        if rank < _IN_FULL or finding.kind == "foveal":  # A saving is never shown without its harm.
             first = finding.evidence[0]
             parts = (first.name, words.calls(first.calls), words.evidence(first), first.quote)
             shown = " · ".join(filter(None, parts))

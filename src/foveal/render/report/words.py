@@ -22,6 +22,7 @@ BUCKET_NAMES: dict[Bucket, str] = {
     "results": "Tool results",
     "media": "Media",
 }
+_FIGURES = 4  # As many as fit a narrow terminal.
 SIGNAL_NAMES = {"growth": "Tokens per turn", "summary": "Summary's share", "refetching": "Fetched again"}
 
 
@@ -58,7 +59,17 @@ def figures(report: Report | Overview) -> list[Figure]:
         last = report.calls[report.last_call - 1].input_tokens
         times = f"{report.times_paid:,.{int(report.times_paid < 10)}f}×"
         found.append(Figure("Paid for", times, f"the last prompt ({about}{compact(last)})"))
+    if len(found) < _FIGURES:
+        found.append(_largest(report, about))
     return found
+
+
+def _largest(report: Report | Overview, about: str) -> Figure:
+    if isinstance(report, Overview):
+        return Figure("Largest prompt", compact(max(log.largest_prompt for log in report.logs)), "")
+    call = report.calls[report.largest_call - 1]
+    share = f"{percent(call.input_tokens / call.window)} of the window" if call.window else ""
+    return Figure("Largest prompt", about + compact(call.input_tokens), share)
 
 
 def dollars(bill: Bill) -> str:
@@ -69,7 +80,7 @@ def dollars(bill: Bill) -> str:
 
 def _price_note(bill: Bill) -> str:
     if bill.dollars is not None:
-        return "at list prices"
+        return "at list prices" if bill.cache_read_tokens or not bill.estimated else "with no cache"
     unpriced = sum(spend.calls for spend in bill.by_model if spend.dollars is None)
     return "no known price" if unpriced == bill.calls else f"and {plural(unpriced, 'unpriced call')}"
 

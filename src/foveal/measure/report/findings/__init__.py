@@ -30,6 +30,10 @@ KINDS = {
         "A changed prompt broke the cache",
         "Only append. Change the model, tools or history rarely, and all at once.",
     ),
+    "cache_reasoning": (
+        "Dropped reasoning broke the cache",
+        "Have the provider keep reasoning across turns, if the model allows it.",
+    ),
     "cache_missed": (
         "The cache missed, for no cause that the log shows",
         "Pin the provider, cache key and thinking settings; diff two requests.",

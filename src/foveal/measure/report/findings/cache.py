@@ -91,7 +91,7 @@ def _cause(step: Step, before: Step, long_lived: bool) -> tuple[str, str]:
     if step.moment.cut:
         return "cache_broken", "part of the history was cleared"
     if step.track is before.track and _explained_by_reasoning(step, before):
-        return "cache_broken", "earlier reasoning left the prompt at a new user turn"
+        return "cache_reasoning", "earlier reasoning left the prompt at a new user turn"
     read = step.moment.usage.cache_read
     return "cache_missed", f"only the first {read:,} tokens matched" if read else "nothing matched"
 

@@ -1,43 +1,60 @@
 """What Foveal would have saved: the share that a replay saves, taken of what the input really cost."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
-from foveal.curate.settings import DEFAULT_BUDGET
+from foveal.curate.settings import DEFAULT_BUDGET, Tuning
 from foveal.logs.recording import Recording
 from foveal.measure.report.timeline import Step, Timeline
 from foveal.measure.report.values import Cost, Evidence
 
+ALLOWANCE = 5_000_000
+"""The most work that is done unasked, since a replay takes longer than all the rest: about a third of a second."""
+_NEW_TOKEN_WORK = 12  # Reading and counting a token once is as slow as sending it again this many times.
+_TELLING = 0.005
 
-def saving(recordings: Sequence[Recording], timeline: Timeline, budget: int | None) -> Evidence | str:
-    """The evidence, or a sentence that says why there is none."""
+
+def saving(recordings: Sequence[Recording], timeline: Timeline, budget: int | None, *, patient: bool) -> Evidence | str:
+    """The evidence, or a note that says why there is none. The note is empty if Foveal would have had nothing to do."""
     if any(call.curated for recording in recordings for call in recording.calls):
-        return (
-            "Foveal curated these calls: the totals are for what it sent, and the text is the client's whole history."
-        )
-    logged = max(step.moment.usage.input - step.moment.buckets["unlogged"] for step in timeline.steps)
-    if logged < (budget or DEFAULT_BUDGET) / 2:  # Foveal cuts nothing below half of its budget.
-        return _nothing(budget or DEFAULT_BUDGET) if logged else ""
-    from foveal.measure.replay import Setup, replay_log
-    from foveal.measure.replay_results import BASELINE, totals
+        return "Foveal curated these calls: totals are for what it sent, and the text is the whole history."
+    steps = defaultdict(list)
+    for step in timeline.steps:
+        steps[step.track.recording.name].append(step)
+    # Foveal cuts nothing until a prompt fills this much of the budget.
+    least = Tuning().early * (budget or DEFAULT_BUDGET)
+    large = [(each, steps[each.name]) for each in recordings if any(_logged(s) > least for s in steps[each.name])]
+    sizes = [list(map(_logged, calls)) for _, calls in large]
+    if not patient and sum(sum(each) + _NEW_TOKEN_WORK * max(each) for each in sizes) > ALLOWANCE:
+        return f"For what Foveal would have saved, add --budget {budget or DEFAULT_BUDGET}. That takes longer."
+    return _replayed(large, budget) if large else ""
 
-    replays = replay_log(recordings, ["foveal"], Setup(budget))
-    scores, budget = totals(replays), replays[0].runs["foveal"].budget
-    ours, everything = scores["foveal"], scores[BASELINE]
-    share = 1 - (ours.against(everything) or 1)
-    if share < 0.005:
-        return _nothing(budget)
-    spent = sum(map(_input_cost, timeline.steps), Cost())
-    note = (
-        f"{share:.0%} of the input bill at a budget of {budget:,}; "
-        f"{ours.starved:,} of {ours.calls:,} calls lacked something that their reply quoted (a proxy for harm)"
-    )
-    return Evidence(note, Cost(round(share * spent.tokens), spent.dollars and share * spent.dollars))
+
+def _replayed(histories: list[tuple[Recording, list[Step]]], budget: int | None) -> Evidence | str:
+    from foveal.measure.replay import Replayer, Setup
+
+    spent, saved, starved = 0, Cost(), 0
+    for recording, steps in histories:
+        replayer = Replayer(recording)
+        ours, everything = (replayer.run(policy, Setup(budget)) for policy in ("foveal", "full"))
+        share = 1 - (ours.score.against(everything.score) or 1)
+        cost = sum(map(_input_cost, steps), Cost())
+        spent += cost.tokens
+        saved += Cost(round(share * cost.tokens), cost.dollars and share * cost.dollars)
+        starved += ours.score.starved
+    calls = sorted(step.number for _, steps in histories for step in steps)
+    share, setting = saved.tokens / spent, f"at a budget of {ours.budget:,}"
+    if share < _TELLING:
+        outcome = f"cost {-share:.0%} more" if share < -_TELLING else "saved nothing"
+        return f"In simulation {setting}, Foveal would have {outcome} on {len(calls):,} calls."
+    note = f"{share:.0%} of their input bill {setting}; on {starved:,}, something that the reply quoted was out of view"
+    return Evidence(note, saved, tuple(calls))
+
+
+def _logged(step: Step) -> int:
+    return step.moment.usage.input - step.moment.buckets["unlogged"]
 
 
 def _input_cost(step: Step) -> Cost:
     tokens = step.moment.usage.input
     return Cost(tokens, tokens * step.span(0, tokens) if step.rates else None)
-
-
-def _nothing(budget: int) -> str:
-    return f"At a budget of {budget:,}, Foveal would have saved nothing here. --budget tries another."

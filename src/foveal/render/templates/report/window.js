@@ -3,6 +3,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const $ = (id) => document.getElementById(id);
 const BUCKETS = Object.keys(data.names);
 const PAGE = 40;
+const SHADES = 3;
 const CUTS = {
   compaction: "Cut: the history was compacted before this call.",
   cleared: "Cut: part of the history was cleared. The log does not say what, so the list may hold more than was sent.",
@@ -17,6 +18,7 @@ const money = (dollars) => `$${dollars >= 0.1 ? dollars.toFixed(2) : dollars.toP
 
 let calls = []; // Those of the agent on the chart.
 let position = 0;
+let shaded = []; // The tools whose results have a shade of their own.
 
 function element(tag, className, style, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -26,7 +28,10 @@ function element(tag, className, style, ...children) {
 }
 
 const span = (className, ...children) => element("span", className, {}, ...children);
-const swatch = (bucket) => element("i", "swatch", { background: `var(--${bucket})` });
+const swatch = (colour) => element("i", "swatch", { background: `var(--${colour})` });
+const shade = (tool) => `results-${shaded.includes(tool) ? shaded.indexOf(tool) : "other"}`;
+const resultsOf = (call, tool) => (Object.hasOwn(call.results_by_tool, tool) ? call.results_by_tool[tool] : 0);
+const otherResults = (call) => shaded.reduce((rest, tool) => rest - resultsOf(call, tool), call.buckets.results);
 const across = (at) => `${(100 * at) / calls.length}%`;
 
 function fill(id, children) {
@@ -66,28 +71,43 @@ function drawChart() {
   });
   fill("marks", marks);
 
-  const present = BUCKETS.filter((bucket) => calls.some((call) => call.buckets[bucket]));
+  shaded = largestTools();
+  const present = BUCKETS.flatMap(layersOf).filter((layer) => calls.some(layer.size));
   drawAreas(present, top);
   const key = (mark, name) => element("li", "", {}, mark, name);
   const marked = Object.entries({ cut: "Cut", break: "Cache break", found: "Text in view" });
   fill("legend", [
-    ...present.map((bucket) => key(swatch(bucket), data.names[bucket])),
+    ...present.map((layer) => key(swatch(layer.colour), layer.name)),
     ...marked.filter(([kind]) => $("marks").querySelector(`.${kind}`)).map(([kind, name]) => key(span(`swatch ${kind}`), name)),
   ]);
 }
 
-function drawAreas(buckets, top) {
+function largestTools() {
+  const totals = new Map();
+  for (const call of calls) {
+    for (const [tool, tokens] of Object.entries(call.results_by_tool)) totals.set(tool, (totals.get(tool) ?? 0) + tokens);
+  }
+  return [...totals.keys()].sort((a, b) => totals.get(b) - totals.get(a)).slice(0, SHADES);
+}
+
+function layersOf(bucket) {
+  if (bucket !== "results") return [{ name: data.names[bucket], colour: bucket, size: (call) => call.buckets[bucket] }];
+  const own = shaded.map((tool) => ({ name: `${tool} results`, colour: shade(tool), size: (call) => resultsOf(call, tool) }));
+  return [...own, { name: "Other results", colour: "results-other", size: otherResults }];
+}
+
+function drawAreas(layers, top) {
   // Each layer runs down to the axis and the taller go behind, so no seam shows between them.
   const heights = calls.map(() => 0);
-  const layers = buckets.map((bucket) => {
-    const steps = calls.map((call, at) => `V${(1000 - (1000 * (heights[at] += call.buckets[bucket])) / top).toFixed(1)}h1`);
-    const layer = document.createElementNS($("areas").namespaceURI, "path");
-    layer.setAttribute("d", `M0,1000${steps.join("")}V1000z`);
-    layer.style.fill = `var(--${bucket})`;
-    return layer;
+  const paths = layers.map(({ colour, size }) => {
+    const steps = calls.map((call, at) => `V${(1000 - (1000 * (heights[at] += size(call))) / top).toFixed(1)}h1`);
+    const path = document.createElementNS($("areas").namespaceURI, "path");
+    path.setAttribute("d", `M0,1000${steps.join("")}V1000z`);
+    path.style.fill = `var(--${colour})`;
+    return path;
   });
   $("areas").setAttribute("viewBox", `0 0 ${calls.length} 1000`);
-  fill("areas", layers.reverse());
+  fill("areas", paths.reverse());
 }
 
 function showCall(number) {
@@ -133,10 +153,9 @@ function* bucketRows(call) {
   for (const bucket of BUCKETS.filter((each) => call.buckets[each]).reverse()) {
     yield part("", [swatch(bucket), data.names[bucket]], call.buckets[bucket]);
     if (bucket !== "results") continue;
-    const tools = Object.entries(call.results_by_tool).sort((a, b) => b[1] - a[1]);
-    const rest = tools.length > 4 ? tools.splice(3) : [];
-    if (rest.length) tools.push([`${rest.length} other tools`, rest.reduce((sum, [, tokens]) => sum + tokens, 0)]);
-    yield* tools.map(([tool, tokens]) => part("part", [tool], tokens));
+    for (const { name, colour, size } of layersOf(bucket)) {
+      if (size(call)) yield part("part", [swatch(colour), name], size(call));
+    }
   }
   const about = call.estimated && !call.buckets_exact ? "≈" : "";
   yield row("total", [call.estimated ? "Input" : "Input, as reported"], about + whole(call.input_tokens));
@@ -158,7 +177,7 @@ function listItems(count) {
 
 function itemRow([bucket, tool, tokens, first, , subject, textIndex]) {
   const text = data.texts[textIndex];
-  const head = [swatch(bucket), span("label", tool || data.names[bucket].split(",")[0]), element("code", "", {}, subject || text.slice(0, 160))];
+  const head = [swatch(bucket === "results" ? shade(tool) : bucket), span("label", tool || data.names[bucket].split(",")[0]), element("code", "", {}, subject || text.slice(0, 160))];
   const row = element("details", "", {}, element("summary", "", {}, ...head, span("size", `≈${whole(tokens)}`)));
   const open = () => {
     row.append(element("p", "note", {}, `${data.names[bucket]}, in view since call ${whole(first)}`));
