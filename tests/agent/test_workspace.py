@@ -78,6 +78,16 @@ def test_a_refusal_names_its_cause_and_changes_nothing(workspace, name, argument
     assert workspace["src/a.py"] == "x = 1\ny = 1\n"
 
 
+def test_the_users_own_change_and_a_read_only_file_are_not_overwritten(workspace):
+    use(workspace, "read_file", path="src/a.py")
+    plant(workspace.root, {"src/a.py": "The user's."})
+    with pytest.raises(InputError, match="Read it before"):
+        use(workspace, "write_file", path="src/a.py", text="x")
+    (workspace.root / "src/a.py").chmod(0o444)
+    with pytest.raises(InputError, match="read-only"):
+        use(workspace, "edit_file", path="src/a.py", old="user", new="agent")
+
+
 def test_an_edit_keeps_line_ends_and_permissions(workspace):
     (file := workspace.root / "run.bat").write_bytes(b"\xef\xbb\xbfa\r\nb\r\nc\r\n")
     file.chmod(0o750)

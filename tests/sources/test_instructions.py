@@ -94,6 +94,11 @@ def test_cycles_and_missing_files_are_reported(project):
     assert str(loaded).count("\nA\n") == 1
 
 
+def test_a_flood_of_imports_is_cut_short(project):
+    loaded = load_instructions(plant(project, {"AGENTS.md": "@a.md\n" * 5_000, "a.md": "A"}))
+    assert loaded.problems == ("Only the first 1,000 @words in AGENTS.md were tried as imports.",)
+
+
 @pytest.mark.parametrize("how", ["copy", "link", "import"])
 def test_a_twin_file_is_sent_once(project, how):
     plant(project, {"AGENTS.md": "The rule."})

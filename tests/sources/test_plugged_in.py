@@ -21,7 +21,8 @@ USES = {
     "Steps of chore 7.": Call("load_skill", {"name": "chore7"}),
     "sum 4498500": Call("read_artifact", {"name": "n.csv", "stats": "n"}),
     "nine days": Call("search_knowledge", {"query": "refund"}),
-    "port 8443": Call("load_memory", {"query": "staging"}),
+    "Saved.": Call("save_memory", {"key": "staging", "text": "Staging is on port 9000", "about": "project"}),
+    "port 9000": Call("load_memory", {"query": "staging"}),
 }
 
 
@@ -67,7 +68,6 @@ def test_their_tools_are_answered_and_each_request_extends_the_last(sources, way
     with Provider(script) as provider, connected(way, api, provider.url, Context(BUDGET, sources=sources)) as agent:
         assert [name for _, name, _ in agent.ask("Go.").calls] == ["read"]
         plant(tmp_path, {"n.csv": "n,m\n1,x"})  # What a source would say changes, but what was sent must not.
-        sources[-1].save("A new rule", always=True)
         assert agent.step().text == "Done."
     assert (provider.rejections, provider.dropped) == ([], [])
     for expected, result in zip(USES, provider.log[-1].request.results, strict=False):

@@ -32,6 +32,19 @@ def test_a_skill_serves_no_file_outside_its_folder(tmp_path):
             load(skills, name="a", file=file)
 
 
+def test_a_skill_neither_lists_nor_serves_its_hidden_files(tmp_path):
+    skills = Skills(plant(tmp_path, skill("a", "A") | {"a/.env": "SECRET", "a/.keys/one": "SECRET"}))
+    assert load(skills, name="a") == "Steps."
+    for file in (".env", ".keys/one"):
+        with pytest.raises(InputError, match="hidden"):
+            load(skills, name="a", file=file)
+
+
+def test_front_matter_pasted_from_a_web_page_is_read(tmp_path):
+    (found,) = Skills(plant(tmp_path, {"a/SKILL.md": "---\ndescription:\xa0Ship\xa0it\n---\nSteps."}))
+    assert (found.name, found.description) == ("a", "Ship it")
+
+
 def test_a_broken_skill_is_reported_and_the_rest_load(tmp_path):
     skills = Skills(plant(tmp_path, skill("good", ">\n  Two\n  lines") | {"bad/SKILL.md": "# No front matter"}))
     assert [(each.name, each.description) for each in skills] == [("good", "Two lines")]

@@ -58,7 +58,9 @@ class _Purse:
 
     def check(self) -> None:
         spent = self.tally.cost
-        if self.limit is not None and (spent is None or spent >= self.limit):
+        if self.limit is not None and spent is None:
+            raise EndpointError("A response had no usage, or no known price, so the spending limit cannot be kept.")
+        if self.limit is not None and spent is not None and spent >= self.limit:
             raise SpendingLimitError(f"The spending limit of ${self.limit:g} is reached: {self.tally}.")
 
     def add(self, tally: Tally) -> None:

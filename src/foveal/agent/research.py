@@ -9,7 +9,7 @@ from foveal.agent.admission import UNTUNED, ResearchTrace, tune_admission
 from foveal.agent.citations import Citation, check_citations, passages_shown
 from foveal.agent.endpoint import Endpoint, Tally
 from foveal.agent.loop import SYSTEM, Agent, Run, Step
-from foveal.agent.subagents import SubAgents
+from foveal.agent.subagents import BUDGET, SubAgents
 from foveal.context import Context
 from foveal.errors import InputError
 from foveal.sources.base import Caller, OwnTool
@@ -20,7 +20,6 @@ from foveal.wire.model import Json
 
 Variant: TypeAlias = Literal["naive", "engineered", "evaluated"]
 VARIANTS: tuple[Variant, ...] = get_args(Variant)
-BUDGET = 24_000
 
 _SYSTEM = f"""{SYSTEM}
 Research the question in the reference documents, then write a report in Markdown.
@@ -39,6 +38,7 @@ class Report(Struct, frozen=True):
     revised: bool
     """The first draft failed its checks, and the agent was asked once to correct it."""
     run: Run
+    """The run that wrote the text. After a revision only its `history` reaches back to the question."""
     trace: ResearchTrace
     tally: Tally
     """The lead agent's calls, the revision included."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from foveal.errors import InputError
 from foveal.sources.artifacts import Artifacts
 from foveal.sources.artifacts.matching import find
 from foveal.sources.base import Caller, OwnTool
-from foveal.sources.files import MEGABYTE, read_text, real, within
+from foveal.sources.files import MEGABYTE, read_text, real, version_of, within
 from foveal.sources.paging import Skip, page, split_lines
 from foveal.sources.typed_tool import typed_tool
 
@@ -63,7 +64,7 @@ class Workspace(Mapping[str, str]):
         self.root, self._artifacts = real(folder), artifacts
         if not self.root.is_dir():
             raise InputError(f"The workspace {folder} is not a folder.")
-        self._known: set[Path] = set()
+        self._seen: dict[Path, object] = {}
 
     def __getitem__(self, name: str) -> str:
         path = within(self.root, name)
@@ -108,10 +109,11 @@ class Workspace(Mapping[str, str]):
 
     def _read(self, asked: _Reading, caller: Caller) -> str:
         path = within(self.root, asked.path)
-        if self._artifacts and asked == _Reading(asked.path) and _size(path) > _BULKY:
+        version = version_of(path)
+        if self._artifacts and asked == _Reading(asked.path) and version and version[0] > _BULKY:
             return f"Too large to read whole, so it is now an artifact for read_artifact.\n{self._artifacts.add(path)}"
         lines = split_lines(read_text(path, _LARGEST))
-        self._known.add(path)
+        self._seen[path] = version
         return page(lines, caller.room, asked.first, asked.last, asked.skip)
 
     def _search(self, asked: _Searching, caller: Caller) -> str:
@@ -130,10 +132,10 @@ class Workspace(Mapping[str, str]):
 
     def _write(self, asked: _Writing, _: Caller) -> str:
         path = self._writable(asked.path)
-        if os.path.lexists(path) and path not in self._known:
-            raise InputError(f"{asked.path} already exists. Read it before you replace it.")
-        replace_file(path, asked.text)
-        self._known.add(path)
+        if version_of(path) not in (None, self._seen.get(path)):
+            raise InputError(f"{asked.path} holds what you have not seen. Read it before you replace it.")
+        _replace(path, asked.text)
+        self._seen[path] = version_of(path)
         return f"Wrote {asked.path}."
 
     def _edit(self, asked: _Editing, _: Caller) -> str:
@@ -144,17 +146,19 @@ class Workspace(Mapping[str, str]):
             old, new = (each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new))
         if (count := text.count(old)) != 1:
             raise InputError(f"`old` must occur once in {asked.path}, but occurs {count} times.")
-        replace_file(path, text.replace(old, new))
+        _replace(path, text.replace(old, new))
         return f"Edited {asked.path}."
 
     def _writable(self, name: str) -> Path:
         path = within(self.root, name)
-        if path == self.root or _RUNS_HOOKS & {part.lower() for part in path.relative_to(self.root).parts}:
+        if _RUNS_HOOKS & {part.lower() for part in path.relative_to(self.root).parts}:
             raise InputError(f"{name} cannot be written: a repository's own files can run commands without consent.")
+        if version_of(path) and not path.stat().st_mode & stat.S_IWUSR:
+            raise InputError(f"{name} is read-only.")
         return path
 
 
-def replace_file(path: Path, text: str) -> None:
+def _replace(path: Path, text: str) -> None:
     """All or nothing, and never through a hard link to a file elsewhere."""
     draft = path.with_name(f".{token_hex(8)}.tmp")
     try:
@@ -167,10 +171,3 @@ def replace_file(path: Path, text: str) -> None:
         with suppress(OSError):
             draft.unlink()
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0

@@ -10,9 +10,9 @@ import msgspec
 from foveal.agent.admission import read_trace
 from foveal.agent.endpoint import Endpoint, Tally
 from foveal.agent.loop import Agent, Run, Step
-from foveal.agent.research import BUDGET, VARIANTS, research
+from foveal.agent.research import VARIANTS, research
 from foveal.agent.shell import shell_tool
-from foveal.agent.subagents import SubAgents
+from foveal.agent.subagents import BUDGET, SubAgents
 from foveal.agent.workspace import Workspace
 from foveal.cli import endpoint as endpoint_flags
 from foveal.cli import sources
@@ -72,13 +72,16 @@ def _work(args: argparse.Namespace, settings: Settings, endpoint: Endpoint) -> i
     options = sources.context_options(_with_defaults(args, workspace.root))
     knowledge = [tool for each in options["sources"] if isinstance(each, Knowledge) for tool in each.tools()]
     lendable = [*workspace.reading_tools(), *artifacts.tools(), *knowledge]
-    helpers = SubAgents(endpoint, workspace, tools=lendable, max_tokens=args.max_tokens)
+    helpers = SubAgents(
+        endpoint, workspace, tools=lendable, budget=settings.budget or BUDGET, max_tokens=args.max_tokens
+    )
     options["sources"] += [artifacts, helpers]
     tools = workspace.reading_tools() if args.read_only else workspace.tools()
     if args.shell == "allow" or (args.shell == "ask" and sys.stdin.isatty()):
         tools.append(shell_tool(workspace.root, lambda command: args.shell == "allow" or _consents(command)))
     curation = {name: getattr(settings, name) for name in ("policy", "shares", "caps", "strict", "window", "tuning")}
-    context = Context(settings.budget, summarise=None, **curation, **options)
+    summarise = endpoint if settings.policy in ("summary", "notes") else None
+    context = Context(settings.budget, summarise=summarise, **curation, **options)
     scope = str(workspace.root) if args.scope is None else args.scope
     limits = {"max_turns": args.max_turns, "max_tokens": args.max_tokens}
     finished = Agent(endpoint, context, tools=tools, scope=scope, watch=_show, **limits).run(args.task)
@@ -154,7 +157,7 @@ def _conclude(text: str, finished: Run, others: dict[str, Tally]) -> int:
     lines = [_STOPS[finished.stop]] if finished.stop != "done" else []
     if finished.accounts:
         last = finished.accounts[-1]
-        lines.append(f"Context: {last.tokens:,} of {last.original_tokens:,} tokens in view, {plural(last.cuts, 'cut')}")
+        lines.append(f"Context: about {last.tokens:,} tokens in the last call, after {plural(last.cuts, 'cut')}")
     for line in lines + [f"{name}: {tally}" for name, tally in others.items() if tally.calls]:
         print(line, file=sys.stderr)
     return 0 if finished.stop == "done" else 1

@@ -22,6 +22,15 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
+def version_of(path: Path) -> tuple[int, int, int] | None:
+    """The size first. It changes when the file does, and is None when there is no file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
 def real(path: str | os.PathLike[str]) -> Path:
     """With every link followed. Unlike `Path.resolve`, a loop of links does not raise."""
     return Path(os.path.realpath(path))

@@ -9,7 +9,7 @@ import yaml
 from foveal.errors import InputError
 from foveal.wire.model import Json
 
-_BLOCK = re.compile(r"\s*---[ \t]*\n(?=(?:[ \t]*(?:#.*)?\n)*[\w\"' -]+:\s)((?s:.*?)\n)---[ \t]*(?:\n|\Z)")
+_BLOCK = re.compile(r"\s*---[ \t]*\n(?=(?:[ \t]*(?:#.*)?\n)*[\w\"'./ -]+:\s)((?s:.*?)\n)---[ \t]*(?:\n|\Z)")
 # People write `description: Use when: ...` without the quotes that YAML wants.
 _UNQUOTED_COLON = re.compile(r"(?m)^([\w-]+:[ \t]+)([^\s\"'\[{|>#](?:(?! #).)*?:[ \t].*)$")
 _LITERAL = re.compile(r"true|false|null|0|-?[1-9][0-9]{0,17}|-?(?:0|[1-9][0-9]{0,6})\.[0-9]{0,6}[1-9]")
@@ -22,7 +22,8 @@ def split_front_matter(text: str) -> tuple[Json, str]:
         return {}, text
     if len(block[1]) > _LONGEST:
         raise InputError(f"its front matter is longer than {_LONGEST:,} characters")
-    source = _UNQUOTED_COLON.sub(lambda line: line[1] + json.dumps(line[2].strip(), ensure_ascii=False), block[1])
+    source = block[1].replace("\xa0", " ")  # Pasted from a web page. YAML does not take it for a space.
+    source = _UNQUOTED_COLON.sub(lambda line: line[1] + json.dumps(line[2].strip(), ensure_ascii=False), source)
     try:
         # A few nested aliases can stand for gigabytes.
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(source, yaml.BaseLoader)):

@@ -19,6 +19,7 @@ from foveal.sources.typed_tool import typed_tool
 _HEADING = "Skills. When one fits the task, call load_skill before you start."
 _DESCRIPTION_TOKENS = 300
 _FILE_LIST_TOKENS = 200
+_GENERATED = {".git", ".venv", "node_modules", "__pycache__"}
 
 
 class Skill(Struct, frozen=True):
@@ -33,7 +34,7 @@ class Skill(Struct, frozen=True):
     def files(self) -> list[str]:
         """What else the folder holds, by paths relative to it."""
         found = (Path(folder, name).relative_to(self.folder) for folder, names in _walk(self.folder) for name in names)
-        return [path.as_posix() for path in found if path.as_posix().lower() != "skill.md"]
+        return [path.as_posix() for path in found if path.as_posix().lower() != "skill.md" and not _is_hidden(path)]
 
 
 class _Loading(Struct, frozen=True):
@@ -66,7 +67,12 @@ class Skills:
         """A skill's instructions, or another file of its folder."""
         if (skill := self._skills.get(name)) is None:
             raise InputError(f"There is no skill named {name!r}.")
-        return read_text(within(skill.folder, file), 16 * MEGABYTE) if file else skill.text
+        if not file:
+            return skill.text
+        path = within(skill.folder, file)
+        if _is_hidden(path.relative_to(skill.folder)):
+            raise InputError(f"{file} is hidden, and a skill's hidden files may hold its secrets.")
+        return read_text(path, 16 * MEGABYTE)
 
     def brief(self, task: str, caller: Caller) -> Briefing:
         """Names and descriptions. When they do not all fit, those that match the task come first."""
@@ -113,16 +119,19 @@ def _read_skill(folder: Path, file: str) -> Skill:
     return Skill(label(str(settings.get("name") or folder.name), 30), description, text.strip(), folder)
 
 
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") for part in path.parts)
+
+
 def _walk(top: Path, stop_at: str = "") -> Iterator[tuple[str, list[str]]]:
     """Folders and their files, in order, going no deeper than a folder that holds `stop_at`.
 
     Skills are often installed as links, so a link is entered when it leads straight to one.
     """
     for folder, children, names in os.walk(top):
-        names = sorted(name for name in names if not name.startswith("."))
-        yield folder, names
+        yield folder, sorted(names)
         stop = stop_at in map(str.lower, names)
-        children[:] = [] if stop else sorted(set(children) - {".git", ".venv", "node_modules", "__pycache__"})
+        children[:] = [] if stop else sorted(set(children) - _GENERATED)
         for child in children:
             if stop_at and (link := Path(folder, child)).is_symlink() and (link / "SKILL.md").is_file():
                 yield str(link), ["SKILL.md"]

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from foveal.errors import InputError
 from foveal.sources.artifacts.artifact import Artifact
 from foveal.sources.base import Briefing, Caller, OwnTool
-from foveal.sources.files import MEGABYTE, read_text
+from foveal.sources.files import MEGABYTE, read_text, version_of
 from foveal.sources.paging import Skip, fitting, label
 from foveal.sources.typed_tool import typed_tool
 
@@ -35,21 +35,14 @@ class _File:
 
     def __init__(self, name: str, path: Path) -> None:
         self._name, self.path, self._lock = name, path, Lock()
-        self._version = self._version_now()
+        self._version = version_of(path)
         self._artifact = Artifact(name, read_text(path, LARGEST_FILE))
 
     def current(self) -> Artifact:
         with self._lock:
-            if (version := self._version_now()) != self._version:
+            if (version := version_of(self.path)) != self._version:
                 self._artifact, self._version = Artifact(self._name, read_text(self.path, LARGEST_FILE)), version
             return self._artifact
-
-    def _version_now(self) -> tuple[int, ...]:
-        try:
-            status = self.path.stat()
-        except OSError:
-            return ()
-        return status.st_mtime_ns, status.st_size, status.st_ino
 
 
 class Artifacts:

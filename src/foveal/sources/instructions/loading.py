@@ -22,11 +22,11 @@ from foveal.wire.model import Json
 # In capitals only: `agents.md` is as likely to be a page about agents.
 _NAMES = [stem + suffix for stem in ("AGENTS", "AGENT", "CLAUDE") for suffix in (".md", ".MD")]
 _REPOSITORY_MARKS = (".git", ".hg", ".jj")
-_DEEPEST_IMPORT = 20
+_DEEPEST_IMPORT, _MOST_IMPORTS = 20, 1_000
 # Code and comments are matched only to be passed over.
 _IMPORT = re.compile(
     r"""^[ \t]*(?P<fence>`{3,}(?!.*`)|~{3,})(?s:.*?)(?:^[ \t]*(?P=fence)[`~]*[ \t]*$|\Z)
-    | (?<!`)(?P<ticks>`++).+?(?<!`)(?P=ticks)(?!`)
+    | (?<!`)(?P<ticks>`++).{1,1000}?(?<!`)(?P=ticks)(?!`)
     | <!--(?s:.*?)(?:-->|\Z)
     | (?<![^\s(])@(?P<path>(?:\\[ ]|[^\s`\0])+)""",
     re.MULTILINE | re.VERBOSE,
@@ -113,11 +113,14 @@ class _Loader:
             settings, text = split_front_matter(text)
         except InputError as error:
             self.problems.append(f"{name} was loaded as plain prose: {error}.")
-        done = 0
-        for found in _IMPORT.finditer(text):
-            if not found["path"] or (imported := self._follow(found["path"], chain)) is None:
+        done, text = 0, f"{text}\n"
+        mentions = [found for found in _IMPORT.finditer(text) if found["path"]]
+        if len(mentions) > _MOST_IMPORTS:
+            self.problems.append(f"Only the first {_MOST_IMPORTS:,} @words in {name} were tried as imports.")
+        for found in mentions[:_MOST_IMPORTS]:
+            if (imported := self._follow(found["path"], chain)) is None:
                 continue
-            start, end = text.rfind("\n", 0, found.start()) + 1, f"{text}\n".index("\n", found.end())
+            start, end = text.rfind("\n", 0, found.start()) + 1, text.index("\n", found.end())
             yield from _prose(name, text[done : start if text[start:end].strip() == found[0] else end])
             yield from imported
             done = end
