@@ -52,7 +52,8 @@ def main():
                 by_model[model or "unnamed"].append(figures)
     groups = {model: rows for model, rows in sorted(by_model.items()) if len(rows) >= 10}
     print(f"{'model':<32} calls  median     p90     p99   stale  density  assumed")
-    for model, rows in (*groups.items(), ("all", [row for rows in by_model.values() for row in rows])):
+    groups["all"] = [row for rows in by_model.values() for row in rows]
+    for model, rows in groups.items():
         errors, stale, densities = zip(*rows, strict=True)
         points = quantiles(errors, n=100, method="inclusive")
         shares = (f"{share:7.2%}" for share in (median(errors), points[89], points[98], median(stale)))

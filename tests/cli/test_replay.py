@@ -5,6 +5,7 @@ import pytest
 
 from foveal.cli import main
 from tests.support.logs import claude_session, user_row, write_lines
+from tests.support.provider import Provider
 
 HOSTILE = "\x1b[2J\x9b[bold]</script><img src=x>"
 
@@ -30,7 +31,7 @@ def log(tmp_path):
 def test_the_example_says_its_budget_and_what_is_simulated_or_not_run(replay):
     screen = " ".join(replay("--example").split())
     for words in (
-        "runs at 24,000 tokens",
+        "held here to 24,000 tokens",
         "bill is simulated",
         "proxy",
         "summary, notes: not run",
@@ -50,7 +51,7 @@ def test_json_has_each_policy_against_the_baseline(replay):
         "foveal",
         ["notes"],
     )
-    assert ours["bill_ratio"] == ours["bill"] / full["bill"]
+    assert ours["bill_ratio"] == pytest.approx(ours["bill"] / full["bill"])
     (conversation,) = found["conversations"]
     assert max(step["tokens"] for step in conversation["policies"][2]["steps"]) <= conversation["budget"] == 32_000
 
@@ -112,3 +113,12 @@ def test_mistakes_are_explained(replay, log, options, expected):
 def test_wrong_numbers_are_refused(replay, log, option):
     with pytest.raises(SystemExit):
         replay(log, option)
+
+
+def test_summarising_policies_call_the_model_that_is_named(replay):
+    with Provider(lambda request: "Checkouts are slow.") as provider:
+        options = ("--policy", "summary", "--model", "small", "--url", f"{provider.url}/v1", "--json")
+        found = json.loads(replay("--example", *options))
+    assert provider.log
+    assert (found["needs_model"], found["policies"][1]["over"]) == ([], 0)
+    assert found["policies"][1]["summary_tokens"] > 0

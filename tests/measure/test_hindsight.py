@@ -30,9 +30,9 @@ def test_a_name_is_traced_to_the_newest_message_that_holds_it():
     assert quotes(*history, call(path="/home/me/src/billing.py")) == (Quote("billing.py", 1),)
 
 
-def test_plain_words_new_names_reasoning_and_the_tools_own_terms_are_no_quotes():
-    history = (result("something str_replace order_4411"), Message("assistant", (Reasoning("secret_plan"),)))
-    reply = Message("assistant", (Reasoning("order_4411"), Text("something new_name secret_plan str_replace")))
+def test_plain_words_round_numbers_new_names_reasoning_and_the_tools_own_terms_are_no_quotes():
+    history = (result("something 120000 str_replace order_4411"), Message("assistant", (Reasoning("secret_plan"),)))
+    reply = Message("assistant", (Reasoning("order_4411"), Text("something 120000 new_name secret_plan str_replace")))
     assert quotes(*history, reply, tools=(Tool("edit", "Use str_replace"),)) == ()
 
 

@@ -24,10 +24,13 @@ from foveal.measure.replay import Progress, Setup
 from foveal.measure.replay_logs import find_policy, replay_log, show_call
 from foveal.measure.replay_results import BASELINE, Comparison, Replayed
 from foveal.render.replay import data, terminal
+from foveal.render.replay.words import example_note
 from foveal.render.text import one_line, plural
 from foveal.wire.fields import repaired
 
 EXAMPLE_BUDGET = 24_000
+"""The example would fit the default budget, and then no policy has much to do."""
+
 _WIDEST = 110
 
 
@@ -136,10 +139,10 @@ def _compare(
         recordings = _recordings(paths)
         with _progress(len(policies) * sum(len(each.calls) for each in recordings), "calls") as advance:
             replays = job(recordings, progress=advance)
-        chosen = args.example and not args.budget and setup.budget == EXAMPLE_BUDGET
-        note = f"The example is synthetic. It would fit the default budget, so it runs at {EXAMPLE_BUDGET:,} tokens."
-        return Comparison(paths[0].name if paths else "example", tuple(replays), waiting, (note,) if chosen else ())
-    replays, problems, skipped = list[Replayed](), [], []
+        if args.example:
+            return Comparison("example", tuple(replays), waiting, (example_note(replays[0]),))
+        return Comparison(paths[0].name, tuple(replays), waiting)
+    replays, problems, skipped = list[Replayed](), list[str](), list[str]()
     with _progress(len(paths), "logs") as advance:
         for outcome in map_logs(job, paths, dask=args.dask, workers=1 if summarise else None):
             replays += outcome.value or ()

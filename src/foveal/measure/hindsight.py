@@ -9,7 +9,7 @@ This is a proxy. A model can need what it does not quote, and quote what it woul
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
+from itertools import filterfalse, repeat
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +21,7 @@ from foveal.wire.model import Call, Message, Result, Text
 SHORTEST_LINE = 24
 _WORD = re.compile(r"\w[\w.-]{4,}\w")
 _NAME_LIKE = re.compile(r"[\d_]|\w\.\w|[a-z][A-Z]")
+_QUANTITY = re.compile(r"\d+000|\d{1,4}-\d{1,4}")  # A timeout or a range of lines, not an id.
 _MARGINS = " \t\r0123456789→│|:+->*#"  # Line numbers, diff signs and bullets differ between a line and its quote.
 
 
@@ -80,7 +81,7 @@ def _leaves(value: object) -> Iterator[str]:
 
 
 def _quotable(text: str) -> set[str]:
-    names = filter(_NAME_LIKE.search, set(_WORD.findall(text)))
+    names = filterfalse(_QUANTITY.fullmatch, filter(_NAME_LIKE.search, set(_WORD.findall(text))))
     return {*names, *(line for line in _lines(text) if len(line) >= SHORTEST_LINE)}
 
 

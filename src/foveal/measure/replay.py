@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from foveal.context import Context, Prepared
 from foveal.curate.exhibits import exhibits_of
-from foveal.curate.settings import DEFAULT_BUDGET, Shares, Tuning
+from foveal.curate.settings import Shares, Tuning
 from foveal.curate.turn import Policy, Summariser
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.hindsight import Quote, hindsight, out_of_view
@@ -106,7 +106,7 @@ class Replayer:
         for call, time, quotes, (_, _, prepared) in turns:
             view, before = self._views.pieces(prepared.body), sent
             sent = [piece.identity for piece in view]
-            missing = out_of_view(quotes, [piece.text for piece in view])
+            missing = self._missing(quotes, view)
             cache.prices = self._prices(setup, call)
             spent = max(0, prepared.account.summary_tokens - summarised)
             bill, summarised = self._bill(cache, view, call, time, missing) + spent, summarised + spent
@@ -141,8 +141,13 @@ class Replayer:
         context, body, prepared = next(islice(turns := self._prepared(policy, setup, summarise), index, None))
         with closing(turns):
             explanation = context.explain(body, api=self.recording.api)
-        missing = out_of_view(self._quotes[index], [piece.text for piece in self._views.pieces(prepared.body)])
+        missing = self._missing(self._quotes[index], self._views.pieces(prepared.body))
         return Shown(self.recording.name, prepared.body, explanation, tuple(quote.text for quote in missing))
+
+    def _missing(self, quotes: Sequence[Quote], view: Sequence[Piece]) -> list[Quote]:
+        whole = {piece.identity for piece in view}  # A quote whose source is still there needs no search.
+        doubtful = [quote for quote in quotes if self._views.recorded[quote.source].identity not in whole]
+        return out_of_view(doubtful, [piece.text for piece in view]) if doubtful else []
 
     def _bill(
         self, cache: PromptCache, view: list[Piece], call: RecordedCall, time: float, missing: Sequence[Quote]
@@ -153,7 +158,7 @@ class Replayer:
         usage = cache.send([piece.identity for piece in view], sizes, time)
         if missing:  # The agent has to look it up: one more call, which reads this view and writes what it fetched.
             sources = {quote.source for quote in missing}
-            fetched = min(LOOK_UP_TOKENS, sum(self._views.tokens_of(self.recording.messages[at]) for at in sources))
+            fetched = min(LOOK_UP_TOKENS, sum(self._views.recorded[at].tokens for at in sources))
             usage += Usage(usage.input + fetched, cache_read=usage.input, cache_write=fetched)
         return density * cache.cost(usage)
 
@@ -174,8 +179,7 @@ class Replayer:
             yield (now := max(now, call.time or now))
 
     def _budget(self, setup: Setup) -> int:
-        window = model_named(self.recording.calls[0].model).window
-        return setup.budget or min(DEFAULT_BUDGET, window or DEFAULT_BUDGET)
+        return setup.budget or _default_budget(self.recording.calls[0].model)
 
     def _prices(self, setup: Setup, call: RecordedCall) -> CachePrices:
         lifetime = self._recorded_lifetime if setup.cache_lifetime is None else setup.cache_lifetime
@@ -185,6 +189,13 @@ class Replayer:
 
 def _tokens(view: Sequence[Piece], call: RecordedCall) -> int:
     return round(model_named(call.model).density * sum([piece.tokens for piece in view]))
+
+
+@lru_cache(maxsize=256)
+def _default_budget(model: str) -> int:
+    """Whatever a live call to the model would get."""
+    with closing(Context()) as context:
+        return context.curate({"model": model, "messages": [{"role": "user", "content": "Hello"}]}).account.budget
 
 
 @lru_cache(maxsize=256)

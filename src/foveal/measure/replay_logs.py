@@ -3,6 +3,7 @@
 import pkgutil
 import sys
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -38,11 +39,17 @@ def replay_log(
     progress: Progress | None = None,
 ) -> list[Replayed]:
     """Each recording under the baseline and each policy. Only the policies that need `summarise` are given it."""
+    counter = count(1)
     found = []
-    for replayer in _replayers(recordings):
-        runs = {name: _run(replayer, name, setup, summarise, progress) for name in dict.fromkeys((BASELINE, *policies))}
-        recording = replayer.recording
-        found.append(Replayed(recording.name, recording.source, replayer.calls[-1].model, replayer.omitted, runs))
+    for recording in recordings:
+        numbers = {id(call): next(counter) for call in recording.calls}
+        if (replayer := Replayer(recording)).calls:
+            names = dict.fromkeys((BASELINE, *policies))
+            runs = {name: _run(replayer, name, setup, summarise, progress) for name in names}
+            model, replayed = replayer.calls[-1].model, tuple(numbers[id(call)] for call in replayer.calls)
+            found.append(Replayed(recording.name, recording.source, model, replayer.omitted, runs, replayed))
+    if not found:
+        raise InputError("There are no messages to replay. Traces hold them only if content is recorded.")
     return found
 
 
@@ -54,17 +61,11 @@ def show_call(
     if not 1 <= number <= len(calls):
         raise InputError(f"There is no call {number}. This log has calls 1 to {len(calls)}.")
     recording, call = calls[number - 1]
-    (replayer,) = _replayers([recording])
+    replayer = Replayer(recording)
     if call not in replayer.calls:
         raise InputError(f"The log does not hold the prompt of call {number}.")
     summarise = summarise if policy in NEED_A_MODEL else None
     return replayer.show(replayer.calls.index(call), find_policy(policy), setup, summarise)
-
-
-def _replayers(recordings: Sequence[Recording]) -> list[Replayer]:
-    if replayers := [replayer for replayer in map(Replayer, recordings) if replayer.calls]:
-        return replayers
-    raise InputError("There are no messages to replay. Traces hold them only if content is recorded.")
 
 
 def _run(replayer: Replayer, name: str, setup: Setup, summarise: Summariser | None, progress: Progress | None) -> Run:

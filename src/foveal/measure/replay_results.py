@@ -50,10 +50,12 @@ class Score(Struct, frozen=True):
 
     @property
     def price(self) -> float | None:
-        return None if self.unpriced else self.dollars
+        return None if self.unpriced == self.calls else self.dollars
 
     def against(self, baseline: "Score") -> float | None:
-        """This bill as a multiple of another."""
+        """This bill as a multiple of another: in dollars, or in tokens where a price is unknown."""
+        if baseline.dollars and not baseline.unpriced:
+            return self.dollars / baseline.dollars
         return self.bill / baseline.bill if baseline.bill else None
 
 
@@ -87,6 +89,8 @@ class Replayed(Struct, frozen=True):
     omitted: int
     """Tokens that each call was billed for and the log does not hold, such as a client's system prompt and tools."""
     runs: dict[str, Run]
+    numbers: tuple[int, ...]
+    """Each step's number among the calls of the whole log."""
 
 
 class Comparison(Struct, frozen=True):

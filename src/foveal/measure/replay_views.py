@@ -7,6 +7,7 @@ from msgspec import Struct
 from foveal.curate.history import digest_of
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.hindsight import readable
+from foveal.meter.models import model_named
 from foveal.meter.sizes import count_message, count_tool
 from foveal.wire.dialect import Unit
 from foveal.wire.fields import to_json
@@ -63,28 +64,26 @@ class Views:
     def __init__(self, recording: Recording) -> None:
         self._dialect, self._model = DIALECTS[recording.api], recording.calls[0].model
         self._by_content: dict[str, Piece] = {}
+        self.recorded = list(map(self._piece, recording.messages))
         # The recording keeps its items alive, so their ids cannot be reused.
-        self._by_item = {
-            tuple(map(id, message.items)): self._piece(message) for message in recording.messages if message.items
-        }
+        pairs = zip(recording.messages, self.recorded, strict=True)
+        self._by_item = {tuple(map(id, message.items)): piece for message, piece in pairs}
 
     def pieces(self, body: Json) -> list[Piece]:
         known = self._by_item.get
         units = self._dialect.units(self._dialect.items(body))
         return [self._head(body), *[known(tuple(map(id, unit))) or self._written(unit) for unit in units]]
 
-    def tokens_of(self, message: Message) -> int:
-        return (self._by_item.get(tuple(map(id, message.items))) or self._piece(message)).tokens
-
     def _head(self, body: Json) -> Piece:
         key = to_json([body.get("model"), body.get("tools"), body.get(self._dialect.system_field)])
         if key not in self._by_content:
             tools = [tool for tool in read_tools(body.get("tools") or ()) if not tool.deferred]
             system: Sequence[Piece] = list(map(self._piece, self._dialect.read_system(body)))
+            preface = model_named(body.get("model", "")).tool_preface if tools else 0
             identity = (body.get("model"), to_json([(t.name, t.description, t.schema) for t in tools]))
             self._by_content[key] = Piece(
                 hash((identity, *(piece.identity for piece in system))),
-                sum(map(count_tool, tools)) + sum(piece.tokens for piece in system),
+                preface + sum(map(count_tool, tools)) + sum(piece.tokens for piece in system),
                 "\n".join(piece.text for piece in system),
             )
         return self._by_content[key]

@@ -34,6 +34,7 @@ def _conversation(replayed: Replayed) -> Json:
         "source": replayed.source,
         "model": replayed.model,
         "budget": baseline.budget,
+        "call_numbers": list(replayed.numbers),
         "omitted_tokens": replayed.omitted,
         "policies": [
             _score(policy, run.score, baseline.score) | {"steps": to_builtins(run.steps)}

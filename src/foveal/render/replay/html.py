@@ -16,7 +16,7 @@ def replay_page(comparison: Comparison) -> str:
     starved = [
         (each.name, number, step.missing)
         for each in replays
-        for number, step in enumerate(each.runs[policy].steps, 1)
+        for number, step in zip(each.numbers, each.runs[policy].steps, strict=True)
         if step.missing
     ]
     return render_page(
@@ -33,10 +33,10 @@ def replay_page(comparison: Comparison) -> str:
 
 
 def _charts(replayed: Replayed) -> list[Chart]:
-    whole = replayed.runs[BASELINE].score.bill or 1
+    whole, runs = replayed.runs[BASELINE].score.bill or 1, replayed.runs.items()
 
     def series(values: Callable[[Run], Iterable[float]]) -> list[Series]:
-        return [Series(policy, list(enumerate(values(run), 1))) for policy, run in replayed.runs.items()]
+        return [Series(policy, list(zip(replayed.numbers, values(run), strict=True))) for policy, run in runs]
 
     sizes = series(lambda run: (step.tokens for step in run.steps))
     bills = series(lambda run: accumulate(step.bill / whole for step in run.steps))

@@ -13,7 +13,7 @@ from foveal.wire.formats import read_request
 from foveal.wire.model import Call, Media, Opaque, Part, Reasoning, Result
 
 _ACCENT, _WARNING = "cornflower_blue", "dark_orange3"
-_BAR, _CURVE, _ROWS = 12, 50, 8
+_BAR, _CURVE, _ROWS = 7, 50, 8
 _ROLES = {"system": "light_slate_grey", "user": "orange3", "assistant": "dark_cyan", "tool": _ACCENT}
 
 
@@ -53,11 +53,11 @@ def _policies(comparison: Comparison) -> Iterator[RenderableType]:
     scores = comparison.scores
     table = _table("policy", *words.HEADINGS[:2], "", *words.HEADINGS[2:])
     table.columns[3].justify = "left"
-    dearest = max(score.bill for score in scores.values()) or 1
+    ratios = {policy: score.against(scores[BASELINE]) or 1 for policy, score in scores.items()}
     for policy, score in scores.items():
         ours = policy == "foveal"
         figures = [_cell(cell) for cell in words.cells(score, scores[BASELINE])]
-        bar = Text("━" * max(1, round(_BAR * score.bill / dearest)), _ACCENT if ours else "grey58")
+        bar = Text("━" * max(1, round(_BAR * ratios[policy] / max(ratios.values()))), _ACCENT if ours else "grey58")
         table.add_row(Text(one_line(policy)), *figures[:2], bar, *figures[2:], style="bold" if ours else "")
     yield table
     if comparison.needs_model:
@@ -98,7 +98,7 @@ def _conversations(comparison: Comparison) -> Iterator[RenderableType]:
 
 
 def _table(first: str, *headings: str) -> Table:
-    figures = (Column(heading, justify="right", no_wrap=bool(heading) and " " not in heading) for heading in headings)
+    figures = (Column(heading, justify="right", no_wrap=True) for heading in headings)
     return Table(Column(Text(first), overflow="fold"), *figures, box=None, header_style="dim", pad_edge=False)
 
 

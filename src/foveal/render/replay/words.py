@@ -81,13 +81,26 @@ def verdict(comparison: Comparison) -> Verdict | None:
     if ratio > _WORTHWHILE and not full.over:
         why = f"The largest request has {comparison.peak(BASELINE):,} tokens, which is within the budget"
         return Verdict(False, "Foveal would not help here.", f"{why}. Try a smaller --budget to see what it would do.")
-    held = f"{plural(ours.over, 'call')} would still pass the budget" if ours.over else "Every call fits the budget"
+    held = f"{plural(ours.over, 'call')} would still be over budget" if ours.over else "Every call fits the budget"
     starved = f"{ours.starved:,} of the {ours.quoting:,}" if ours.starved else f"none of the {ours.quoting:,}"
     detail = f"{held}, and {starved} that quoted their history would lack something." if ours.quoting else f"{held}."
     if ratio > _WORTHWHILE:
         return Verdict(False, f"Foveal would not lower this bill: {ratio:.2f}× that of sending everything.", detail)
-    amounts = "" if ours.price is None else f", from {money(full.price)} to {money(ours.price)}"
+    amounts = "" if ours.unpriced else f", from {money(full.price)} to {money(ours.price)}"
     return Verdict(True, f"Foveal would lower the input bill by {percent(1 - ratio)}{amounts}.", detail)
+
+
+def example_note(replayed: Replayed) -> str:
+    from foveal.logs import example
+
+    note = (
+        f"The example is a synthetic incident, held here to {replayed.runs[BASELINE].budget:,} tokens. Its last "
+        f"request needs a rule from turn {example.RULE_TURN} and a fact from turn {example.FACT_TURN}."
+    )
+    for name, needed in (("rule", example.RULE_TICKET), ("fact", example.FACT_HOST)):
+        losers = [policy for policy, run in replayed.runs.items() if any(needed in step.missing for step in run.steps)]
+        note += f" The {name} is out of view under {one_line(', '.join(losers)) or 'no policy'}."
+    return note
 
 
 def warnings(comparison: Comparison) -> list[str]:
@@ -107,5 +120,5 @@ def notes(comparison: Comparison) -> list[str]:
             f"{compact(omitted)} tokens a call), counts in the bill but not in the budget."
         )
     if unpriced := comparison.scores[BASELINE].unpriced:
-        found.append(f"No cost is shown where the model's price is unknown ({plural(unpriced, 'call')}).")
+        found.append(f"Cost leaves out {plural(unpriced, 'call')} to a model whose price is unknown.")
     return found

@@ -1,0 +1,20 @@
+from foveal.logs.example import example
+from foveal.measure.replay import Setup
+from foveal.measure.replay_logs import replay_log
+from foveal.measure.replay_results import Comparison
+from foveal.render.page import write_page
+from foveal.render.replay.html import replay_page
+from tests.support.browser import chromium, visit
+
+NAME = "<img src=x onerror=alert(1)>"
+
+
+def test_the_page_works_offline_on_a_narrow_screen_and_markup_stays_text(tmp_path):
+    replays = replay_log([example()], ["window"], Setup(24_000))
+    write_page(tmp_path / "page.html", replay_page(Comparison(NAME, tuple(replays), ("summary",))))
+    with chromium() as browser, visit(browser, tmp_path / "page.html", width=380, scheme="dark") as page:
+        assert page.inner_text("h1") == NAME
+        assert page.locator("#policies tbody th").all_inner_texts() == ["full", "window", "summary"]
+        assert page.locator("polyline").count() == 4
+        assert page.locator(".quotes", has_text="CHG-48213").count() == 1
+        assert page.evaluate("document.documentElement.scrollWidth") == 380
