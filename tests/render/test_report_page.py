@@ -33,7 +33,7 @@ def page_of(tmp_path):
 
 def story():
     """Five calls with a cache break at the fifth, a compaction and two more, then a sub-agent's two."""
-    before = Diary(hidden=3_000).say("Fix it.").use("read", lines(700), path=f"/{'long/' * 40}big.log").chat(3)
+    before = Diary(hidden=3_000).say("Fix it.").use("read", lines(700), path=f"{'long/' * 40}big.log").chat(3)
     first, after = compacted(before=before.reply("Back.", pause=900))
     helper = Diary().say("Help.").chat(2).recording("helper", agent="a1")
     return [first, after.chat(2).recording("second", compacted_from="first"), helper]

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from foveal.errors import InputError
@@ -101,6 +103,11 @@ def test_sub_agents_and_branches_count_once_and_the_main_agent_comes_first():
     assert report.last_call == 4
 
 
+def test_unrelated_conversations_each_have_a_last_prompt():
+    report = report_of(Diary().say("One.").chat(1).recording("a"), Diary().say("Two.").chat(1).recording("b"))
+    assert (report.conversations, report.times_paid) == (2, 1)
+
+
 def test_a_reply_with_no_usage_adds_nothing_to_a_log_that_has_usage():
     diary = Diary().say("Go.").chat(2)
     diary.billed = False
@@ -142,3 +149,22 @@ def test_every_public_log_reconciles_to_its_usage():
         if total.input:
             found = (bill.input_tokens, bill.output_tokens, bill.cache_read_tokens, bill.cache_write_tokens)
             assert found == (total.input, total.output, total.cache_read, total.cache_write), path.name
+
+
+@settings(max_examples=60, deadline=None)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["say", "use", "think"]), st.integers(0, 40), st.integers(0, 3_000)), min_size=1
+    ),
+    st.sampled_from([None, (), (Tool("read", "Reads."),)]),
+)
+def test_any_usage_at_all_reconciles(turns, tools):
+    diary = Diary(tools)
+    for kind, size, _ in turns:
+        if kind == "say":
+            diary.say(lines(size)).reply("Yes.")
+        else:
+            diary.use("read", lines(size), thought=lines(size) * (kind == "think"))
+    billed = [tokens for *_, tokens in turns]
+    diary.calls = [replace(call, usage=Usage(tokens, 1)) for call, tokens in zip(diary.calls, billed, strict=True)]
+    assert [call.input_tokens for call in report_of(diary.recording()).calls] == billed

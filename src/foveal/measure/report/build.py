@@ -67,15 +67,16 @@ def build_report(name: str, recordings: Sequence[Recording], options: Options | 
     bill = bill_of(calls)
     if all(recording.total_usage for recording in counted):
         bill = replace(bill, estimated=False)
-    last = timeline.main[-1]
+    endings = [step.moment.usage.input for step in timeline.endings()]
     paid = sum(step.moment.usage.input for step in timeline.main)
     return Report(
         version=VERSION,
         name=name,
         bill=bill,
-        last_call=last.number,
+        conversations=len(endings),
+        last_call=timeline.main[-1].number,
         largest_call=largest.number,
-        times_paid=paid / last.moment.usage.input if last.moment.usage.input else None,
+        times_paid=paid / sum(endings) if any(endings) else None,
         findings=findings_of((kind, each) for kind, each in evidence if each.cost.tokens or kind not in _ONLY_COSTS),
         health=health(timeline, exchanges, again),
         proxy=labels.proxy if labels else None,

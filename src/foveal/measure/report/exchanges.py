@@ -16,6 +16,7 @@ from foveal.wire.model import Call, Result, Text
 # What a shell tool puts above the output, which differs from run to run.
 _PREAMBLE = re.compile(r"(?:(?:Chunk ID|Wall time|Original token count|Output|Process exited|Exit code)\b.*\n?)*")
 _WORD = re.compile(r"[\w-]+")
+_DEEP_FOLDERS = re.compile(r"(?<!\S)/(?:[^\s/]+/){3,}(?=[^\s/]+/[^\s/])")  # A path is known by its end.
 _SUBJECT_LENGTH, _VERDICT_LENGTH = 300, 80
 
 
@@ -48,7 +49,8 @@ class Exchange(Struct):
         """What the call was about, which is nearly always its first argument in words: a path, a command, a query."""
         words = [value for _, value in self._arguments()] or [self.call.arguments]
         # A single word, such as `view`, says too little by itself.
-        return " ".join(words[: 2 if _WORD.fullmatch(words[0]) else 1])[:_SUBJECT_LENGTH]
+        subject = " ".join(words[: 2 if _WORD.fullmatch(words[0]) else 1])[:_SUBJECT_LENGTH]
+        return _DEEP_FOLDERS.sub("…/", subject)
 
     @property
     def only_looks(self) -> bool:

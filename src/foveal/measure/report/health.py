@@ -51,7 +51,7 @@ def _summary(timeline: Timeline) -> Signal:
 def _refetching(timeline: Timeline, exchanges: Sequence[Exchange], again: Sequence[Refetch]) -> Signal:
     if not any(track.compacted_from for track in timeline.tracks):
         was_cut = any(step.moment.cut for step in timeline.steps)
-        reading = "The log does not show what was discarded." if was_cut else "Nothing was discarded."
+        reading = "The log does not show what was discarded." if was_cut else "The log shows no cut."
         return Signal("refetching", None, False, reading)
     if not (later := sum(bool(exchange.track.compacted_from) for exchange in exchanges)):
         return Signal("refetching", None, False, "No tool was called after a compaction.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from foveal.logs.recording import Recording
 from foveal.measure.report.profile import piece_at
 from foveal.measure.report.timeline import Step, Timeline
+from foveal.wire.model import Call, Text
 
 _LEAST_SHORTFALL = 1_000
 
@@ -27,5 +28,7 @@ def notes(recordings: Sequence[Recording], timeline: Timeline) -> Iterator[str]:
 
 
 def _reply(step: Step) -> int:
+    """The tokens of a reply that are plain to see."""
     track = step.track
-    return sum(track.sizes[step.moment.end : piece_at(track.pieces, step.moment.call.reply_end)])
+    pieces = range(step.moment.end, piece_at(track.pieces, step.moment.call.reply_end))
+    return sum(track.sizes[at] for at in pieces if isinstance(track.pieces[at].part, Text | Call))

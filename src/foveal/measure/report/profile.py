@@ -151,7 +151,8 @@ class _Window:
         else:
             room = billed - self._omitted
             self._add(min(expected, room if room >= _LEAST * expected else billed), weights)
-        self._omitted = self._buckets["unlogged"] = billed - self._held()
+        self._buckets["unlogged"] = billed - self._held()
+        self._omitted = self._buckets["unlogged"] if self._recording.tools is None else 0
 
     def _grow(self, end: int, density: float, billed: int) -> int:
         """Returns how many tokens of history vanished with no trace in the log."""

@@ -97,6 +97,15 @@ class Timeline:
         for number, step in enumerate(self.steps, 1):
             step.number = number
 
+    def endings(self) -> list[Step]:
+        """The last call of each of the main agent's conversations. A log of requests may hold many."""
+        openers: dict[int, int] = {}
+        last: dict[int, Step] = {}
+        for step in self.main:
+            openers[step.number] = openers[step.previous.number] if step.previous else step.number
+            last[openers[step.number]] = step
+        return list(last.values())
+
 
 def _in_order(tracks: Sequence[Track]) -> list[Step]:
     steps = [step for track in tracks for step in track.steps]

@@ -162,11 +162,12 @@ class Report(Struct, frozen=True, tag="report", tag_field="kind"):
     version: int
     name: str
     bill: Bill
+    conversations: int
     last_call: int
     """The main agent's last call."""
     largest_call: int
     times_paid: float | None
-    """The main agent's input, over its last prompt."""
+    """The main agent's input, over the last prompt of each conversation."""
     findings: list[Finding]
     health: list[Signal]
     proxy: Proxy | None

@@ -39,6 +39,8 @@ def lead(report: Report | Overview) -> str:
     if isinstance(report, Overview):
         return " · ".join(filter(None, (plural(len(report.logs), "log"), calls, named)))
     main = report.calls[report.last_call - 1].agent
+    if report.conversations > 1:
+        calls += f" in {report.conversations:,} conversations"
     if delegated := sum(call.agent != main for call in report.calls):
         calls += f", {delegated:,} by sub-agents"
     return " · ".join(filter(None, (report.histories[0].source, calls, named)))
@@ -54,11 +56,14 @@ def figures(report: Report | Overview) -> list[Figure]:
     if bill.cache_read_tokens or not bill.estimated:
         share = percent(bill.cache_read_tokens / (bill.input_tokens or 1))
         note = f"{compact(bill.cache_read_tokens)} read, {compact(bill.cache_write_tokens)} written"
-        found.append(Figure("From cache", share, note))
+        found.append(
+            Figure("From cache", share, note if bill.cache_read_tokens or bill.cache_write_tokens else "none reported")
+        )
     if isinstance(report, Report) and report.times_paid:
         last = report.calls[report.last_call - 1].input_tokens
         times = f"{report.times_paid:,.{int(report.times_paid < 10)}f}×"
-        found.append(Figure("Paid for", times, f"the last prompt ({about}{compact(last)})"))
+        what = f"the last prompt ({about}{compact(last)})" if report.conversations == 1 else "each last prompt"
+        found.append(Figure("Paid for", times, what))
     if len(found) < _FIGURES:
         found.append(_largest(report, about))
     return found

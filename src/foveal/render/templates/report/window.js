@@ -77,7 +77,7 @@ function drawChart() {
   const key = (mark, name) => element("li", "", {}, mark, name);
   const marked = Object.entries({ cut: "Cut", break: "Cache break", found: "Text in view" });
   fill("legend", [
-    ...present.map((layer) => key(swatch(layer.colour), layer.name)),
+    ...present.map(({ colour, name }) => key(swatch(colour), colour === "results-0" ? `Results: ${name}` : name)),
     ...marked.filter(([kind]) => $("marks").querySelector(`.${kind}`)).map(([kind, name]) => key(span(`swatch ${kind}`), name)),
   ]);
 }
@@ -92,8 +92,8 @@ function largestTools() {
 
 function layersOf(bucket) {
   if (bucket !== "results") return [{ name: data.names[bucket], colour: bucket, size: (call) => call.buckets[bucket] }];
-  const own = shaded.map((tool) => ({ name: `${tool} results`, colour: shade(tool), size: (call) => resultsOf(call, tool) }));
-  return [...own, { name: "Other results", colour: "results-other", size: otherResults }];
+  const own = shaded.map((tool) => ({ name: tool, colour: shade(tool), size: (call) => resultsOf(call, tool) }));
+  return [...own, { name: "other tools", colour: "results-other", size: otherResults }];
 }
 
 function drawAreas(layers, top) {
