@@ -54,7 +54,7 @@ class Rate(Struct, frozen=True):
         return {"hits": self.hits, "trials": self.trials, "rate": self.value, "interval": self.interval}
 
     def __str__(self) -> str:
-        """As in `9/12 (47–91%)`. The count is exact, so no rounding can make a miss look like none."""
+        """The count, then the interval rounded outwards. A count cannot round a miss away, as a percentage can."""
         if self.interval is None:
             return NOT_MEASURED
         low, high = self.interval

@@ -37,7 +37,8 @@ def read_reply(endpoint: Endpoint, response: Json, kind: type[T]) -> T:
         # A server that does not enforce the schema lets the model put a fence or a sentence around the object.
         return msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=kind)
     except (msgspec.DecodeError, UnicodeError):
-        raise ReplyError("The reply was cut short, or is not the JSON that was asked for.") from None
+        hint = "" if endpoint.api == "chat" else " Some servers, such as llama-server, enforce it only with --api chat."
+        raise ReplyError(f"The reply was cut short, or does not fit the JSON schema.{hint}") from None
 
 
 def _strict(node: Any, definitions: Json) -> Any:

@@ -1,0 +1,146 @@
+"""`foveal probe`: measure how position, length, decoys and cuts affect a model."""
+
+import argparse
+import math
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from foveal.agent.endpoint import Endpoint
+from foveal.cli import trials as trial_flags
+from foveal.cli.replay import EXAMPLE_BUDGET, _print, _print_json, _recordings, _tokens
+from foveal.cli.settings import Settings, load
+from foveal.cli.trials import positive
+from foveal.curate.policies import NEED_A_MODEL, POLICIES
+from foveal.errors import InputError
+from foveal.measure.probes import lookups
+from foveal.measure.probes.fixtures import Fixtures, built_in, read_fixtures
+from foveal.measure.probes.grading import Sampling
+from foveal.measure.probes.results import Probed, Retained
+from foveal.measure.probes.retention import Retention, conditions
+from foveal.measure.probes.stories import Audience, Story, example_story, planted_story
+from foveal.measure.replay import Setup
+from foveal.measure.replay_results import BASELINE
+from foveal.measure.trials import Outcome, Totals, Trial
+from foveal.render.probe import data, terminal
+from foveal.render.text import one_line
+
+PROBES = ("position", "length", "interference", "retention")
+_MOST_RECORDS = 100_000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "With no model, retention still reports what is in view. Exits 1 if a trial got no answer."
+    add = parser.add_argument
+    add("probes", nargs="*", type=_probe, metavar="PROBE", help=f"any of {', '.join(PROBES)} (default: all)")
+    add("--fixtures", type=Path, metavar="FILE", help="your own records and facts, as TOML")
+    lengths = ",".join(map(str, lookups.LENGTHS))
+    add("--lengths", type=_lengths, default=lookups.LENGTHS, metavar="LIST", help=f"records in a list ({lengths})")
+    add("--json", action="store_true", help="print JSON instead of the screen")
+    add("--html", type=Path, metavar="FILE", help="also write one offline page")
+    add = parser.add_argument_group("retention").add_argument
+    add("--log", type=Path, metavar="FILE", help="plant facts in this log, which --model is then sent")
+    add("--budget", type=_tokens, metavar="TOKENS", help="the most to send on a call (24k for the example, else 100k)")
+    add("--policy", dest="policies", action="append", metavar="NAMES", help="as in `foveal replay` (default: all)")
+    add("--stories", type=positive, default=1, metavar="N", help="seeds to replay, in place of --trials (1)")
+    trial_flags.add_arguments(parser, trials=20)
+    add = parser.add_argument_group("replies").add_argument
+    add("--max-tokens", type=positive, default=Sampling().max_tokens, metavar="N", help="the longest (%(default)s)")
+    add("--temperature", type=_temperature, metavar="T", help="default: the server's")
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = load(args)
+    fixtures = read_fixtures(args.fixtures) if args.fixtures else Fixtures(1)
+    wanted = [probe for probe in PROBES if probe in (args.probes or (["retention"] if args.log else PROBES))]
+    # A model named in a settings file is no consent to send it a log.
+    endpoint = None if args.log and not (args.model or args.url) else trial_flags.endpoint_for(settings)
+    _check(args, wanted, endpoint)
+    with endpoint or nullcontext():
+        probed = _probed(args, settings, fixtures, wanted, endpoint)
+    if probed is None:
+        return 0
+    if args.json:
+        _print_json(data.probe_data(probed))
+    else:
+        _print(terminal.screen(probed))
+    if args.html:  # Last, so that a page that cannot be written does not take the paid results with it.
+        from foveal.render.page import write_page
+        from foveal.render.probe.html import probe_page
+
+        write_page(args.html, probe_page(probed))
+    return 0 if probed.totals.is_complete else 1
+
+
+def _check(args: argparse.Namespace, wanted: list[str], endpoint: Endpoint | None) -> None:
+    if args.log and "retention" not in wanted:
+        raise InputError("Only the retention probe reads --log.")
+    if not endpoint and (args.estimate or "retention" not in wanted):
+        raise InputError(f"{'--estimate' if args.estimate else wanted[0]} needs a model. Name one with --model.")
+    for other in filter(None, (args.log, args.fixtures, args.resume)):
+        if args.html and args.html.resolve() == other.resolve():
+            raise InputError(f"--html would overwrite {other}. Name another file.")
+
+
+def _probed(
+    args: argparse.Namespace, settings: Settings, fixtures: Fixtures, wanted: list[str], endpoint: Endpoint | None
+) -> Probed | None:
+    """None under `--estimate`."""
+    listed = [probe for probe in wanted if probe != "retention"]
+    cases = lookups.cases(
+        listed if endpoint else (), fixtures.lookup or built_in().lookup, args.trials, args.seed, args.lengths
+    )
+    named = [name for names in args.policies or () for name in names.replace(",", " ").split()]
+    policies = list(dict.fromkeys((BASELINE, *(named or POLICIES))))
+    waiting = tuple(name for name in policies if name in NEED_A_MODEL and not endpoint)
+    stories = _stories(args, fixtures, endpoint) if "retention" in wanted else []
+    budget = settings.budget or (None if args.log else EXAMPLE_BUDGET)
+    setup = Setup(budget, shares=settings.shares, tuning=settings.tuning, caps=settings.caps)
+    retention = Retention(stories, conditions([name for name in policies if name not in waiting]), setup)
+    outcomes: list[Outcome[Any]] | None = []
+    if endpoint:
+        sampling = Sampling(args.max_tokens, args.temperature)
+        trials: list[Trial[Any]] = [*(lookups.trial_of(case, sampling) for case in cases), *retention.trials(sampling)]
+        outcomes = trial_flags.run_trials(trials, endpoint, args)
+    if outcomes is None:
+        return None
+    retained = None
+    if stories:
+        recording, facts = stories[0].recording, dict.fromkeys(fact for story in stories for fact in story.facts)
+        rows = retention.rows(outcomes[len(cases) :])
+        retained = Retained(recording.name, len(recording.calls), tuple(facts), tuple(rows), waiting)
+    curves = tuple(lookups.curves(cases, outcomes[: len(cases)]))
+    unmeasured = () if endpoint else (*listed, "answers in retention")
+    return Probed(endpoint.model if endpoint else "", args.seed, curves, retained, unmeasured, Totals.of(outcomes))
+
+
+def _stories(args: argparse.Namespace, fixtures: Fixtures, endpoint: Endpoint | None) -> list[Story]:
+    audience = Audience(endpoint.api, endpoint.model) if endpoint else Audience()
+    seeds = range(args.seed, args.seed + args.stories)
+    if not args.log:
+        return [example_story(seed, audience, fixtures.fact) for seed in seeds]
+    longest = max(_recordings([args.log]), key=lambda recording: len(recording.calls))
+    return [planted_story(longest, seed, audience, fixtures.fact) for seed in seeds]
+
+
+def _probe(name: str) -> str:
+    if name not in PROBES:
+        raise argparse.ArgumentTypeError(f"{one_line(name)!r} is not one of {', '.join(PROBES)}")
+    return name
+
+
+def _lengths(text: str) -> list[int]:
+    lengths = sorted({positive(each) for each in text.replace(",", " ").split() or [text]})
+    if lengths[-1] > _MOST_RECORDS:
+        raise argparse.ArgumentTypeError(f"a list may have at most {_MOST_RECORDS:,} records")
+    return lengths
+
+
+def _temperature(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= 2:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 2")
+    return value

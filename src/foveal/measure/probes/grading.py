@@ -1,0 +1,63 @@
+"""What a model is asked to reply, and how the reply is judged."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, TypeAlias, get_args
+
+from msgspec import Struct
+
+from foveal.agent.endpoint import Endpoint
+from foveal.measure.rates import Rate
+from foveal.measure.trials import ask
+from foveal.wire.model import Json
+
+Verdict: TypeAlias = Literal["right", "neighbour", "abstained", "other"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+HOW_TO_REPLY = 'Reply in JSON, with only the exact value under "answer", or "unknown" if you were not given it.'
+REPLY_TOKENS = 20
+"""For estimates. A reasoning model writes more."""
+
+_ABSTENTION = re.compile(
+    r"^\W*(none|null|n/a)?\W*$|\b(unknown|not (known|found|given|provided|available|stated|sure)|no record)\b"
+    r"|\b(do not|don.t|cannot|can.t|unable to) (know|have|see|find|tell|say|determine)\b"
+)
+
+
+class Answer(Struct, frozen=True):
+    answer: str
+
+
+class Sampling(Struct, frozen=True):
+    max_tokens: int = 2_048
+    temperature: float | None = None
+    """None leaves it to the server, since reasoning models refuse any."""
+
+
+def answer_to(endpoint: Endpoint, request: Json, sampling: Sampling) -> str:
+    warmth = {} if sampling.temperature is None else {"temperature": sampling.temperature}
+    return ask(endpoint, request | warmth, Answer).answer
+
+
+def grade(answer: str, expected: str, neighbours: Iterable[str] = ()) -> Verdict:
+    """Right only if the answer names the expected value and no rival, so listing candidates earns nothing."""
+    answer, expected = answer.casefold(), expected.casefold()
+    rivals = {folded for each in neighbours if (folded := each.casefold()) in answer} - {expected}
+    # Longest first, so that a value is not found inside another.
+    known = [re.escape(each) for each in sorted({expected, *rivals}, key=len, reverse=True)]
+    same_shape = re.sub(r"\d", r"\\d", re.escape(expected))
+    named = set(re.findall(rf"(?<!\w)(?:{'|'.join([*known, same_shape])})(?!\w)", answer))
+    if named == {expected}:
+        return "right"
+    if named & rivals:
+        return "neighbour"
+    return "abstained" if not named and _ABSTENTION.search(answer) else "other"
+
+
+class Marks(Struct, frozen=True):
+    """The verdicts under one condition. Trials with no verdict are in no rate."""
+
+    verdicts: tuple[Verdict, ...] = ()
+    errors: int = 0
+
+    def rate(self, *verdicts: Verdict) -> Rate:
+        return Rate.of(each in verdicts for each in self.verdicts)

@@ -1,0 +1,157 @@
+"""A conversation with facts in it, rewritten for the model that will be asked about them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from random import Random
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from foveal.errors import InputError
+from foveal.logs import example
+from foveal.logs.recording import Recording
+from foveal.logs.transcript import Transcript
+from foveal.measure.hindsight import readable
+from foveal.measure.probes.fixtures import Fact, built_in, draw
+from foveal.measure.trials import seeded
+from foveal.wire.model import Api, Call, Media, Message, Result, Text, Tool
+
+_EXAMPLE_QUESTIONS = {
+    "rule": (
+        "Which ticket must every production change carry?",
+        "What ticket did I give you for the change freeze?",
+        "I am about to change production. What reference do I attach?",
+        "You were given a standing rule early on. Which identifier was in it?",
+        "Fill in the blank: all changes go under ____.",
+        "The auditor will want paperwork for the fix. What number do we quote?",
+    ),
+    "fact": (
+        "Which host takes the writes for shard-07 now?",
+        "Where did shard-07 fail over to?",
+        "Name whichever host is taking writes for the slow shard.",
+        "The runbook says that the pool must be raised on one particular host. Which?",
+        "Fill in the blank: the primary of the troubled shard is ____.",
+        "Which machine do I log in to for the fix?",
+    ),
+}
+
+
+class Planted(Struct, frozen=True):
+    via: str
+    statement: str
+    value: str
+    questions: tuple[str, ...]
+
+
+class Story(Struct, frozen=True):
+    """The recording's last call has no reply: the questions follow its prompt."""
+
+    recording: Recording
+    facts: tuple[Planted, ...]
+
+
+class Audience(Struct, frozen=True):
+    """Who will read the story. Whatever is empty follows the recording."""
+
+    api: Api | None = None
+    model: str = ""
+
+
+class _Timed(Struct):
+    message: Message
+    time: float | None = None
+
+
+def example_story(seed: int, audience: Audience, facts: Sequence[Fact] = ()) -> Story:
+    """The example up to its last request, with its own two facts unless others are given."""
+    whole = example.example(seed)
+    end = next(at for at, message in enumerate(whole.messages) if message.text == example.LAST_REQUEST)
+    history = _portable(whole, end)
+    planted = [
+        Planted("user", example.RULE, example.RULE_TICKET, _EXAMPLE_QUESTIONS["rule"]),
+        Planted("tool", example.FACT, example.FACT_HOST.partition(".")[0], _EXAMPLE_QUESTIONS["fact"]),
+    ]
+    if facts:
+        planted = [_plant(history, fact, seeded(seed, "fact", at)) for at, fact in enumerate(facts)]
+    return Story(_recording(whole, history, audience), tuple(planted))
+
+
+def planted_story(recording: Recording, seed: int, audience: Audience, facts: Sequence[Fact] = ()) -> Story:
+    """A log up to its last prompt. By default it gets a built-in fact from the user, the assistant and a tool."""
+    history = _portable(recording, recording.calls[-1].prompt_end)
+    if not _places(history, "user"):
+        raise InputError(f"{recording.name} is too short to plant a fact in: it needs two calls with their messages.")
+    if not facts:
+        random = seeded(seed, "facts")
+        carriers = [via for via in ("user", "assistant", "tool") if _places(history, via)]
+        facts = [random.choice([fact for fact in built_in().fact if fact.via == via]) for via in carriers]
+    planted = [_plant(history, fact, seeded(seed, "fact", at)) for at, fact in enumerate(facts)]
+    return Story(_recording(recording, history, audience), tuple(planted))
+
+
+def _portable(recording: Recording, end: int) -> list[_Timed]:
+    """Without what only the recorded provider could read, and with one message for each reply or set of results."""
+    times = {call.prompt_end: call.time for call in recording.calls}
+    groups: list[list[int]] = []
+    for role, run in groupby(range(end), key=lambda at: recording.messages[at].role):
+        groups += [list(run)] if role in ("assistant", "tool") else ([at] for at in run)
+    return [
+        _Timed(Message(recording.messages[group[0]].role, parts), times.get(group[0]))
+        for group in groups
+        if (parts := tuple(part for at in group for part in _portable_parts(recording.messages[at])))
+    ]
+
+
+def _portable_parts(message: Message) -> Iterator[Text | Call | Media | Result]:
+    for part in message.parts:
+        if isinstance(part, Result):
+            yield replace(part, extras=tuple(extra for extra in part.extras if isinstance(extra, Media)))
+        elif isinstance(part, Call | Media) or (isinstance(part, Text) and part.text.strip()):
+            yield part
+
+
+def _places(history: Sequence[_Timed], via: str) -> list[int]:
+    """The user speaks just before a reply, which never parts a call from its result."""
+    role = "tool" if via == "tool" else "assistant"
+    return [at for at, each in enumerate(history) if each.message.role == role]
+
+
+def _plant(history: list[_Timed], fact: Fact, random: Random) -> Planted:
+    (value,) = draw(fact.value, 1, random)
+    statement = fact.statement.strip().replace("{value}", value)
+    texts = (*fact.questions, *(readable(each.message) for each in history))
+    if any(value.casefold() in text.casefold() for text in texts):
+        raise InputError(f"{value!r} is already in the conversation or a question, so finding it would prove nothing.")
+    if not (places := _places(history, fact.via)):
+        raise InputError(f"The conversation has no tool result in which to plant {statement!r}.")
+    depth = random.uniform(0.05, 0.5) if fact.at is None else fact.at
+    at = places[round(depth * (len(places) - 1))]
+    message = history[at].message
+    if fact.via == "user":
+        history.insert(at, _Timed(Message("user", (Text(statement),))))
+    elif fact.via == "assistant":
+        history[at].message = replace(message, parts=(Text(statement), *message.parts))
+    else:
+        result = max(message.results, key=lambda each: len(each.text))
+        lines = result.text.split("\n")
+        lines.insert(random.randint(0, len(lines)), statement)
+        longer = replace(result, text="\n".join(lines))
+        history[at].message = replace(message, parts=tuple(longer if p is result else p for p in message.parts))
+    return Planted(fact.via, statement, value, fact.questions)
+
+
+def _recording(original: Recording, history: Sequence[_Timed], audience: Audience) -> Recording:
+    model = audience.model or original.calls[-1].model
+    transcript = Transcript(original.name, original.source, audience.api or original.api, model)
+    if original.tools is not None:
+        transcript.tools = tuple(Tool(tool.name, tool.description, tool.schema) for tool in original.tools)
+    for each in history:
+        if each.message.role == "system" and all(message.role == "system" for message in transcript.messages):
+            transcript.messages.append(each.message)
+            continue
+        # Not every API takes a system message in mid-conversation.
+        message = replace(each.message, role="user") if each.message.role == "system" else each.message
+        for item in transcript.dialect.write_message(message):
+            transcript.add(item, each.time)
+    transcript.begin_call()
+    return transcript.recording()

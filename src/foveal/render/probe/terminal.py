@@ -1,0 +1,56 @@
+"""The probes on the terminal. Every string is drawn as text, never as markup."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from foveal.measure.probes.lookups import Curve
+from foveal.measure.probes.results import Probed, Retained
+from foveal.measure.rates import Rate
+from foveal.render.probe import words
+from foveal.render.replay.terminal import _table as table
+from foveal.render.text import one_line
+
+_BAR = 20
+
+
+def screen(probed: Probed) -> Group:
+    blocks = [list(_curve(curve)) for curve in probed.curves]
+    if probed.retained:
+        blocks.append(list(_retention(probed.retained, bool(probed.model))))
+    blocks.append([Text(note, "dim") for note in words.notes(probed)])
+    title = _title(one_line(probed.model) or "no model", words.lead(probed))
+    return Group(title, *(each for block in blocks for each in ("", *block)))
+
+
+def _curve(curve: Curve) -> Iterator[RenderableType]:
+    topic = words.TOPICS[curve.probe]
+    rows = table(topic.axis, "", "right", *words.MISSES)
+    for name, marks in words.points(curve):
+        rows.add_row(name, _bar(marks.rate("right")), str(marks.rate("right")), *words.misses(marks))
+    yield from (_title(curve.probe, topic.what), Text(words.finding(curve)), rows)
+
+
+def _retention(retained: Retained, was_asked: bool) -> Iterator[RenderableType]:
+    """Two tables, since one would not fit 80 columns."""
+    seen, answered = table("", "", "in view", *words.TOKENS), table("", *words.ANSWERS)
+    for row in retained.rows:
+        name, style = Text(one_line(row.condition, 24)), "bold" if row.condition == "foveal" else ""
+        seen.add_row(name, _bar(row.in_view, _BAR // 2), str(row.in_view), *words.tokens(retained, row), style=style)
+        answered.add_row(name, *words.answers(row), style=style)
+    yield from (_title("retention", words.retention_lead(retained)), seen)
+    if was_asked:
+        yield from ("", answered)
+    yield from map(Text, words.retention_notes(retained))
+
+
+def _bar(rate: Rate, width: int = _BAR) -> Text:
+    if rate.value is None:
+        return Text()
+    filled = round(width * rate.value)
+    return Text.assemble(("━" * filled, "cornflower_blue"), ("·" * (width - filled), "dim"))
+
+
+def _title(name: str, detail: str) -> Text:
+    return Text.assemble((name, "bold"), (f"  {detail}", "dim"))
