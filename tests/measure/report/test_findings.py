@@ -181,3 +181,11 @@ def test_a_long_history_is_replayed_only_on_request(monkeypatch):
     monkeypatch.setattr(saving, "ALLOWANCE", 1_000)
     assert "add --budget 100000" in build_report("log", [example()]).notes[-1]
     assert "foveal" in findings(example(), budget=20_000, patient=True)
+
+
+def test_foveals_own_cut_is_neither_a_break_nor_too_gentle():
+    diary = Diary(hidden=60_000).say("Go.").chat(3).use("read", lines(2_000)).chat(1)
+    diary.counted, diary.cached = 100, 0
+    diary.calls = [replace(call, curated=True) for call in diary.chat(1).calls]
+    report = build_report("log", [diary.recording()])
+    assert (report.calls[-1].cut, report.calls[-1].cache_break, report.health[0].warning) == ("cleared", None, False)

@@ -31,7 +31,7 @@ def _growth(timeline: Timeline) -> Signal:
         return Signal("growth", rise, False, "Level: the prompt is holding its size.")
     if peak < _LARGE_PROMPT:
         return Signal("growth", rise, False, "Growing, but the prompt is still small.")
-    if cuts and first_cut < len(pairs) / 4:
+    if cuts and (first_cut < len(pairs) / 4 or any(after.call.curated for _, after in pairs)):
         return Signal("growth", rise, False, "Growing between cuts, which hold it in bounds.")
     cut = f"uncut for {first_cut + 1:,} calls" if cuts else "never cut"
     return Signal("growth", rise, True, f"Too gentle: steady growth, {cut}.")

@@ -30,7 +30,8 @@ def cache_breaks(timeline: Timeline) -> dict[int, Break]:
         before = step.previous
         if not before or not before.moment.call.usage or not step.moment.call.usage:
             continue
-        if before.moment.call.model not in caching or step.moment.cut == "compaction":
+        planned = step.moment.cut == "compaction" or (step.moment.cut and step.moment.call.curated)
+        if planned or before.moment.call.model not in caching:
             continue
         lost = _resent(step, before) - step.moment.usage.cache_read
         if lost >= max(_LEAST_TOKENS, _LEAST_SHARE * step.moment.usage.input):

@@ -8,8 +8,8 @@ from foveal.logs.recording import Recording
 from foveal.measure.report.timeline import Step, Timeline
 from foveal.measure.report.values import Cost, Evidence
 
-ALLOWANCE = 5_000_000
-"""The most work that is done unasked, since a replay takes longer than all the rest: about a third of a second."""
+ALLOWANCE = 7_000_000
+"""The most work that is done unasked, since a replay takes longer than all the rest: under half a second."""
 _NEW_TOKEN_WORK = 12  # Reading and counting a token once is as slow as sending it again this many times.
 _TELLING = 0.005
 
@@ -47,7 +47,8 @@ def _replayed(histories: list[tuple[Recording, list[Step]]], budget: int | None)
     if share < _TELLING:
         outcome = f"cost {-share:.0%} more" if share < -_TELLING else "saved nothing"
         return f"In simulation {setting}, Foveal would have {outcome} on {len(calls):,} calls."
-    note = f"{share:.0%} of their input bill {setting}; on {starved:,}, something that the reply quoted was out of view"
+    harm = f"{starved:,} lacked something" if starved else "none lacked anything"
+    note = f"{share:.0%} of their input bill {setting}; {harm} that the reply quoted"
     return Evidence(note, saved, tuple(calls))
 
 
