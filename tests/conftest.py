@@ -12,4 +12,5 @@ def _own_home(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith(AMBIENT):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("FOVEAL_SEMANTIC", "0")  # Only the tests of ranking by meaning download a model.
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))

@@ -4,6 +4,7 @@ Only the chosen module is imported, so a command never pays for another's depend
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -37,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.configure(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(words or ["--help"])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A log may hold text that the terminal's encoding lacks.
     try:
         return int(args.run(args))
     except FovealError as error:

@@ -56,7 +56,7 @@ class Responses(Dialect):
         if media or message.text:
             text = [{"type": "input_text", "text": message.text}] if message.text else []
             role = "user" if message.role == "tool" else message.role
-            items.append({"role": role, "content": [*text, *media] if media else message.text})
+            items.append({"type": "message", "role": role, "content": [*text, *media] if media else message.text})
         items += (
             {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
             for call in message.calls
