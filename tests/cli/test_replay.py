@@ -60,6 +60,13 @@ def test_it_says_when_foveal_would_not_help(replay, log):
     assert "Foveal would not help here." in replay(log)
 
 
+def test_a_narrow_terminal_keeps_the_main_figures_whole(replay, log, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    screen = replay(log, "--policy", "window")
+    assert "…" not in screen
+    assert any(line.split()[:2] == ["window", "1.00×"] for line in screen.splitlines())
+
+
 def test_a_folder_goes_on_past_a_bad_file(replay, log):
     write_lines(log.with_name("bad.jsonl"), [*claude_session("b"), {"type": "user"}])
     found = json.loads(replay(log.parent, "--json", "--policy", "foveal"))

@@ -88,6 +88,17 @@ def test_a_bad_line_is_named(tmp_path, line, expected):
         read_log(tmp_path / "s.jsonl")
 
 
+def test_a_last_line_is_dropped_only_if_it_is_cut_short(tmp_path):
+    path = write_lines(tmp_path / "s.jsonl", claude_session())
+    whole = path.read_bytes()
+    for end in range(whole.rindex(b"\n", 0, -1) + 1, len(whole) - 1):
+        path.write_bytes(whole[:end])
+        assert len(read_log(path)[0].calls) == 1
+    path.write_bytes(whole[:-2] + b",}\n")
+    with pytest.raises(InputError, match="line 4"):
+        read_log(path)
+
+
 def test_a_broken_document_is_named_by_line_and_a_bad_message_by_field(tmp_path):
     (tmp_path / "a.json").write_text('{\n "messages": [\n  {"role": "user"},\n  oops\n ]\n}')
     with pytest.raises(InputError, match="line 4, column 3"):

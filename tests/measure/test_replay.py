@@ -59,6 +59,11 @@ def test_what_the_log_omits_is_billed_but_not_held_to_the_budget():
     assert (replayer.omitted + score.tokens, score.bill, score.over, score.price) == (5_000, 6_250, 0, None)
 
 
+def test_the_default_budget_leaves_room_for_what_the_log_omits():
+    assert Replayer(chat(0)).run("full").budget == 100_000
+    assert Replayer(chat(0, usage=Usage(input=30_000))).run("full").budget == 70_000
+
+
 def test_a_starved_call_is_named_and_pays_for_a_look_up():
     recording = chat(0, 1, 2)
     run = Replayer(recording).run(newest_only)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 
 from foveal.cli.settings import Settings, load
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
@@ -126,7 +126,7 @@ def _show(
     if args.json:
         _print_json(data.shown_data(shown))
     else:
-        _print(terminal.call_screen(shown, args.show, policies[0]), soft_wrap=True)
+        _console().print(terminal.call_screen(shown, args.show, policies[0]), soft_wrap=True)
 
 
 def _compare(
@@ -177,19 +177,20 @@ def _report(args: argparse.Namespace, comparison: Comparison) -> None:
     if args.json:
         _print_json(data.comparison_data(comparison))
     else:
-        _print(terminal.screen(comparison, f"Wrote {one_line(str(args.html))}" if args.html else ""))
+        console, closing = _console(), f"Wrote {one_line(str(args.html))}" if args.html else ""
+        console.print(terminal.screen(comparison, console.width, closing))
 
 
 def _print_json(value: object) -> None:
     print(json.dumps(repaired(value), indent=2))  # ASCII only, so that no character in a log can act on a terminal.
 
 
-def _print(screen: RenderableType, *, soft_wrap: bool = False) -> None:
+def _console() -> Console:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = min(console.width, _WIDEST)
-    console.print(screen, soft_wrap=soft_wrap)
+    return console
 
 
 def _scaled(text: str, units: dict[str, int]) -> float:

@@ -109,7 +109,7 @@ def kind_of(fields: Fields, name: str = "type") -> str:
 
 @cache
 def _decoder(shape: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(shape)
+    return msgspec.json.Decoder(shape, strict=False)
 
 
 def _standard(record: bytes | Raw) -> bytes:
@@ -136,13 +136,25 @@ def _split(data: bytes) -> tuple[str, list[tuple[int, bytes]]]:
     lines = [(number, line) for number, line in enumerate(data.splitlines(), 1) if line and not line.isspace()]
     array = bool(lines) and lines[0][1].lstrip().startswith(b"[")
     if len(lines) > 1 and any(line.lstrip().startswith(b"{") and is_json(line) for _, line in lines[:2]) and not array:
-        return "line", lines if is_json(lines[-1][1]) else lines[:-1]  # The client may be writing the last one now.
+        return "line", lines[:-1] if _is_cut_short(
+            lines[-1][1]
+        ) else lines  # The client may be writing the last one now.
     if array:
         try:
             return "item", list(enumerate(map(bytes, decode(data, list[Raw])), 1))
         except (ValueError, RecursionError):
             pass  # Whoever reads the document reports where it is broken.
     return "", [(1, data)] if lines else []
+
+
+def _is_cut_short(line: bytes) -> bool:
+    try:
+        decode(line, Raw)
+    except json.JSONDecodeError as error:  # A line that is merely wrong fails before its end, and still closes.
+        return error.msg.startswith("Unterminated") or error.pos >= len(error.doc) or error.doc.rstrip()[-1] != "}"
+    except RecursionError:
+        pass
+    return False
 
 
 def is_json(line: bytes) -> bool:

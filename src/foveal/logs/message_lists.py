@@ -54,7 +54,7 @@ def _from_object(name: str, body: Json) -> Recording:
     field = next(name for name in _LISTS if isinstance(body.get(name), list))
     transcript = _start(name, body, body[field])
     transcript.extend(body[field], field)
-    beside, calls = convert(body, _Beside), transcript.calls
+    beside, calls = convert(body, _Beside, strict=False), transcript.calls
     for label, entries in (("call_times", beside.call_times), ("billed_input", beside.billed_input)):
         if entries and len(entries) != len(calls):
             raise FieldError(label, f"has {len(entries)} entries, but the model made {len(calls)} calls")

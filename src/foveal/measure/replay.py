@@ -179,7 +179,11 @@ class Replayer:
             yield (now := max(now, call.time or now))
 
     def _budget(self, setup: Setup) -> int:
-        return setup.budget or _default_budget(self.recording.calls[0].model)
+        """A live call must also fit what the log omits, so that comes off the default, down to half of it."""
+        if setup.budget:
+            return setup.budget
+        default = _default_budget(self.recording.calls[0].model)
+        return max(default - round(self.omitted, -3), default // 2)
 
     def _prices(self, setup: Setup, call: RecordedCall) -> CachePrices:
         lifetime = self._recorded_lifetime if setup.cache_lifetime is None else setup.cache_lifetime

@@ -1,6 +1,7 @@
 """A replay on the terminal. Every string is drawn as text, never as markup."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
@@ -13,17 +14,17 @@ from foveal.wire.formats import read_request
 from foveal.wire.model import Call, Media, Opaque, Part, Reasoning, Result
 
 _ACCENT, _WARNING = "cornflower_blue", "dark_orange3"
-_BAR, _CURVE, _ROWS = 7, 50, 8
+_BAR, _CURVE, _ROWS, _ROOMY = 7, 50, 8, 80
 _ROLES = {"system": "light_slate_grey", "user": "orange3", "assistant": "dark_cyan", "tool": _ACCENT}
 
 
-def screen(comparison: Comparison, closing: str = "") -> Group:
+def screen(comparison: Comparison, width: int, closing: str = "") -> Group:
     title = Text.assemble((one_line(comparison.name), "bold"), (f"  {words.lead(comparison)}", "dim"))
     several = len(comparison.replays) > 1
     hint = "--show N prints a call as the model would see it. --html FILE draws every call."
     blocks: list[list[RenderableType]] = [
         list(_verdict(comparison)),
-        list(_policies(comparison)),
+        list(_policies(comparison, width)),
         list(_conversations(comparison) if several else _curves(comparison)),
         [Text(warning, _WARNING) for warning in words.warnings(comparison)],
         [Text(note, "dim") for note in (*words.notes(comparison), closing or hint)],
@@ -49,16 +50,18 @@ def _verdict(comparison: Comparison) -> Iterator[Text]:
         yield Text(verdict.detail)
 
 
-def _policies(comparison: Comparison) -> Iterator[RenderableType]:
+def _policies(comparison: Comparison, width: int) -> Iterator[RenderableType]:
     scores = comparison.scores
-    table = _table("policy", *words.HEADINGS[:2], "", *words.HEADINGS[2:])
-    table.columns[3].justify = "left"
+    headings = [*words.HEADINGS[:2], "", *words.HEADINGS[2:]]
+    shown = [width >= _ROOMY or heading not in ("tokens", "", "cuts") for heading in headings]
+    table = _table("policy", *compress(headings, shown))
     ratios = {policy: score.against(scores[BASELINE]) or 1 for policy, score in scores.items()}
     for policy, score in scores.items():
         ours = policy == "foveal"
-        figures = [_cell(cell) for cell in words.cells(score, scores[BASELINE])]
-        bar = Text("━" * max(1, round(_BAR * ratios[policy] / max(ratios.values()))), _ACCENT if ours else "grey58")
-        table.add_row(Text(one_line(policy)), *figures[:2], bar, *figures[2:], style="bold" if ours else "")
+        cells = [_cell(cell) for cell in words.cells(score, scores[BASELINE])]
+        bar = "━" * max(1, round(_BAR * ratios[policy] / max(ratios.values())))
+        cells.insert(2, Text(bar, _ACCENT if ours else "grey58", justify="left"))
+        table.add_row(Text(one_line(policy)), *compress(cells, shown), style="bold" if ours else "")
     yield table
     if comparison.needs_model:
         yield Text(f"{', '.join(comparison.needs_model)}: not run, since summarising needs a model (--model)", "dim")
@@ -99,7 +102,9 @@ def _conversations(comparison: Comparison) -> Iterator[RenderableType]:
 
 def _table(first: str, *headings: str) -> Table:
     figures = (Column(heading, justify="right", no_wrap=True) for heading in headings)
-    return Table(Column(Text(first), overflow="fold"), *figures, box=None, header_style="dim", pad_edge=False)
+    return Table(
+        Column(Text(first), overflow="fold", min_width=6), *figures, box=None, header_style="dim", pad_edge=False
+    )
 
 
 def _cell(cell: words.Cell) -> Text:

@@ -117,7 +117,8 @@ def notes(comparison: Comparison) -> list[str]:
     if omitted := costliest(comparison)[0].omitted:
         found.append(
             f"What a client was billed for and did not log, such as its system prompt and tools (here about "
-            f"{compact(omitted)} tokens a call), counts in the bill but not in the budget."
+            f"{compact(omitted)} tokens a call), counts in the bill but not in this budget. A live budget "
+            "must hold it too, so it is taken off the default."
         )
     if unpriced := comparison.scores[BASELINE].unpriced:
         found.append(f"Cost leaves out {plural(unpriced, 'call')} to a model whose price is unknown.")
