@@ -51,6 +51,14 @@ def test_what_the_log_omits_is_shown_as_such_whatever_the_tokenizer():
     assert calls[-1].results_by_tool["read"] == pytest.approx(1.7 * results, abs=6)
 
 
+@pytest.mark.parametrize("billed", [True, False])
+def test_sampling_changes_no_total_and_hardly_the_split(billed):
+    recording = Diary(hidden=5_000, billed=billed).say("Go.").use("read", lines(900)).chat(2).recording()
+    whole, quick = (build_report("log", [recording], Options(quick=quick)).bill for quick in (False, True))
+    assert quick.input_tokens == whole.input_tokens
+    assert quick.buckets["results"] == pytest.approx(whole.buckets["results"], rel=0.01)
+
+
 def test_text_that_the_client_adds_later_is_unlogged_too():
     diary = Diary(hidden=1_000).say("Go.").chat(2)
     diary.hidden += 4_000

@@ -35,6 +35,8 @@ class Options(Struct, frozen=True):
     """Include the text of each history, for a page."""
     hindsight: bool = True
     """Label what the replies quoted, and replay the log through Foveal. These take most of the time."""
+    quick: bool = False
+    """Size long results from samples. The totals stay exact."""
     budget: int | None = None
     patient: bool = False
     """Replay even a long log."""
@@ -47,7 +49,7 @@ def build_report(name: str, recordings: Sequence[Recording], options: Options | 
     options = options or Options()
     if not (counted := billed(recordings)):
         raise InputError(f"{name} holds no model call, so there is nothing to report.")
-    timeline = Timeline(profile_log(counted))
+    timeline = Timeline(profile_log(counted, quick=options.quick))
     largest = max(timeline.main, key=lambda step: step.moment.usage.input)
     exact, marginal, remarks = _count(timeline, largest, options)
     exchanges, breaks = exchanges_in(timeline), cache_breaks(timeline)

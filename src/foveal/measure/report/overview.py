@@ -16,7 +16,7 @@ from foveal.measure.report.values import VERSION, Evidence, Finding, LogRow, Ove
 
 def log_row(find: str, recordings: list[Recording]) -> LogRow:
     """The job for one file. Each finding keeps only its dearest evidence, so that little crosses between processes."""
-    report = build_report(recordings[0].name, recordings, Options(find=find, hindsight=False))
+    report = build_report(recordings[0].name, recordings, Options(find=find, hindsight=False, quick=True))
     findings = [replace(finding, evidence=[_dearest(finding)]) for finding in report.findings]
     largest = max(call.input_tokens for call in report.calls)
     return LogRow(report.name, recordings[0].source, report.bill, largest, findings, report.search)

@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias, get_args
 from msgspec import Struct
 
 from foveal.logs.recording import Recording
-from foveal.meter.sizes import MESSAGE_FRAME, count_part, count_tool
+from foveal.meter.sizes import CALL_FRAME, MESSAGE_FRAME, count_part, count_tool
+from foveal.meter.tokens import count_text
 from foveal.wire.fields import to_json
 from foveal.wire.model import Call, Media, Message, Opaque, Part, Reasoning, Result, Text, Tool
 
@@ -19,6 +20,8 @@ Bucket: TypeAlias = Literal[
 BUCKETS: tuple[Bucket, ...] = get_args(Bucket)
 NO_TOOL = "(unnamed)"
 """The tool of a result whose call is not in the log, or was made in plain text."""
+
+_SLICES, _SLICE = 5, 200
 
 # How clients open the text that they add in the user's or the developer's name.
 _INSTRUCTIONS = re.compile(
@@ -53,7 +56,9 @@ class Piece(Struct, frozen=True):
 class Splitter:
     """Splits the recordings of one log. What they share, as branches do, is counted once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, sampling: bool = False) -> None:
+        """With `sampling`, a long result is sized from a few slices of it."""
+        self._sampling = sampling
         self._counts: dict[tuple[object, ...], int] = {}
 
     def split(self, recording: Recording) -> list[Piece]:
@@ -80,9 +85,16 @@ class Splitter:
     def _count(self, part: Part, model: str) -> int:
         if isinstance(part, Opaque) or (isinstance(part, Result) and part.extras):  # These cannot be hashed.
             return count_part(part, model)
+        if self._sampling and isinstance(part, Result) and len(part.text) > 2 * _SLICES * _SLICE:
+            return CALL_FRAME + _sampled(part.text)
         if (count := self._counts.get((part, model))) is None:
             count = self._counts[part, model] = count_part(part, model)
         return count
+
+
+def _sampled(text: str) -> int:
+    starts = (index * (len(text) - _SLICE) // (_SLICES - 1) for index in range(_SLICES))
+    return count_text("".join(text[start : start + _SLICE] for start in starts)) * len(text) // (_SLICES * _SLICE)
 
 
 def bucket_of(part: Part, message: Message) -> Bucket:

@@ -53,9 +53,9 @@ class Profile(Struct, frozen=True):
     moments: list[Moment]
 
 
-def profile_log(recordings: Sequence[Recording]) -> list[Profile]:
-    """The recordings must each have a call."""
-    splitter = Splitter()
+def profile_log(recordings: Sequence[Recording], *, quick: bool = False) -> list[Profile]:
+    """The recordings must each have a call. `quick` only samples long results, if usage will correct them."""
+    splitter = Splitter(sampling=quick and all(call.usage for recording in recordings for call in recording.calls))
     split = [splitter.split(recording) for recording in recordings]
     densities = _densities(recordings, split)
     omitted: dict[str, int] = {}
