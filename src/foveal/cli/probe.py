@@ -1,14 +1,13 @@
 """`foveal probe`: measure how position, length, decoys and cuts affect a model."""
 
 import argparse
-import math
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from foveal.agent.endpoint import Endpoint
 from foveal.cli import trials as trial_flags
-from foveal.cli.replay import EXAMPLE_BUDGET, _print, _print_json, _recordings, _tokens
+from foveal.cli.replay import EXAMPLE_BUDGET, _console, _print_json, _recordings, _tokens
 from foveal.cli.settings import Settings, load
 from foveal.cli.trials import positive
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
@@ -46,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     trial_flags.add_arguments(parser, trials=20)
     add = parser.add_argument_group("replies").add_argument
     add("--max-tokens", type=positive, default=Sampling().max_tokens, metavar="N", help="the longest (%(default)s)")
-    add("--temperature", type=_temperature, metavar="T", help="default: the server's")
+    add("--temperature", type=trial_flags.number_up_to(2), metavar="T", help="default: the server's")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -63,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         _print_json(data.probe_data(probed))
     else:
-        _print(terminal.screen(probed))
+        _console().print(terminal.screen(probed))
     if args.html:  # Last, so that a page that cannot be written does not take the paid results with it.
         from foveal.render.page import write_page
         from foveal.render.probe.html import probe_page
@@ -77,9 +76,7 @@ def _check(args: argparse.Namespace, wanted: list[str], endpoint: Endpoint | Non
         raise InputError("Only the retention probe reads --log.")
     if not endpoint and (args.estimate or "retention" not in wanted):
         raise InputError(f"{'--estimate' if args.estimate else wanted[0]} needs a model. Name one with --model.")
-    for other in filter(None, (args.log, args.fixtures, args.resume)):
-        if args.html and args.html.resolve() == other.resolve():
-            raise InputError(f"--html would overwrite {other}. Name another file.")
+    trial_flags.refuse_overwriting(args.html, args.log, args.fixtures, args.resume)
 
 
 def _probed(
@@ -90,8 +87,7 @@ def _probed(
     cases = lookups.cases(
         listed if endpoint else (), fixtures.lookup or built_in().lookup, args.trials, args.seed, args.lengths
     )
-    named = [name for names in args.policies or () for name in names.replace(",", " ").split()]
-    policies = list(dict.fromkeys((BASELINE, *(named or POLICIES))))
+    policies = list(dict.fromkeys((BASELINE, *(trial_flags.names(args.policies) or POLICIES))))
     waiting = tuple(name for name in policies if name in NEED_A_MODEL and not endpoint)
     stories = _stories(args, fixtures, endpoint) if "retention" in wanted else []
     budget = settings.budget or (None if args.log else EXAMPLE_BUDGET)
@@ -130,17 +126,7 @@ def _probe(name: str) -> str:
 
 
 def _lengths(text: str) -> list[int]:
-    lengths = sorted({positive(each) for each in text.replace(",", " ").split() or [text]})
+    lengths = sorted(set(map(positive, trial_flags.names([text]) or [text])))
     if lengths[-1] > _MOST_RECORDS:
         raise argparse.ArgumentTypeError(f"a list may have at most {_MOST_RECORDS:,} records")
     return lengths
-
-
-def _temperature(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 <= value <= 2:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 2")
-    return value

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,8 +12,10 @@ from rich.progress import MofNCompleteColumn, Progress
 from foveal.agent.endpoint import Endpoint, Tally
 from foveal.cli import endpoint as endpoint_flags
 from foveal.cli.settings import Settings
+from foveal.errors import InputError
 from foveal.measure.trials import Batch, Outcome, Totals, Trial
 from foveal.render.text import compact, money, one_line, plural
+from foveal.sources.files import real
 
 T = TypeVar("T")
 DEFAULT_MAX_COST = 5.0
@@ -35,6 +37,26 @@ def positive(text: str) -> int:
     if not (text.isdecimal() and int(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
     return int(text)
+
+
+def number_up_to(most: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 <= float(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to {most:g}")
+        return float(text)
+
+    return number
+
+
+def names(flags: Sequence[str] | None) -> list[str]:
+    """The names in a flag that may be repeated, or hold several with commas."""
+    return [name for flag in flags or () for name in flag.replace(",", " ").split()]
+
+
+def refuse_overwriting(page: Path | None, *inputs: Path | None) -> None:
+    for path in filter(None, inputs):
+        if page and (page.samefile(path) if page.exists() and path.exists() else real(page) == real(path)):
+            raise InputError(f"--html would overwrite {path}. Name another file.")
 
 
 def endpoint_for(settings: Settings) -> Endpoint | None:

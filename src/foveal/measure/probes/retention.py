@@ -99,7 +99,7 @@ class _Replay:
 
     def __init__(self, story: Story, condition: Condition, setup: Setup) -> None:
         self.condition, self._story, self._setup, self._lock = condition, story, setup, Lock()
-        self.asked = [(fact, question) for fact in story.facts for question in fact.questions]
+        self.asked = story.asked
         self._summarises = condition.policy in NEED_A_MODEL
         self._views = None if self._summarises else views(story, self.asked, condition, setup)
         self._failure: FovealError | None = None

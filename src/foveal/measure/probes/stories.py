@@ -48,6 +48,12 @@ class Story(Struct, frozen=True):
 
     recording: Recording
     facts: tuple[Planted, ...]
+    reserved: int = 0
+    """Tokens of the budget to leave for what the log omits."""
+
+    @property
+    def asked(self) -> list[tuple[Planted, str]]:
+        return [(fact, question) for fact in self.facts for question in fact.questions]
 
 
 class Audience(Struct, frozen=True):
@@ -94,7 +100,8 @@ def _portable(recording: Recording, end: int) -> list[_Timed]:
     times = {call.prompt_end: call.time for call in recording.calls}
     groups: list[list[int]] = []
     for role, run in groupby(range(end), key=lambda at: recording.messages[at].role):
-        groups += [list(run)] if role in ("assistant", "tool") else ([at] for at in run)
+        places = list(run)
+        groups += [places] if role in ("assistant", "tool") else [[at] for at in places]
     return [
         _Timed(Message(recording.messages[group[0]].role, parts), times.get(group[0]))
         for group in groups

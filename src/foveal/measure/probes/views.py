@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from foveal.context import Context, Prepared
 from foveal.curate.account import Account
-from foveal.curate.settings import Pin
+from foveal.curate.settings import DEFAULT_BUDGET, Pin
 from foveal.curate.turn import Summariser
 from foveal.errors import FovealError
 from foveal.measure.hindsight import readable
@@ -55,9 +56,15 @@ def views(
     return list(reading.afresh(asked, condition) if condition.fresh else reading.on(asked, condition, setup, summarise))
 
 
+def leaving(reserved: int, setup: Setup) -> Setup:
+    """The setup with that much off its budget, down to half of it."""
+    budget = setup.budget or DEFAULT_BUDGET
+    return replace(setup, budget=max(budget - reserved, budget // 2)) if reserved else setup
+
+
 class _Reading:
     def __init__(self, story: Story) -> None:
-        self._recording, self._facts = story.recording, story.facts
+        self._recording, self._facts, self._reserved = story.recording, story.facts, story.reserved
         self._dialect, self._last = DIALECTS[story.recording.api], story.recording.calls[-1]
         self._requests, self._meter = Requests(story.recording), Views(story.recording)
 
@@ -78,7 +85,7 @@ class _Reading:
     ) -> Iterator[View]:
         now, failures = 0.0, list[FovealError]()
         context = Context(
-            setup.budget,
+            leaving(self._reserved, setup).budget,
             clock=lambda: now,
             policy=find_policy(condition.policy),
             summarise=summarise and _watched(summarise, failures),

@@ -12,7 +12,7 @@ from foveal.render.probe import words
 from foveal.render.replay.terminal import _table as table
 from foveal.render.text import one_line
 
-_BAR = 20
+_BAR = 12
 
 
 def screen(probed: Probed) -> Group:
@@ -37,7 +37,7 @@ def _retention(retained: Retained, was_asked: bool) -> Iterator[RenderableType]:
     seen, answered = table("", "", "in view", *words.TOKENS), table("", *words.ANSWERS)
     for row in retained.rows:
         name, style = Text(one_line(row.condition, 24)), "bold" if row.condition == "foveal" else ""
-        seen.add_row(name, _bar(row.in_view, _BAR // 2), str(row.in_view), *words.tokens(retained, row), style=style)
+        seen.add_row(name, _bar(row.in_view), str(row.in_view), *words.tokens(retained, row), style=style)
         answered.add_row(name, *words.answers(row), style=style)
     yield from (_title("retention", words.retention_lead(retained)), seen)
     if was_asked:
@@ -45,11 +45,11 @@ def _retention(retained: Retained, was_asked: bool) -> Iterator[RenderableType]:
     yield from map(Text, words.retention_notes(retained))
 
 
-def _bar(rate: Rate, width: int = _BAR) -> Text:
+def _bar(rate: Rate) -> Text:
     if rate.value is None:
         return Text()
-    filled = round(width * rate.value)
-    return Text.assemble(("━" * filled, "cornflower_blue"), ("·" * (width - filled), "dim"))
+    filled = round(_BAR * rate.value)
+    return Text.assemble(("━" * filled, "cornflower_blue"), ("·" * (_BAR - filled), "dim"))
 
 
 def _title(name: str, detail: str) -> Text:

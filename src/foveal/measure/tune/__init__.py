@@ -1,0 +1,1 @@
+"""Finding cheaper settings, one change at a time, without losing what the conversations needed."""

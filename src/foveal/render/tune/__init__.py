@@ -1,0 +1,1 @@
+"""What `foveal tune` found, for the terminal, as a page and as JSON."""

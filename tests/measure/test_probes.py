@@ -1,0 +1,145 @@
+import pytest
+
+from foveal.agent.endpoint import Endpoint
+from foveal.errors import InputError
+from foveal.measure.probes import lookups
+from foveal.measure.probes.fixtures import built_in, draw, read_fixtures
+from foveal.measure.probes.grading import Sampling, grade
+from foveal.measure.rates import Rate
+from foveal.measure.trials import Batch, seeded
+from foveal.meter.tokens import count_text
+from foveal.render.probe.words import finding
+from tests.support import probes as models
+from tests.support.provider import Provider, Status
+
+KINDS = built_in().lookup
+FIXTURE = """version = 1
+[[lookup]]
+record = "Café {key} sits at {value}."
+key = "C###"
+value = "T###"
+questions = ["Where is {key}?"]
+"""
+
+
+def curve_of(script, probe, rounds=6, faults=()):
+    cases = lookups.cases([probe], KINDS, rounds, 0, (2, 30))
+    with Provider(script) as provider, Endpoint(provider.url, "chat", "scripted", retries=0) as endpoint:
+        provider.fail(*faults)
+        outcomes = Batch([lookups.trial_of(case, Sampling()) for case in cases], endpoint).run(1)
+    (curve,) = lookups.curves(cases, outcomes)
+    return curve
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [
+        ("KD-311", "right"),
+        ("It is in locker kd-311.", "right"),
+        ("AB-171", "neighbour"),
+        ("KD-311 or AB-171", "neighbour"),
+        ("KD-311, or else KD-312", "other"),
+        ("KD-3110", "other"),
+        ("ZZ-999", "other"),
+        ("Unknown", "abstained"),
+        ("", "abstained"),
+        ("I don't know.", "abstained"),
+        ("unknown, perhaps KD-999", "other"),
+    ],
+)
+def test_grading(answer, verdict):
+    assert grade(answer, "KD-311", ["AB-171"]) == verdict
+
+
+def test_a_value_is_not_found_inside_a_longer_one():
+    assert grade("New York", "York", ["New York"]) == "neighbour"
+    assert grade("New York", "New York", ["York"]) == "right"
+
+
+@pytest.mark.parametrize("probe", ["position", "length", "interference"])
+@pytest.mark.parametrize(
+    ("script", "verdict"),
+    [
+        (models.careful, "right"),
+        (lambda request: models.reply("unknown"), "abstained"),
+        (lambda request: models.reply("made-up-0"), "other"),
+    ],
+)
+def test_each_scripted_model_gets_its_verdict(probe, script, verdict):
+    assert {marks.rate(verdict) for marks in curve_of(script, probe, 2).points.values()} == {Rate(2, 2)}
+
+
+@pytest.mark.parametrize("probe", ["position", "length"])
+def test_a_model_that_reads_the_next_line_is_caught(probe):
+    assert {marks.rate("neighbour") for marks in curve_of(models.off_by_one, probe).points.values()} == {Rate(6, 6)}
+
+
+def test_a_sag_in_the_middle_shows_and_the_control_does_not():
+    curve = curve_of(models.lost_in_the_middle, "position")
+    right = {place: marks.rate("right").hits for place, marks in curve.points.items()}
+    assert right == {1: 6, 4: 6, 7: 6, 10: 0, 13: 0, 16: 0, 19: 6, 22: 6, 25: 6}
+    assert curve.control.rate("right") == Rate(6, 6)
+    assert "beyond noise" in finding(curve)
+    assert "within noise" in finding(curve_of(models.careful, "position", 1))
+
+
+def test_a_failed_call_is_in_no_rate():
+    control = curve_of(models.careful, "position", 2, [Status(500)]).control
+    assert (control.rate("right"), control.errors) == (Rate(1, 1), 1)
+
+
+def test_lists_have_their_length_and_one_answer():
+    for case in lookups.cases(["length"], KINDS, 6, 0):
+        assert len(case.neighbours) + 1 == case.x == case.prompt.split("\n\n")[0].count("\n")
+        assert case.expected not in case.neighbours
+
+
+def test_decoys_vary_and_the_size_does_not():
+    for number in range(len(KINDS)):
+        _, *cases = lookups.cases(["interference"], KINDS, 1, number)
+        sizes = [count_text(case.prompt) for case in cases]
+        assert max(sizes) - min(sizes) < 0.04 * max(sizes)
+        opening = KINDS[number].record.partition("{value}")[0].partition("{key}")[0]
+        assert [case.prompt.count(f"\n{opening}") - 1 for case in cases] == [0, 3, 10, 20, 39]
+
+
+def test_more_rounds_keep_the_earlier_ones_and_seeds_differ():
+    few, many, other = (lookups.cases(["position"], KINDS, *given) for given in ((2, 0), (4, 0), (2, 6)))
+    assert few == many[: len(few)]
+    assert not {case.prompt for case in few} & {case.prompt for case in other}
+
+
+def test_built_in_facts_have_six_phrasings():
+    assert {len(set(fact.questions)) for fact in built_in().fact} == {6}
+
+
+def test_a_file_from_windows_reads_the_same(tmp_path):
+    (clean := tmp_path / "a.toml").write_bytes(FIXTURE.encode())
+    (windows := tmp_path / "b.toml").write_bytes(FIXTURE.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert read_fixtures(windows) == read_fixtures(clean)
+    assert read_fixtures(clean).lookup[0].line("{value}", "{key}") == "Café {value} sits at {key}."
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("version = 1", "version = 2", "Upgrade"),
+        ("version = 1", "", "version"),
+        ("questions", "question", "unknown field `question`"),
+        ("at {value}", "at", r"needs both .* `lookup\[0\]`"),
+        ("is {key}", "is it", "needs {key}"),
+        ('"T###"', "[]", r"lookup\[0\].value"),
+        ("[[lookup]]", "[[lookup]", "not valid TOML"),
+    ],
+)
+def test_a_bad_fixture_names_its_fault(tmp_path, old, new, message):
+    (file := tmp_path / "a.toml").write_bytes(FIXTURE.replace(old, new).encode())
+    with pytest.raises(InputError, match=message):
+        read_fixtures(file)
+
+
+@pytest.mark.parametrize("choices", ["T#", ("a", "A ", *"bcdefghij")])
+def test_too_few_choices_are_refused(choices):
+    assert len(set(draw(choices, 10, seeded()))) == 10
+    with pytest.raises(InputError, match="gives 10 different texts, but 11"):
+        draw(choices, 11, seeded())

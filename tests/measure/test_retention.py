@@ -1,0 +1,128 @@
+import pytest
+from msgspec.structs import replace
+
+from foveal.agent.endpoint import Endpoint
+from foveal.errors import InputError
+from foveal.logs import example
+from foveal.logs.read import read_log
+from foveal.measure.hindsight import readable
+from foveal.measure.probes.fixtures import Fact
+from foveal.measure.probes.grading import Sampling
+from foveal.measure.probes.retention import Retention, conditions
+from foveal.measure.probes.stories import Audience, example_story, planted_story
+from foveal.measure.probes.views import Condition, views
+from foveal.measure.rates import Rate
+from foveal.measure.replay import Replayer, Setup
+from foveal.measure.trials import Batch
+from tests.support import probes as models
+from tests.support.outside import shared_data
+from tests.support.provider import Provider, Status
+
+SETUP = Setup(24_000)
+MODEL = "claude-sonnet-4-5"
+ALL, HALF, NONE = Rate(12, 12), Rate(6, 12), Rate(0, 12)
+
+
+def asked(script, chosen, api="chat", faults=(), story=None):
+    retention = Retention([story or example_story(0, Audience(api, MODEL))], chosen, SETUP)
+    with Provider(script) as provider, Endpoint(provider.url, api, MODEL, "made-up", retries=0) as endpoint:
+        provider.fail(*faults)
+        rows = retention.rows(Batch(retention.trials(Sampling()), endpoint).run(1))
+    assert provider.rejections == []
+    return {row.condition: row for row in rows}, provider.log
+
+
+def first_question(story):
+    return replace(story, facts=tuple(replace(fact, questions=fact.questions[:1]) for fact in story.facts))
+
+
+def test_with_no_model_it_says_what_is_in_view():
+    chosen = conditions(["full", "window", "words"])
+    rows = {row.condition: row for row in Retention([example_story(0, Audience())], chosen, SETUP).rows()}
+    expected = {"control": ALL, "full": ALL, "window": NONE, "words": HALF, "pins at start": ALL, "pins at end": ALL}
+    assert {name: rows[name].in_view for name in expected} == expected
+    assert rows["words"].by_carrier == {"user": Rate(6, 6), "tool": Rate(0, 6)}
+    assert rows["sub-agent"].in_view.hits
+    assert rows["sub-agent"].last_call < 2_500
+    assert all(row.marks.rate("right").value is None for row in rows.values())
+
+
+def test_tokens_agree_with_a_replay():
+    (row,) = Retention([example_story(0, Audience())], [Condition("full")], SETUP).rows()
+    steps = Replayer(example.example()).run("full", SETUP).steps[:-1]
+    assert row.all_calls == pytest.approx(sum(step.tokens for step in steps), abs=100)
+
+
+def test_the_control_is_two_messages_and_pins_stand_where_asked():
+    story = example_story(0, Audience("chat"))
+
+    def shown(condition):
+        return [str(item) for item in views(story, story.asked[:1], condition, SETUP)[0].body["messages"]]
+
+    assert len(shown(Condition("control", fresh="facts"))) == 2
+    assert any(example.FACT in item for item in shown(Condition("", "foveal", "start"))[:4])
+    assert example.FACT in shown(Condition("", "foveal", "end"))[-1]
+
+
+def test_a_faithful_model_answers_what_is_in_view_and_abstains_on_the_rest():
+    rows, _ = asked(models.knows_the_example, [Condition("words", "words")])
+    marks = rows["words"].marks
+    assert (marks.rate("right"), marks.rate("abstained"), marks.rate("neighbour", "other")) == (HALF, HALF, NONE)
+
+
+@pytest.mark.parametrize(("answer", "verdict"), [("CHG-10001", "other"), ("unknown", "abstained")])
+def test_being_in_view_is_not_being_answered(answer, verdict):
+    rows, _ = asked(lambda request: models.reply(answer), [Condition("control", fresh="facts")])
+    assert (rows["control"].in_view, rows["control"].marks.rate(verdict)) == (ALL, ALL)
+
+
+@pytest.mark.parametrize("api", ["messages", "chat", "responses"])
+def test_every_condition_is_a_valid_request_with_tools_shut_off(api):
+    story = first_question(example_story(0, Audience(api, MODEL)))
+    rows, log = asked(models.knows_the_example, conditions(["foveal"]), api, story=story)
+    assert rows["pins at end"].marks.rate("right") == Rate(2, 2)
+    assert {str(each.request.body["tool_choice"]) for each in log if each.request.tools} <= {"none", "{'type': 'none'}"}
+
+
+def test_later_questions_read_the_story_from_the_cache():
+    story = first_question(example_story(0, Audience("messages", MODEL)))
+    _, (_, second) = asked(models.knows_the_example, [Condition("clear", "clear")], "messages", story=story)
+    assert second.usage.cached > 0.95 * second.usage.input
+
+
+def test_a_summary_is_made_once_and_paid_for():
+    story = first_question(example_story(0, Audience("chat", MODEL)))
+    chosen = [Condition("summary", "summary")]
+    rows, log = asked(models.knows_the_example, chosen, story=story)
+    summaries = [each for each in log if "Reply in JSON" not in each.request.text]
+    assert rows["summary"].summary_tokens == pytest.approx(sum(each.usage.input for each in summaries), rel=0.5)
+    assert rows["summary"].in_view == Rate(0, 2)
+    assert sum(trial.calls for trial in Retention([story], chosen, SETUP).trials(Sampling())) == len(log)
+
+
+def test_a_failed_summary_is_an_error_and_not_a_lost_fact():
+    rows, _ = asked(models.knows_the_example, [Condition("notes", "notes")], faults=[Status(500)])
+    assert (rows["notes"].in_view, rows["notes"].marks.verdicts, rows["notes"].marks.errors) == (Rate(), (), 12)
+
+
+def test_facts_are_planted_once_each_by_their_carrier():
+    story = planted_story(example.example(), 3, Audience())
+    for fact in story.facts:
+        assert [message.role for message in story.recording.messages if fact.value in readable(message)] == [fact.via]
+    assert [fact.via for fact in story.facts] == ["user", "assistant", "tool"]
+    assert story == planted_story(example.example(), 3, Audience())
+    assert story.facts != planted_story(example.example(), 4, Audience()).facts
+
+
+def test_a_value_that_is_already_there_is_refused():
+    with pytest.raises(InputError, match="already in the conversation"):
+        example_story(0, Audience(), [Fact("It is {value}.", "shard-07", ("Which?",))])
+
+
+@pytest.mark.parametrize("api", ["messages", "chat", "responses"])
+@pytest.mark.parametrize("log", ["claude-code-01.jsonl", "codex-01.jsonl", "nemo-gym-01.json"])
+def test_a_real_log_can_be_put_to_a_model_on_any_api(log, api):
+    recording = max(read_log(*shared_data(f"logs/{log}.xz")), key=lambda each: len(each.calls))
+    story = first_question(planted_story(replace(recording, calls=recording.calls[:15]), 0, Audience(api, MODEL)))
+    rows, _ = asked(lambda request: models.reply("unknown"), [Condition("full")], api, story=story)
+    assert (rows["full"].in_view, rows["full"].marks.rate("abstained")) == (Rate(3, 3), Rate(3, 3))
