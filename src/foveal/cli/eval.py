@@ -1,0 +1,125 @@
+"""`foveal eval`: score a context strategy on seven dimensions."""
+
+import argparse
+from contextlib import nullcontext
+from pathlib import Path
+
+import msgspec
+
+from foveal.cli import trials as trial_flags
+from foveal.cli.replay import _console, _print_json, _tokens
+from foveal.cli.settings import Settings, load
+from foveal.curate.policies import POLICIES
+from foveal.errors import InputError
+from foveal.measure.scorecard import Scorecard, read_scorecard, score
+from foveal.measure.scorecard_changes import Comparison, compare
+from foveal.measure.suites import SUITES
+from foveal.measure.suites.fixtures import read_fixtures
+from foveal.measure.suites.plan import Condition, Scale, conditions, model_trials
+from foveal.measure.suites.scene import System
+from foveal.measure.suites.systems.curated import BUDGET, Curated
+from foveal.render import scorecard as shown
+from foveal.render.text import one_line
+from foveal.sources.files import real
+
+_SDK = "claude-agent-sdk"
+_LARGEST = 2_000_000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exits with 1 after a regression, or if a trial failed or was not run."
+    add = parser.add_argument
+    add("suites", nargs="*", type=_suite, metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
+    add(
+        "--system",
+        "--policy",
+        dest="policy",
+        metavar="NAME",
+        help=f"what to test: one of {', '.join(POLICIES)}, a module:function, or {_SDK} (default: foveal)",
+    )
+    add("--budget", type=_tokens, metavar="TOKENS", help=f"the most to send on a call ({BUDGET:,})")
+    add("--size", type=_tokens, default=Scale().size, metavar="TOKENS", help=f"of a long history ({Scale().size:,})")
+    add("--fixtures", type=Path, action="append", default=[], metavar="FILE", help="your own, in place of Foveal's")
+    add("--json", action="store_true", help="print JSON instead of the screen")
+    add("--html", type=Path, metavar="FILE", help="also write one offline page")
+    add("--save", type=Path, metavar="FILE", help="also save the scorecard, for a later --compare")
+    add("--compare", type=Path, metavar="FILE", help="fail if this run is worse than a saved one, beyond noise")
+    add("--max-tokens", type=_tokens, default=Scale().max_tokens, metavar="TOKENS", help="the limit on each reply")
+    trial_flags.add_arguments(parser, Scale().trials)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = load(args)
+    _check_files(args)
+    saved = read_scorecard(args.compare) if args.compare else None
+    planned = _plan(args, _system(settings))
+    endpoint = trial_flags.endpoint_for(settings)
+    if not endpoint and args.estimate:
+        raise InputError("--estimate needs a model. Name one with --model.")
+    with endpoint or nullcontext():
+        paid = trial_flags.run_trials(model_trials(planned), endpoint, args) if endpoint else []
+    if paid is None:
+        return 0
+    card = score(planned, endpoint.model if endpoint else None, paid)
+    comparison = compare(saved, card) if saved else None
+    _report(args, card, comparison)
+    if comparison and not comparison.compared:
+        raise InputError(f"Nothing was compared: this run tried for none of the figures in {args.compare}.")
+    return int(bool(card.errors or card.not_run or (comparison and comparison.regressions)))
+
+
+def _system(settings: Settings) -> System:
+    budget = settings.budget or BUDGET
+    if settings.policy == _SDK:
+        from foveal.measure.suites.systems.claude_sdk import ClaudeSdk
+
+        return ClaudeSdk(budget)
+    return Curated(settings.policy, budget, settings.shares, settings.tuning, settings.caps)
+
+
+def _plan(args: argparse.Namespace, system: System) -> list[Condition]:
+    if max(args.size, system.budget) > _LARGEST:
+        raise InputError(f"--size and --budget may be at most {_LARGEST:,} tokens.")
+    suites = [suite for name, suite in SUITES.items() if name in (args.suites or SUITES)]
+    scale = Scale(args.trials, args.seed, args.size, args.max_tokens)
+    planned = conditions(suites, read_fixtures(args.fixtures), system, scale)
+    for suite in suites if args.suites else ():
+        if not any(condition.suite is suite for condition in planned):
+            reason = "has no fixture in those files" if suite.applies_to(system) else "can test only foveal"
+            raise InputError(f"The suite {suite.name} {reason}.")
+    if not planned:
+        raise InputError("Those files hold no fixture for this system.")
+    return planned
+
+
+def _check_files(args: argparse.Namespace) -> None:
+    """Before anything is paid for."""
+    trial_flags.refuse_overwriting(args.html, *args.fixtures, args.compare, args.save, args.resume)
+    for path in filter(None, (args.save, args.html)):
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: its folder does not exist.")
+    if args.save and real(args.save) in map(real, filter(None, (args.compare, args.resume))):
+        raise InputError(f"--save would overwrite {args.save}, which this run reads. Name another file.")
+    if args.save and args.save.exists():
+        read_scorecard(args.save)  # Nothing but a scorecard is overwritten.
+
+
+def _report(args: argparse.Namespace, card: Scorecard, comparison: Comparison | None) -> None:
+    if args.json:
+        _print_json(msgspec.to_builtins(card) | ({"comparison": msgspec.to_builtins(comparison)} if comparison else {}))
+    else:
+        console = _console()
+        console.print(shown.screen(card, comparison, console.width))
+    if args.save or args.html:
+        from foveal.render.page import write_page
+
+        if args.save:
+            write_page(args.save, msgspec.json.format(msgspec.json.encode(card).decode()) + "\n")
+        if args.html:
+            write_page(args.html, shown.scorecard_page(card, comparison))
+
+
+def _suite(name: str) -> str:
+    if name not in SUITES:
+        raise argparse.ArgumentTypeError(f"{one_line(name)!r} is not one of {', '.join(SUITES)}")
+    return name

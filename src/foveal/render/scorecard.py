@@ -1,0 +1,152 @@
+"""A scorecard on the terminal and as a page. Both show the same tables."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from msgspec import Struct
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from foveal.measure.rates import NOT_MEASURED
+from foveal.measure.scorecard import Figure, Scorecard
+from foveal.measure.scorecard_changes import Change, Comparison
+from foveal.measure.suites.shape import DIMENSIONS, Dimension
+from foveal.render.text import NO_FIGURE, compact, money, one_line, percent, plural
+
+_ACCENT, _WARNING = "cornflower_blue", "dark_orange3"
+_LABEL_WIDTH, _COLUMN_WIDTH = 20, 19
+_ERRORS_SHOWN = 3
+_QUESTIONS: dict[Dimension, str] = {
+    "Write": "Is what should last saved, and nothing else?",
+    "Select": "Does what is needed reach the model, and little else?",
+    "Compress": "Does what matters survive a cut?",
+    "Isolate": "Does bulk stay out of the main context?",
+    "Correctness": "Are the answer and the action right?",
+    "Efficiency": "What does it take?",
+    "Outcome": "Does the whole task succeed?",
+}
+
+
+class Grid(Struct, frozen=True):
+    """One suite's measured figures in one dimension."""
+
+    suite: str
+    headings: list[str]
+    rows: dict[str, list[Figure | None]]
+
+
+class Section(Struct, frozen=True):
+    name: Dimension
+    question: str
+    grids: list[Grid]
+    unmeasured: str
+
+
+def sections(card: Scorecard) -> list[Section]:
+    return [_section(name, [figure for figure in card.figures if figure.dimension == name]) for name in DIMENSIONS]
+
+
+def cell(figure: Figure | None) -> str:
+    if figure is None or figure.value is None:
+        return NO_FIGURE
+    if figure.rate:
+        return str(figure.rate)
+    write = {"share": percent, "dollars": money}.get(figure.unit, compact)
+    reach = write(figure.interval[1] - figure.value) if figure.interval else "0"
+    return write(figure.value) + (f" ±{reach}" if reach.strip("<$0.%") not in ("", "1") else "")
+
+
+def lead(card: Scorecard) -> str:
+    model = one_line(card.model) if card.model else "no model"
+    return f"{model} · budget {card.budget:,} · {plural(card.scale.trials, 'trial')} · seed {card.scale.seed}"
+
+
+def warnings(card: Scorecard) -> list[str]:
+    lines = [f"{plural(count, 'error')}: {one_line(error, 300)}" for error, count in card.errors.items()]
+    hidden = sum(list(card.errors.values())[_ERRORS_SHOWN:])
+    others = {f"{plural(hidden, 'other error')}.": hidden, f"Not run: {plural(card.not_run, 'trial')}.": card.not_run}
+    return lines[:_ERRORS_SHOWN] + [line for line, count in others.items() if count]
+
+
+def notes(card: Scorecard) -> list[str]:
+    reading = "Ranges are 95% intervals. ↓ marks a figure where less is better."
+    if not card.model:
+        return [reading, "Being in view is not being used: --model NAME measures the rest."]
+    control = "The control is the same question with only what it needs. Errors are in no figure."
+    return [reading, control, f"Spent: {card.spent}."]
+
+
+def verdict(comparison: Comparison) -> str:
+    count, saved = len(comparison.regressions), f"{comparison.system}, {comparison.model or 'no model'}"
+    skipped = f" {comparison.skipped:,} more were not run this time." if comparison.skipped else ""
+    found = plural(count, "regression") if count else "No regression"
+    return f"{found} in {plural(comparison.compared, 'figure')}, against the saved run ({one_line(saved)}).{skipped}"
+
+
+def described(change: Change) -> tuple[str, str, str, str]:
+    after = NOT_MEASURED if change.verdict == "lost" else cell(change.after)
+    return change.verdict, " · ".join(change.after.key), cell(change.before), after
+
+
+def screen(card: Scorecard, comparison: Comparison | None, width: int) -> Group:
+    lines: list[RenderableType] = [Text.assemble((one_line(card.system), "bold"), (f"  {lead(card)}", "dim"))]
+    for section in sections(card):
+        lines += ["", Text.assemble((section.name, f"bold {_ACCENT}"), (f"  {section.question}", "dim"))]
+        body: list[RenderableType] = [table for grid in section.grids for table in _tables(grid, width)]
+        body += [Text(section.unmeasured, "dim")] if section.unmeasured else []
+        lines.append(Padding(Group(*body), (0, 0, 0, 2), expand=False))
+    lines += ["", *(Text(line, _WARNING) for line in warnings(card)), *(Text(line, "dim") for line in notes(card))]
+    if comparison:
+        lines += ["", Text(verdict(comparison), f"bold {_WARNING if comparison.regressions else 'green'}")]
+        for change in comparison.changes:
+            style = "green" if change.verdict == "better" else _WARNING
+            lines.append(Text("  {:<6}  {}: {} → {}".format(*described(change)), style))
+    return Group(*lines)
+
+
+def scorecard_page(card: Scorecard, comparison: Comparison | None) -> str:
+    from foveal.render.page import render_page
+
+    return render_page(
+        "scorecard.html",
+        system=card.system,
+        lead=lead(card),
+        sections=sections(card),
+        cell=cell,
+        warnings=warnings(card),
+        notes=notes(card),
+        comparison=comparison,
+        verdict=verdict,
+        described=described,
+    )
+
+
+def _section(name: Dimension, figures: Sequence[Figure]) -> Section:
+    grids, missing = [], []
+    for suite, group in groupby(figures, lambda figure: figure.suite):
+        every = list(group)
+        measured = {(figure.condition, figure.metric): figure for figure in every if figure.value is not None}
+        metrics = {figure.metric: figure.better for figure in measured.values()}
+        rows = {condition: [measured.get((condition, metric)) for metric in metrics] for condition, _ in measured}
+        absent = dict.fromkeys(figure.metric for figure in every if figure.metric not in metrics)
+        if measured:
+            grids.append(Grid(suite, [metric + " ↓" * (way == "lower") for metric, way in metrics.items()], rows))
+        if absent:
+            missing.append(f"{suite} ({', '.join(absent)})" if measured else suite)
+    unmeasured = NOT_MEASURED if not grids else f"{NOT_MEASURED}: {', '.join(missing)}" if missing else ""
+    return Section(name, _QUESTIONS[name], grids, unmeasured)
+
+
+def _tables(grid: Grid, width: int) -> Iterator[Table]:
+    """As many columns at a time as the terminal takes, so that no figure is cut or wrapped."""
+    most = max(1, (width - _LABEL_WIDTH) // _COLUMN_WIDTH)
+    step = 2 if most == 3 and len(grid.headings) % 2 == 0 else most  # Keeps a recall beside its precision.
+    for start in range(0, len(grid.headings), step):
+        columns = [Column(name, min_width=_COLUMN_WIDTH - 2) for name in grid.headings[start : start + step]]
+        label = Column(grid.suite, min_width=_LABEL_WIDTH - 4)
+        table = Table(label, *columns, box=None, pad_edge=False, header_style="dim")
+        for condition, figures in grid.rows.items():
+            table.add_row(condition, *(Text(cell(figure)) for figure in figures[start : start + step]))
+        yield table
