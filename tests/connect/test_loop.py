@@ -1,6 +1,5 @@
 """The hidden tool loop as an agent meets it: in each format, by each way in, streamed and not."""
 
-import json
 import logging
 from itertools import pairwise
 
@@ -10,7 +9,7 @@ import pytest
 
 from foveal.connect.turn import GAVE_UP, RECOVERIES, ROUNDS
 from foveal.context import Context
-from tests.connect.harness import APIS, Agent, client_for, connected
+from tests.connect.harness import APIS, Agent, body_for, client_for, connected
 from tests.support.provider import Call, Provider, Reply, Status, in_turn
 
 RECALL = Call("recall", {"query": "value_a_7"})
@@ -150,38 +149,31 @@ def test_recovery_from_overflow_is_bounded_and_ends_in_the_providers_error(api):
         with pytest.raises((anthropic.BadRequestError, openai.BadRequestError), match="too long for requested"):
             agent.step()
 
-    assert 2 <= len(provider.rejections or [each for each in provider.log if each.status == 400]) <= RECOVERIES + 1
+    assert 2 <= sum(each.status == 400 for each in provider.log) <= RECOVERIES + 1
 
 
 @each_mode
 @pytest.mark.parametrize("way", ["wrap", "proxy"])
 def test_rejected_reasoning_is_removed_for_good_and_disclosed(stream, way, caplog):
-    with Provider(lambda _: Reply(calls=[READ_A], reasoning="Again.")) as provider:
-        with connected(way, "messages", provider.url, Context(), stream=stream) as agent:
-            agent.ask("Read a.py.", system="Be brief.")
-            agent.history[0] = {"role": "user", "content": "Read a.py, please."}  # The client edits its own history.
-            agent.step(system="Be brief.")
-            agent.step(system="Be brief.")
-            agent.step(system="Be brief.")
+    script = in_turn(Reply(calls=[READ_A], reasoning="Old."), Reply(calls=[READ_B], reasoning="New."))
+    with Provider(script) as provider, connected(way, "messages", provider.url, Context(), stream=stream) as agent:
+        agent.ask("Read a.py.", system="Be brief.")
+        for _ in range(3):
+            agent.step(system="Be thorough.")  # The client's own edit voids the reasoning so far.
 
-    assert len(provider.rejections) <= 1
-    assert [each.status for each in provider.log[-3:]] == [200] * 3
-    assert "thinking" in json.dumps(provider.log[-1].request.body), "new reasoning is kept"
-
-
-def test_a_recovery_is_named_in_a_response_header(caplog):
-    with Provider(lambda _: Reply(calls=[READ_A], reasoning="Again.")) as provider:
-        with connected("proxy", "messages", provider.url, Context()) as agent:
-            agent.ask("Read a.py.")
-            provider.fail(Status(400, "The block is bound to a different conversation."))
-            body = {"model": "claude-opus-5-6", "max_tokens": 99, "messages": agent.history}
-            raw = agent.client.messages.with_raw_response.create(
-                **body, tools=provider.log[0].request.body["tools"][:1]
-            )
-
-    assert raw.headers["foveal-recovered"] == "reasoning"
+    assert [each.status for each in provider.log] == [200, 400, 200, 200, 200]
+    assert ["Old." in provider.log[-1].request.text, "New." in provider.log[-1].request.text] == [False, True]
     assert "rejected reasoning" in caplog.text
-    assert "thinking" not in json.dumps(provider.log[-1].request.body)
+
+
+@each_mode
+def test_a_recovery_is_named_in_a_response_header(stream):
+    script = in_turn(Reply(calls=[READ_A], reasoning="Old."))
+    with Provider(script) as provider, connected("proxy", "messages", provider.url, Context()) as agent:
+        agent.ask("Read a.py.")
+        body = body_for("messages", agent.history, system="An edit.", stream=stream)
+        with agent.client.messages.with_streaming_response.create(**body) as raw:
+            assert raw.headers["foveal-recovered"] == "reasoning"
 
 
 @each_api

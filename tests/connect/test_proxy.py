@@ -15,12 +15,13 @@ from aiohttp.test_utils import make_mocked_request
 from prometheus_client.parser import text_string_to_metric_families
 
 from foveal.connect.proxy import guard
-from foveal.connect.proxy.scopes import scope_of
+from foveal.connect.proxy.scopes import Shared, scope_of
 from foveal.connect.proxy.server import Options
 from foveal.connect.proxy.upstream import Upstreams
 from foveal.connect.turn import Setup
 from foveal.context import Context
 from foveal.errors import InputError
+from foveal.sources.memory import Memory
 from tests.connect.harness import APIS, KEY, PATHS, Agent, body_for, client_for, proxy_to
 from tests.support.provider import Call, Provider, Reply, Reset, Stall, Status, in_turn
 
@@ -261,6 +262,19 @@ def test_a_refreshed_token_keeps_its_conversation_and_another_key_does_not_see_i
     assert [len(each.request.results) for each in provider.log] == [0, 1, 1, 0]
 
 
+def test_a_note_about_a_user_needs_a_named_scope(tmp_path):
+    save = Call("save_memory", {"key": "diet", "text": "Eats no fish", "about": "user"})
+    with (
+        Memory(tmp_path / "notes.db") as memory,
+        Provider(in_turn(Reply(calls=[save]), "No.", Reply(calls=[save]), "Yes.")) as provider,
+    ):
+        with proxy_to(provider.url, Setup(Context(sources=[Shared(memory)]))) as proxy:
+            for headers in ({}, {"Foveal-Scope": "ann"}):
+                Agent(client_for("chat", proxy.url), "chat").ask("I eat no fish.", extra_headers=headers)
+        assert [scope.partition("/")[2] for scope in memory.scopes()] == ["ann"]
+    assert "Nothing was saved" in provider.log[1].request.results[0]
+
+
 @each_api
 def test_text_arrives_while_the_upstream_is_still_writing(api, http):
     with Provider(lambda _: "Words. " * 50) as provider, proxy_to(provider.url) as proxy:
@@ -320,12 +334,14 @@ def test_a_client_that_stops_reading_holds_up_nobody_and_is_dropped(canned, http
     canned.reply = b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n" + event * 1_000
     canned.handle_error = lambda *_: cut_off.set()
     cut_off = threading.Event()
-    with proxy_to(canned.url, timeout=0.5) as proxy:
-        with http.stream("POST", proxy.url + PATHS["chat"], json={**CHAT, "stream": True}) as reply:
-            assert http.get(f"{proxy.url}/healthz").text == "ok\n"
-            assert cut_off.wait(10), "the upstream was held back, not buffered, and then let go"
-            with pytest.raises(httpx2.TransportError):
-                reply.read()
+    with (
+        proxy_to(canned.url, timeout=0.5) as proxy,
+        http.stream("POST", proxy.url + PATHS["chat"], json={**CHAT, "stream": True}) as reply,
+    ):
+        assert http.get(f"{proxy.url}/healthz").text == "ok\n"
+        assert cut_off.wait(10), "the upstream was held back, not buffered, and then let go"
+        with pytest.raises(httpx2.TransportError):
+            reply.read()
 
 
 def test_shutdown_refuses_new_calls_and_lets_those_in_flight_finish(provider, http):

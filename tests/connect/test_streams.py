@@ -1,5 +1,6 @@
 """Streams and errors as servers other than the strict provider send them, through the loop with no I/O."""
 
+import itertools
 import json
 
 import pytest
@@ -59,7 +60,7 @@ def chunk(finish=None, **delta):
 def test_events_are_the_same_wherever_chunks_end(cuts, newline):
     stream = "event: a\ndata: é\ndata: 2\n\n: hi\n\ndata:{}\n\ndata: last".encode().replace(b"\n", newline)
     edges, framer = [0, *sorted(cuts), len(stream)], Framer()
-    chunks = [piece for start, end in zip(edges, edges[1:], strict=False) if (piece := stream[start:end])]
+    chunks = [piece for start, end in itertools.pairwise(edges) if (piece := stream[start:end])]
     events = [event for piece in (*chunks, b"") for event in framer.feed(piece)]
     assert [event.text.split() for event in events] == [["é".encode(), b"2"], [], [b"{}"], [b"last"]]
     assert b"".join(event.raw for event in events) == stream + b"\n\n"

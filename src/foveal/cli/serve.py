@@ -15,6 +15,7 @@ from foveal.cli import sources
 from foveal.cli.settings import Settings, load
 from foveal.connect.proxy import launch
 from foveal.connect.proxy.guard import is_loopback
+from foveal.connect.proxy.scopes import Shared
 from foveal.connect.proxy.server import Options, Proxy
 from foveal.connect.proxy.upstream import Upstreams
 from foveal.connect.turn import Setup
@@ -119,6 +120,8 @@ def _is_self(url: str, port: int) -> bool:
 def _context(args: argparse.Namespace, settings: Settings) -> Context:
     # What an observer would have decided was never sent, so it must not be replayed later.
     store = None if args.observe else settings.store or user_data_path("foveal") / "state.db"
+    chosen = sources.context_options(args)
+    chosen["sources"] = [Shared(source) for source in chosen["sources"]]
     return Context(
         settings.budget,
         store,
@@ -128,7 +131,7 @@ def _context(args: argparse.Namespace, settings: Settings) -> Context:
         strict=settings.strict,
         window=settings.window,
         tuning=settings.tuning,
-        **sources.context_options(args),
+        **chosen,
     )
 
 

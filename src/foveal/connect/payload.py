@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from foveal.wire.fields import to_json
+from foveal.wire.fields import plain, to_json
 
 
 def decode(content: bytes | bytearray | str) -> Any:
@@ -19,5 +19,5 @@ def decode(content: bytes | bytearray | str) -> Any:
 def encode(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
-    except UnicodeEncodeError:
-        return to_json(value).encode()
+    except (UnicodeEncodeError, TypeError):  # A lone surrogate, or one of an SDK's own objects.
+        return to_json(plain(value)).encode()

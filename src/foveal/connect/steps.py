@@ -4,12 +4,11 @@ A driver yields what the client gets: one `Head`, then the body's bytes. Closing
 """
 
 import time
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from contextlib import closing
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import anyio
-import anyio.to_thread
 from msgspec import Struct
 
 from foveal.wire.model import Json
@@ -28,7 +27,10 @@ class Head(Struct, frozen=True):
 
 
 class Send(Struct, frozen=True):
-    """Close the last response, wait, send this body and answer with the `Head`. None is the client's own body."""
+    """Close the last response, wait, send this body and answer with the `Head`.
+
+    None, which only a first request can be, stands for the client's own bytes.
+    """
 
     body: Json | None
     wait: float = 0
@@ -83,7 +85,9 @@ def drive(steps: Steps[None], upstream: Upstream) -> Generator[Head | bytes, Non
                     answer = yield step
 
 
-async def drive_async(steps: Steps[None], upstream: AsyncUpstream) -> AsyncGenerator[Head | bytes, None]:
+async def drive_async(
+    steps: Steps[None], upstream: AsyncUpstream, in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]
+) -> AsyncGenerator[Head | bytes, None]:
     answer: Any = None
     with closing(steps):
         try:
@@ -92,7 +96,7 @@ async def drive_async(steps: Steps[None], upstream: AsyncUpstream) -> AsyncGener
                     case Read():
                         answer = await upstream.read()
                     case Work():
-                        answer = await anyio.to_thread.run_sync(step.function)
+                        answer = await in_thread(step.function)
                     case Send():
                         await upstream.close()
                         if step.wait:

@@ -8,20 +8,18 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from foveal.connect import chained, complaints
 from foveal.connect.replies import REPLIES
 from foveal.connect.routes import credentials_in
+from foveal.context import Context, Prepared
+from foveal.curate.account import Account
 from foveal.errors import BudgetError, InputError
 from foveal.traces.tracer import Finished
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Api, Call, Json, Message, Result
-
-if TYPE_CHECKING:
-    from foveal.context import Context, Prepared
 
 log = logging.getLogger("foveal")
 
@@ -40,7 +38,7 @@ class Round(Finished, frozen=True, kw_only=True):
 class Setup(Struct, frozen=True):
     """What every call through one wrapped client or proxy shares."""
 
-    context: "Context"
+    context: Context
     observe: bool = False
     listeners: Sequence[Callable[[Round], None]] = ()
 
@@ -64,44 +62,39 @@ class Turn:
         self._observing = setup.observe or bool(body.get("background"))
         self._hidden: list[Json] = []
         self._discarded: list[Json] = []
-        self._prepared: Prepared | None = None
+        self._finished: Round | None = None
+        self._account: Account | None = None
         self._began: float | None = None
 
     def prepare(self) -> Json | None:
-        """The next round's request, or None if the client's should go out as it came."""
-        history, self._prepared = self._history(), None
-        with surviving("prepare a request"):
-            try:
-                self._prepared = self._context.curate(history, scope=self._scope, api=self.api)
-            except InputError as error:  # The provider is the judge of a request, and has the words for it.
-                log.warning("A request that Foveal cannot read goes out as it came. %s", error)
-            except BudgetError as error:
-                if not self._observing:
-                    raise
-                log.warning("Foveal would have refused this request. %s", error)
-        self._began = time.perf_counter()
-        if self._prepared is None or self._observing:
+        """The next round's request, or None if it is the first and the client's should go out as it came."""
+        self.report()
+        history, is_first = self._history(), not (self._hidden or self.recoveries)
+        prepared = self._curate(history)
+        self._account, self._began = prepared.account if prepared else None, time.perf_counter()
+        if prepared is None or self._observing:
             self.reply.begin(frozenset())
-            return history if self._hidden else None
-        self.reply.begin(self._prepared.own_tools)
-        sent = self._prepared.body
+            return None if is_first else history
+        self.reply.begin(prepared.own_tools)
+        sent = prepared.body
         if sent.get("previous_response_id"):
             with surviving("look up a previous response"):
                 sent = chained.follow(self._context._store, self._scope, sent)
         if sent == self.body:
-            return None
+            return None if is_first else sent
         if len(self.rounds) == ROUNDS:
             sent = {**sent, "tool_choice": {"type": "none"} if self.api == "messages" else "none"}
         return sent if "usage option" in self.recoveries else self.reply.measurable(sent)
 
     def take(self, response: Json) -> bool:
         """Take in a round's response. True if another round is needed."""
-        if self._prepared is not None and not self._observing:
+        if self._account and not self._observing:
             with surviving("record usage"):
                 self._context.record(self._history(), response, scope=self._scope, api=self.api)
+        if not self._observing:
             with surviving("read a response"):
                 return self._again(response) or self._go_on(response)
-        self.report(response)
+        self._end_round(response)
         return False
 
     def recover(self, status: int, complaint: str) -> bool:
@@ -111,33 +104,51 @@ class Turn:
             with surviving("recover from an error"):
                 recovery = self._mend(complaint)
         again = self._may_retry(recovery)
-        self.report(error="stream error" if status == 200 else str(status), recovery=recovery if again else "")
+        self._end_round(error="stream error" if status == 200 else str(status), recovery=recovery if again else "")
         return again
 
-    def report(self, response: Json | None = None, error: str = "interrupted", recovery: str = "") -> None:
-        """Tell the listeners how the round in flight ended, if there is one."""
-        if self._began is None:
-            return
-        began, self._began = self._began, None
-        with surviving("report a call"):
-            finished = Round(
-                api=self.api,
-                body=self._history(),
-                response=response,
-                account=self._prepared and self._prepared.account,
-                own_tools=self.reply.own,
-                latency=time.perf_counter() - began,
-                scope=self._scope,
-                session=self._header("x-claude-code-session-id", "session-id"),
-                agent=self._header("x-claude-code-agent-id", "x-openai-subagent"),
-                observed=self._observing,
-                error="" if response else error,
-                recovery=recovery,
-                secrets=credentials_in(self._headers),
-                hidden=bool(self._hidden),
-            )
+    def report(self) -> None:
+        """Tell the listeners of the last round. This waits until the client has its reply, or the next round begins."""
+        self._end_round()
+        finished, self._finished = self._finished, None
+        if finished:
             for listener in self._setup.listeners:
-                listener(finished)
+                with surviving("report a call"):
+                    listener(finished)
+
+    def _curate(self, history: Json) -> Prepared | None:
+        with surviving("prepare a request"):
+            try:
+                return self._context.curate(history, scope=self._scope, api=self.api)
+            except InputError as error:  # The provider is the judge of a request, and has the words for it.
+                log.warning("A request that Foveal cannot read goes out as it came. %s", error)
+            except BudgetError as error:
+                if not self._observing:
+                    raise
+                log.warning("Foveal would have refused this request. %s", error)
+        return None
+
+    def _end_round(self, response: Json | None = None, error: str = "interrupted", recovery: str = "") -> None:
+        """Note how the round in flight ended, if there is one."""
+        began, self._began = self._began, None
+        if began is None or not self._setup.listeners:
+            return
+        self._finished = Round(
+            api=self.api,
+            body=self._history(),
+            response=response,
+            account=self._account,
+            own_tools=self.reply.own,
+            latency=time.perf_counter() - began,
+            scope=self._scope,
+            session=self._header("x-claude-code-session-id", "session-id"),
+            agent=self._header("x-claude-code-agent-id", "x-openai-subagent"),
+            observed=self._observing,
+            error="" if response else error,
+            recovery=recovery,
+            secrets=credentials_in(self._headers),
+            hidden=bool(self._hidden),
+        )
 
     def _header(self, *names: str) -> str:
         return next(filter(None, map(self._headers.get, names)), "")
@@ -175,7 +186,7 @@ class Turn:
             if self._context.overflowed(history, window, usage.input, scope=self._scope, api=self.api):
                 recovery = "overflow"
         again = self._may_retry(recovery)
-        self.report(response, recovery=recovery if again else "")
+        self._end_round(response, recovery=recovery if again else "")
         if again:
             self._discarded.append(response)
         return again

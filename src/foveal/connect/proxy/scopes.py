@@ -5,11 +5,15 @@ Those claims are not verified here: a request with a forged token gets no reply 
 """
 
 from base64 import urlsafe_b64decode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from hashlib import sha256
+
+from msgspec.structs import replace
 
 from foveal.connect.payload import decode, encode
 from foveal.connect.routes import SCOPE, credentials_in
+from foveal.sources.base import Caller, OwnTool, Source
 from foveal.wire.model import Json
 
 
@@ -17,6 +21,21 @@ def scope_of(headers: Mapping[str, str], body: Json) -> str:
     caller = [_lasting(credential, headers, body) or credential for credential in credentials_in(headers)]
     digest = sha256(encode(caller)).hexdigest()[:32]
     return f"{digest}/{name}" if (name := headers.get(SCOPE)) else digest
+
+
+class Shared:
+    """A source behind the proxy. Many people can share one key, so a note about a user needs a named scope too."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.brief = source, source.brief
+
+    def tools(self) -> Sequence[OwnTool]:
+        return [OwnTool(tool.definition, partial(_run, tool)) for tool in self._source.tools()]
+
+
+def _run(tool: OwnTool, arguments: Json, caller: Caller) -> str:
+    is_nobody = arguments.get("about") == "user" and "/" not in caller.scope
+    return tool.run(arguments, replace(caller, scope="") if is_nobody else caller)  # Memory then refuses, and says why.
 
 
 def _lasting(token: str, headers: Mapping[str, str], body: Json) -> list[object]:

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from typing import cast
 
 import aiohttp
@@ -24,6 +26,9 @@ from foveal.errors import BudgetError, InputError
 from foveal.wire.model import Api
 
 log = logging.getLogger("foveal")
+
+WORKERS = 4
+"""Threads for the `Context`. They overlap its waits on the store; more would only hold more histories half read."""
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -58,6 +63,7 @@ class Proxy:
         self._setup, self._options = replace(setup, listeners=[*setup.listeners, self.tally.add]), options
         self._calls: set[asyncio.Task[object]] = set()
         self._draining = False
+        self._workers = ThreadPoolExecutor(WORKERS, "foveal")
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
@@ -84,6 +90,7 @@ class Proxy:
                     await asyncio.wait(self._calls, timeout=self._options.drain)
             finally:
                 await runner.cleanup()
+                self._workers.shutdown(cancel_futures=True)
 
     def abandon(self) -> None:
         """Stop waiting for the calls in flight."""
@@ -122,7 +129,9 @@ class Proxy:
         headers = {name.lower(): value for name, value in request.headers.items()}
         turn = Turn(self._setup, api, body, scope_of(headers, body), headers)
         call = ModelCall(self._session, self._options.upstreams.url_for(request), request, content)
-        async with aclosing(drive_async(run(turn), call)) as output:
+        del content
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, self._workers)
+        async with aclosing(drive_async(run(turn), call, in_thread)) as output:
             head, chunks = cast(Head, await anext(output)), cast(AsyncIterator[bytes], output)
             if not body.get("stream") or head.status != 200:
                 return web.Response(status=head.status, headers=head.headers, body=await anext(chunks))

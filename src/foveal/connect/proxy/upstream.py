@@ -92,9 +92,10 @@ class ModelCall:
         self._response: aiohttp.ClientResponse | None = None
 
     async def send(self, body: Json | None) -> Head:
+        content, self._content = self._content, b""  # A reply may stream for minutes, and needs no copy of it.
         self._response = await self._session.post(
             self._url,
-            data=self._content if body is None else encode(body),
+            data=content if body is None else encode(body),
             headers=self._headers,
             allow_redirects=False,
             proxy=outer_proxy(self._url),

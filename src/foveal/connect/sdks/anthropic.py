@@ -4,7 +4,7 @@ from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from foveal.connect.routes import api_of, is_own_header
-from foveal.connect.sdks.link import Link, respond, respond_async
+from foveal.connect.sdks.link import Link, changed, respond, respond_async
 from foveal.connect.turn import Turn
 from foveal.wire.model import Json
 
@@ -31,10 +31,7 @@ class _Seam:
         self._link = link
 
     def _turn(self, request: "APIRequest") -> Turn | None:
-        body = request.json
-        if isinstance(body, dict) and isinstance(body.get("messages"), list):
-            body = {**body, "messages": list(body["messages"])}  # The caller may add to its list in mid-stream.
-        return self._link.turn(api_of(request.method, request.path), body, request.headers)
+        return self._link.turn(api_of(request.method, request.path), request.json, request.headers)
 
 
 class _Middleware(_Seam):
@@ -72,7 +69,6 @@ def _outgoing(request: "APIRequest", body: Json | None) -> "APIRequest":
     from anthropic import omit
 
     headers = {name: omit if is_own_header(name) else value for name, value in request.headers.items()}
-    changes = {"headers": headers, "json_data": request.json if body is None else body}
     outgoing = copy(request)
-    outgoing.options = type(request.options).construct(**{**vars(request.options), **changes})
+    outgoing.options = changed(request.options, headers=headers, json_data=request.json if body is None else body)
     return outgoing

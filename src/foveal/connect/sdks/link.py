@@ -3,8 +3,9 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
 from datetime import timedelta
 from time import perf_counter
-from typing import cast
+from typing import Any, cast
 
+import anyio.to_thread
 import httpx2
 from msgspec import Struct
 
@@ -12,6 +13,7 @@ from foveal.connect.loop import run
 from foveal.connect.routes import BYPASS, SCOPE, bypasses
 from foveal.connect.steps import Head, drive, drive_async, head_of
 from foveal.connect.turn import Setup, Turn
+from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Api, Json
 
 
@@ -24,7 +26,14 @@ class Link(Struct, frozen=True):
         named = {name.lower(): value for name, value in headers.items() if isinstance(value, str)}
         if api is None or not isinstance(body, dict) or bypasses(named.get(BYPASS, "")):
             return None
+        if isinstance(items := body.get(field := DIALECTS[api].list_field), list):
+            body = {**body, field: list(items)}  # The caller may add to its own list while the reply streams.
         return Turn(self.setup, api, body, named.get(SCOPE, self.scope), named)
+
+
+def changed(options: Any, **changes: object) -> Any:
+    """A shallow copy of either SDK's request options, under either major version of pydantic."""
+    return type(options).construct(**{**vars(options), **changes})
 
 
 def respond(turn: Turn, send: Callable[[Json | None], httpx2.Response]) -> httpx2.Response:
@@ -39,7 +48,7 @@ def respond(turn: Turn, send: Callable[[Json | None], httpx2.Response]) -> httpx
 
 async def respond_async(turn: Turn, send: Callable[[Json | None], Awaitable[httpx2.Response]]) -> httpx2.Response:
     upstream = _AsyncUpstream(send)
-    output = drive_async(run(turn), upstream)
+    output = drive_async(run(turn), upstream, anyio.to_thread.run_sync)
     body = _AsyncBody(output)
     response = _response(cast(Head, await anext(output)), body, upstream.response)
     if not turn.body.get("stream") or not response.is_success:

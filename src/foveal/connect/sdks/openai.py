@@ -1,18 +1,21 @@
 """The `openai` SDK has no middleware, so the copy gets a subclass. `with_options` keeps a client's class.
 
-A request is normally signed in `_prepare_request` and sent in `_send_request`. Here signing waits for each round's
-final bytes.
+A request is normally serialised in `_build_request`, signed in `_prepare_request` and sent in `_send_request`. Here
+the first two wait for each round's final body, so a long history is serialised once, and only as far as it is sent.
 """
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, cast
 
 import httpx2
 
-from foveal.connect.payload import decode, encode
+from foveal.connect.payload import encode
 from foveal.connect.routes import api_of, is_own_header
-from foveal.connect.sdks.link import Link, respond, respond_async
+from foveal.connect.sdks.link import Link, changed, respond, respond_async
 from foveal.connect.turn import Turn
 from foveal.wire.model import Json
+
+_BODY = "foveal.body"
 
 
 def attach(client: Any, link: Link) -> Any:
@@ -34,9 +37,22 @@ def _with(client: Any, seam: type, link: Link) -> Any:
 class _Seam:
     _foveal: ClassVar[Link]
 
+    def _build_request(self, options: Any, **rest: Any) -> httpx2.Request:
+        from openai import Omit
+
+        build: Callable[..., httpx2.Request] = cast(Any, super())._build_request
+        if not api_of(options.method, options.url.partition("?")[0]) or not isinstance(options.json_data, dict):
+            return build(options, **rest)
+        fields = {**options.json_data, **(options.extra_json or {})}
+        body = {name: value for name, value in fields.items() if not isinstance(value, Omit)}
+        # Azure puts the model in the URL.
+        request = build(changed(options, json_data={"model": body.get("model")}, extra_json=None), **rest)
+        request.extensions[_BODY] = body
+        return request
+
     def _foveal_turn(self, request: httpx2.Request) -> Turn | None:
         api = api_of(request.method, request.url.path)
-        turn = self._foveal.turn(api, api and decode(request.content), request.headers)
+        turn = self._foveal.turn(api, request.extensions.get(_BODY), request.headers)
         for name in [name for name in request.headers if is_own_header(name)]:
             del request.headers[name]
         return turn
@@ -50,7 +66,7 @@ class _Blocking(_Seam):
         sdk: Any = super()
 
         def send(body: Json | None) -> httpx2.Response:
-            outgoing = request if turn is None else _outgoing(request, body)
+            outgoing = _outgoing(request, body)
             sdk._prepare_request(outgoing)
             response: httpx2.Response = sdk._send_request(outgoing, **options)
             return response
@@ -67,7 +83,7 @@ class _Async(_Seam):
         sdk: Any = super()
 
         async def send(body: Json | None) -> httpx2.Response:
-            outgoing = request if turn is None else _outgoing(request, body)
+            outgoing = _outgoing(request, body)
             await sdk._prepare_request(outgoing)
             response: httpx2.Response = await sdk._send_request(outgoing, **options)
             return response
@@ -78,6 +94,9 @@ class _Async(_Seam):
 
 def _outgoing(request: httpx2.Request, body: Json | None) -> httpx2.Request:
     """A request of the same class, since the SDK also runs on the older httpx."""
+    extensions = dict(request.extensions)
+    if (original := extensions.pop(_BODY, None)) is None:
+        return request
     headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"content-length"]
-    content = request.content if body is None else encode(body)
-    return type(request)(request.method, request.url, headers=headers, content=content, extensions=request.extensions)
+    content = encode(original if body is None else body)
+    return type(request)(request.method, request.url, headers=headers, content=content, extensions=extensions)
