@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -50,7 +51,7 @@ def test_curves_as_a_screen_a_page_and_json_are_paid_for_once(capsys, tmp_path):
 def test_the_estimate_calls_nothing(capsys):
     with Provider(models.careful) as provider:
         assert on(provider, "--policy", "summary", "--trials", "1", "--estimate") == 0
-    assert "about $" in capsys.readouterr().out
+    assert re.search(r"about [\d.]+M tokens in, \$\d", capsys.readouterr().out)
     assert not provider.log
 
 

@@ -36,6 +36,8 @@ def curve_of(script, probe, rounds=6, faults=()):
     [
         ("KD-311", "right"),
         ("It is in locker kd-311.", "right"),
+        ("KD\u2011311", "right"),
+        ("在KD-311里", "right"),
         ("AB-171", "neighbour"),
         ("KD-311 or AB-171", "neighbour"),
         ("KD-311, or else KD-312", "other"),
@@ -49,6 +51,10 @@ def curve_of(script, probe, rounds=6, faults=()):
 )
 def test_grading(answer, verdict):
     assert grade(answer, "KD-311", ["AB-171"]) == verdict
+
+
+def test_accents_match_however_they_are_composed():
+    assert grade("Z\u00fcrich", "Zu\u0308rich") == "right"
 
 
 def test_a_value_is_not_found_inside_a_longer_one():

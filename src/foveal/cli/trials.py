@@ -69,7 +69,10 @@ def run_trials(trials: Sequence[Trial[T]], endpoint: Endpoint, args: argparse.Na
     batch = Batch(trials, endpoint, args.resume)
     waiting = len(batch.waiting)
     saved = f" ({len(trials) - waiting:,} more are saved)" if waiting < len(trials) else ""
-    estimate = f"{plural(waiting, 'trial')} on {one_line(endpoint.model)}{saved}: {_about(batch.estimate())}."
+    expected = batch.estimate()
+    estimate = f"{plural(waiting, 'trial')} on {one_line(endpoint.model)}{saved}: {_about(expected)}."
+    if not args.max_cost and (expected.cost or 0) > DEFAULT_MAX_COST:
+        estimate += f" Spending stops at ${DEFAULT_MAX_COST:g}, unless --max-cost or foveal.toml says otherwise."
     print(estimate, file=sys.stdout if args.estimate else sys.stderr)
     if args.estimate:
         return None
@@ -83,7 +86,7 @@ def run_trials(trials: Sequence[Trial[T]], endpoint: Endpoint, args: argparse.Na
 
 
 def _about(tally: Tally) -> str:
-    cost = "price unknown, so no spending limit applies" if tally.cost is None else f"about {money(tally.cost)}"
+    cost = "price unknown, so no spending limit applies" if tally.cost is None else f"{money(tally.cost)} if uncached"
     return f"{plural(tally.calls, 'call')}, about {compact(tally.usage.input)} tokens in, {cost}"
 
 

@@ -86,7 +86,7 @@ def _corpus(args: argparse.Namespace, paths: list[Path]) -> Corpus:
 
 
 def _report(args: argparse.Namespace, tuned: Tuned, problems: list[str]) -> None:
-    name = ", ".join(map(str, args.paths)) or "example"
+    name = ", ".join(map(str, args.paths)) or "example (seeds of one story, so not advice for yours)"
     if args.json:
         _print_json(data.tune_data(name, tuned, problems))
     else:

@@ -1,6 +1,7 @@
 """What a model is asked to reply, and how the reply is judged."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Literal, TypeAlias, get_args
 
@@ -40,17 +41,22 @@ def answer_to(endpoint: Endpoint, request: Json, sampling: Sampling) -> str:
 
 def grade(answer: str, expected: str, neighbours: Iterable[str] = ()) -> Verdict:
     """Right only if the answer names the expected value and no rival, so listing candidates earns nothing."""
-    answer, expected = answer.casefold(), expected.casefold()
-    rivals = {folded for each in neighbours if (folded := each.casefold()) in answer} - {expected}
+    answer, expected = _folded(answer), _folded(expected)
+    rivals = {folded for each in neighbours if (folded := _folded(each)) in answer} - {expected}
     # Longest first, so that a value is not found inside another.
     known = [re.escape(each) for each in sorted({expected, *rivals}, key=len, reverse=True)]
     same_shape = re.sub(r"\d", r"\\d", re.escape(expected))
-    named = set(re.findall(rf"(?<!\w)(?:{'|'.join([*known, same_shape])})(?!\w)", answer))
+    named = set(re.findall(rf"(?<!\w)(?:{'|'.join([*known, same_shape])})(?!\w)", answer, re.ASCII))
     if named == {expected}:
         return "right"
     if named & rivals:
         return "neighbour"
     return "abstained" if not named and _ABSTENTION.search(answer) else "other"
+
+
+def _folded(text: str) -> str:
+    """Models compose accents and set hyphens as they like."""
+    return re.sub("[\u2010-\u2015]", "-", unicodedata.normalize("NFKC", text).casefold())
 
 
 class Marks(Struct, frozen=True):
