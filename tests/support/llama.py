@@ -23,11 +23,12 @@ def llama_server(window: int = 2048) -> Iterator[str]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    # One thread: several spin against each other on a busy machine.
-    options = f"--host 127.0.0.1 --port {port} --ctx-size {window} --parallel 1 --threads 1".split()
+    # One thread, since several spin against each other on a busy machine. The cache holds the last prompt only.
+    options = f"--host 127.0.0.1 --port {port} --ctx-size {window} --parallel 1 --threads 1 --cache-ram 0".split()
     with tempfile.TemporaryDirectory() as home, (log := Path(home, "log")).open("wb") as output:
         command = [server, "--model", str(model.resolve()), *options]
-        process = subprocess.Popen(command, env={"HOME": home}, stdout=output, stderr=output)
+        environment = {"HOME": home, "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
         try:
             url = f"http://127.0.0.1:{port}"
             _wait_until_ready(url, process, log)

@@ -1,0 +1,78 @@
+"""The real Codex CLI through the proxy."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.clients.isolation import isolated
+from tests.clients.programs import FOVEAL, run, serving
+from tests.clients.task import ANSWER, PROMPT, Task, calls_in, check_run, stored_traces, write_parts
+from tests.support.outside import program
+from tests.support.provider import Call, Provider
+
+BUDGET = 30_000
+SETTINGS = """
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+otel.metrics_exporter = "none"
+features.plugins = false
+features.apps = false
+"""
+OWN_PROVIDER = """
+model_provider = "foveal"
+[model_providers.foveal]
+name = "foveal"
+base_url = "{url}/v1"
+env_key = "CODEX_API_KEY"
+wire_api = "responses"
+"""
+# The newest models run the shell from inside JavaScript. Older ones call it directly.
+READS = {
+    "gpt-6.3-astra": lambda path: Call(
+        "exec", f'text((await tools.exec_command({{cmd: "cat {path}"}})).output)', "functions"
+    ),
+    "gpt-5.5": lambda path: Call("exec_command", {"cmd": f"cat {path}"}),
+}
+
+
+@pytest.fixture
+def codex(tmp_path):
+    write_parts(tmp_path)
+    return [program("codex"), "exec", "--skip-git-repo-check", "--json", "--sandbox", "danger-full-access"]
+
+
+def configure(text):
+    (Path.home() / ".codex").mkdir()
+    (Path.home() / ".codex" / "config.toml").write_text(text)
+
+
+def said(done):
+    items = [json.loads(line).get("item", {}) for line in done.stdout.splitlines()]
+    return [item["text"] for item in items if item.get("type") == "agent_message"]
+
+
+@pytest.mark.parametrize("model", READS)
+@isolated
+def test_codex_finishes_a_task_with_cuts_and_a_recall(codex, tmp_path, model):
+    with Provider(Task(READS[model])) as provider, serving(provider.url, f"--budget={BUDGET}") as url:
+        configure(SETTINGS + OWN_PROVIDER.format(url=url))
+        done = run([*codex, "--model", model, PROMPT], tmp_path)
+    check_run(provider.log, BUDGET)
+    assert said(done) == [f"Found: {ANSWER}"]
+    calls = calls_in(stored_traces())
+    assert [call.usage.input for call in calls] == [each.usage.input for each in provider.log]
+    assert sum(len(call.recalls) for call in calls) == 2
+    assert {call.session for call in calls} == {provider.log[0].request.headers["session-id"]}
+
+
+@isolated
+def test_one_command_runs_codex_through_the_proxy(codex, tmp_path):
+    configure(SETTINGS)
+    with Provider(Task(READS["gpt-6.3-astra"])) as provider:
+        command = [*FOVEAL, "serve", f"--budget={BUDGET}", "--upstream", provider.url, "--", *codex, PROMPT]
+        done = run(command, tmp_path)
+    check_run(provider.log, BUDGET)
+    assert said(done) == [f"Found: {ANSWER}"]
+    assert f"Calls: {len(provider.log)}," in done.stderr
