@@ -86,7 +86,8 @@ def _corpus(args: argparse.Namespace, paths: list[Path]) -> Corpus:
 
 
 def _report(args: argparse.Namespace, tuned: Tuned, problems: list[str]) -> None:
-    name = ", ".join(map(str, args.paths)) or "example (seeds of one story, so not advice for yours)"
+    name = str(args.paths[0]) if args.paths else "example (seeds of one story, so not advice for yours)"
+    name += f" and {len(args.paths) - 1:,} more" if args.paths[1:] else ""
     if args.json:
         _print_json(data.tune_data(name, tuned, problems))
     else:

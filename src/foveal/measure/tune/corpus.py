@@ -100,7 +100,7 @@ def _with_families(recordings: Iterable[Recording]) -> Iterator[tuple[str, Recor
     by_name: dict[str, str] = {}
     for recording in recordings:
         roles = [message.role for message in recording.messages]
-        if "assistant" in roles and "user" in roles:
+        if "assistant" in roles:
             opening = [message.parts for message in recording.messages[: roles.index("assistant") + 1]]
             by_name[recording.name] = by_name.get(recording.compacted_from) or _digest(opening)
             yield by_name[recording.name], recording
