@@ -172,9 +172,7 @@ class Call:
         return Caller(self.conversation.scope, self.conversation.id, room, guaranteed)
 
     def shows_whole(self, exhibit: Exhibit) -> bool:
-        plan = self.decision.plan
-        shortened: Sequence[int] = [each.message for each in plan.rewrites if each.replaces != "nothing"]
-        return plan.shows(exhibit.index) and exhibit.index not in shortened
+        return not self.turn.hides(self.decision.plan)(exhibit)
 
     def under(self, decision: Decision) -> "Call":
         return Call(self.options, self.conversation, decision)

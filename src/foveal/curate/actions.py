@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from foveal.curate.passages import is_file, names_in
+from foveal.curate.passages import is_file, line_at, lines_in, names_in
 
 _VERB = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _READING = frozenset(("read", "view", "cat", "open", "grep", "glob", "find", "search", "recall", "ls"))
@@ -44,7 +44,7 @@ class Action(Struct, frozen=True):
     files: tuple[str, ...] = ()
     command: str = ""
     removed: frozenset[str] = frozenset()
-    """The lines that an edit takes out of its file, stripped."""
+    """The lines that an edit takes out of its file."""
     overwrites: bool = False
 
 
@@ -79,8 +79,10 @@ def _effect(verbs: list[str], command: str) -> Literal["reads", "asks", "runs", 
         if _CHANGING_COMMAND.search(re.sub(r"'[^']*'|\"[^\"]*\"", "''", first)) or first.startswith("apply_patch"):
             return "changes"
         return "reads" if _READING_COMMAND.match(first) else "runs"
-    if _PLANNING.intersection(verbs):
+    if _PLANNING.intersection(verbs) and "get" not in verbs:
         return "plans"
+    if verbs == ["task", "update"]:
+        return "runs"  # Ticking off a to-do item changes nothing in the world.
     for verb in verbs:
         if verb in _READING or verb in _ASKING:
             return "reads" if verb in _READING else "asks"
@@ -94,10 +96,10 @@ def _removed_lines(arguments: Sequence[tuple[str, str]]) -> frozenset[str]:
     after: set[str] = set()
     for name, value in arguments:
         if name.startswith(("old", "new")):
-            (before if name.startswith("old") else after).update(map(str.strip, value.split("\n")))
+            (before if name.startswith("old") else after).update(lines_in(value))
         elif "\n@@" in value:
             for line in value.split("\n"):
-                (before if line.startswith("-") else after).add(line[1:].strip())
+                (before if line.startswith("-") else after).update(lines_in(line))
     return frozenset(before - after)
 
 
@@ -106,7 +108,7 @@ def failure_in(text: str, *, flagged: bool, shows_files: bool) -> str:
     if shows_files and not flagged and len(text) > _ENDS // 3:
         return ""
     ends = text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]}\n{text[-_ENDS:]}"
-    lines = [line_around(ends, found.end() - 1) for found in _FAILURE.finditer(ends)]
+    lines = [ends[slice(*line_at(ends, found.end() - 1, 160))].strip() for found in _FAILURE.finditer(ends)]
     if not lines and not flagged:
         return ""
     telling = next((line for line in lines if not _STATUS_ONLY.match(line)), "")
@@ -116,8 +118,3 @@ def failure_in(text: str, *, flagged: bool, shows_files: bool) -> str:
 
 def failure_offsets(text: str) -> list[int]:
     return [found.end() - 1 for found in _FAILURE.finditer(text)]
-
-
-def line_around(text: str, offset: int, reach: int = 160) -> str:
-    start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
-    return text[max(start, offset - reach) : min(len(text) if end < 0 else end, offset + reach)].strip()

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from itertools import islice, pairwise
 
 from foveal.search.terms import terms
@@ -20,6 +21,8 @@ _SOFT = (
     *("the cause", "the problem is", "the issue is", "the bug is", "the fix", "we will", "we'll", "failed", "note:"),
     *("confirmed", "only if", "at most", "no more than", "http://", "https://"),
 )
+_ROUTINE_LINES, _ROUTINE_VARIETY, _ODD_WORDS, _MOST_ODD = 10, 0.3, 4, 4
+_TO_LETTERS = bytes(byte if byte == 10 or 97 <= byte <= 122 else 32 for byte in range(256))
 _AMOUNT = re.compile(r"[$€£¥] ?\d|\.\d\d(?![\d.a-z])")
 _SENTENCE_END = re.compile(r"[.!?](\s+)(?=[^a-z\s])|[。！？]()|(\n)")
 
@@ -44,6 +47,24 @@ def offsets_of(cue: str, folded: str) -> list[int]:
 
 def firm_offsets(folded: str) -> list[int]:
     return [at for phrase in _FIRM if phrase in folded for at in offsets_of(phrase, folded)]
+
+
+def odd_lines(folded: str) -> list[int]:
+    """In output whose lines are mostly alike, such as a log or a table, where the few that are not begin."""
+    if folded.count("\n") < _ROUTINE_LINES:
+        return []
+    letters = folded.encode("ascii", "replace").translate(_TO_LETTERS).decode()
+    words = letters.split()
+    counts = Counter(words)
+    if len(counts) > _ROUTINE_VARIETY * len(words):
+        return []
+    rare = {word for word, count in counts.items() if count == 1 and len(word) > 2}
+    odd, offset = [], 0
+    for line in letters.split("\n") if rare else ():
+        if len(rare.intersection(line.split())) >= _ODD_WORDS:
+            odd.append(offset)
+        offset += len(line) + 1
+    return odd if len(odd) <= _MOST_ODD else []
 
 
 def statements(text: str, folded: str) -> list[tuple[int, int, int]]:

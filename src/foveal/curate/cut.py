@@ -87,12 +87,11 @@ def _tokens(turn: Turn, start: int, rewrites: list[Rewrite]) -> int:
 
 def _with_ledger(turn: Turn, plan: Plan, target: int, left: int) -> Plan:
     history, start, handles = turn.history, plan.start, turn.can_recall
-    in_view = turn.texts_in_view(plan)
     reserved = int(_SUMMARY_SHARE * target) if turn.summarise else 0
     target, most = target - reserved, int(_MOST_FOR_LEDGER * left) - reserved
     note = Note(start, gap_mark(history, start, handles=handles))
     while most >= _SMALLEST_LEDGER:
-        whole = Note(start, ledger(history, start, in_view, target=target, most=most, handles=handles))
+        whole = Note(start, ledger(turn, plan, target=target, most=most))
         if whole.tokens <= min(left - reserved, most * 5 // 4):
             note = whole
             break

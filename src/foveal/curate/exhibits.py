@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 
 from foveal.curate import actions, cues
-from foveal.curate.passages import Lines, Passage, lowered, names_in, split_passages
+from foveal.curate.passages import Contents, Lines, Passage, definitions_in, file_name, is_path, line_at, lowered, split_passages
 from foveal.wire.blocks import data_url
 from foveal.wire.fields import to_json, well_formed
 from foveal.wire.model import Call, Media, Message, Opaque, Part, Result, Text
@@ -19,6 +19,8 @@ Kind: TypeAlias = Literal["user", "system", "reply", "call", "result", "notice",
 
 RECALL = "recall"
 _NOTICE = re.compile(r"\s*<(system[-_]reminder|environment_context|local-command-\w+|task-notification|turn_aborted)>")
+_MOST_NAMED = 12
+_CODE = re.compile(r"[{;]\n|\):\n| :?= ")
 _UNCHANGED = re.compile(r"(?i)(unchanged|not changed|not modified|no changes) since")
 _OBSERVATION = re.compile(
     r"\s*(<(returncode|output|observation|(tool|function)[-_](response|results?|output)|bash-stdout)\b"
@@ -84,11 +86,43 @@ class Exhibit:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        return names_in(self.text)
+        return self.contents.names
+
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents(self.text)
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        return frozenset([name for name in self.names if ("/" in name or "." in name) and is_path(name)])
+
+    @cached_property
+    def paths_by_file(self) -> dict[str, list[str]]:
+        by_file: dict[str, list[str]] = {}
+        for path in self.paths:
+            by_file.setdefault(file_name(path), []).append(path)
+        return by_file
+
+    @cached_property
+    def file_names(self) -> frozenset[str]:
+        """The files that the exhibit shows or changes, without their folders."""
+        return frozenset(map(file_name, self.action.files))
+
+    @cached_property
+    def files_named(self) -> frozenset[str]:
+        """The files that it draws attention to. A long listing draws attention to none."""
+        if self.kind == "call" or len(self.paths_by_file) > _MOST_NAMED or (self.is_code and self.action.files):
+            return self.file_names
+        return self.file_names.union(self.paths_by_file)
 
     @cached_property
     def passages(self) -> list[Passage]:
         return split_passages(self.text, self.names)
+
+    @cached_property
+    def definitions(self) -> frozenset[str]:
+        shows_a_file = self.is_code and 0 < len(self.action.files) <= 2
+        return self.names.intersection(definitions_in(self.text)) if shows_a_file else frozenset()
 
     @cached_property
     def lines(self) -> Lines:
@@ -103,9 +137,17 @@ class Exhibit:
         return cues.statements(self.text, self.folded)
 
     @cached_property
-    def firm_offsets(self) -> list[int]:
-        """Where a tool's output states a decision or a rule. A file's own wording is not such a statement."""
-        return [] if self.action.effect in ("reads", "changes") else cues.firm_offsets(self.folded)
+    def remarks(self) -> list[int]:
+        """Where a report states a decision or a rule, or breaks its own routine. Code does neither."""
+        if self.kind not in ("result", "user") or self.is_code or self.action.effect in ("changes", "plans"):
+            return []
+        offsets = cues.firm_offsets(self.folded) + cues.odd_lines(self.folded)
+        return sorted({line_at(self.text, offset, 1_000)[0]: offset for offset in offsets}.values())
+
+    @cached_property
+    def is_code(self) -> bool:
+        is_prose = all(path.endswith((".md", ".txt", ".rst", ".log", ".csv")) for path in self.action.files)
+        return self.action.effect in ("reads", "changes") and (not is_prose or bool(_CODE.search(self.text, 0, 2_000)))
 
     @property
     def says_unchanged(self) -> bool:

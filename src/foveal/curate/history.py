@@ -7,7 +7,7 @@ costly to know about it is worked out on first use and kept.
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from hashlib import blake2b
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import msgspec
 
@@ -109,6 +109,12 @@ class History(Sequence[Entry]):
             if (tokens := tokens - self.entries[index].tokens) <= 0:
                 return index
         return 0
+
+    @cached_property
+    def open_requests(self) -> list[Exhibit]:
+        """The task and the user's last two messages."""
+        said = (each for entry in reversed(self.entries) for each in entry.exhibits if each.kind == "user")
+        return [*self.exhibits_in(0, self.opening), *islice(said, 2)]
 
     @cached_property
     def requests(self) -> int:

@@ -6,6 +6,7 @@ A name is what an agent must copy exactly and cannot guess: an identifier, a pat
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -17,15 +18,37 @@ _EXTENSION = re.compile(r"[\w-]\.[a-z][a-z\d]{0,4}$")
 _BARE_FILE = re.compile(
     r"[\w.-]+\.(py|go|rs|[jt]sx?|java|kt|rb|php|[ch]|[ch]pp|cs|swift|sh|sql|md|rst|txt|json|ya?ml|toml|ini|cfg|html|css|csv)$"
 )
+_DEFINITION = re.compile(
+    r"\b(?:def|class|func(?: \([^)\n]*\))?|function|fn|type|struct|interface|enum|trait|const|module) (\w{6,})"
+)
 GUTTER = re.compile(r"^ *(\d+)(?:→|\t|: |:$)", re.MULTILINE)
 """The line numbers that a tool prints beside a file."""
 
+_TRIVIAL_LINE = 12
 _MOST_LINES, _LEAST_LINES, _MOST_CHARACTERS = 8, 3, 480
 _BLOCK = re.compile(
     rf"(?:[^\n]{{,{_MOST_CHARACTERS}}}(?:\n|\Z)){{1,{_LEAST_LINES}}}"
     rf"(?:(?! *\d*(?:→|\t)?\n)[^\n]{{,160}}(?:\n|\Z)){{,{_MOST_LINES - _LEAST_LINES}}}"
     rf"|[^\n]{{{_MOST_CHARACTERS // 2},{_MOST_CHARACTERS}}}[,.;] |[^\n]{{1,{_MOST_CHARACTERS}}}"
 )
+
+
+Span = tuple[int, int]
+
+
+class Contents:
+    """The names and lines that a text shows."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return names_in(self.text)
+
+    @cached_property
+    def lines(self) -> frozenset[str]:
+        return frozenset(lines_in(GUTTER.sub("", self.text) if GUTTER.search(self.text, 0, 600) else self.text))
 
 
 class Passage(Struct, frozen=True, gc=False):
@@ -54,12 +77,28 @@ def names_in(text: str) -> frozenset[str]:
     return frozenset(_NAME.findall(f" {' '.join(set(words_in(text)))} "))
 
 
+def lines_in(text: str) -> list[str]:
+    """The lines, without indentation or the signs of a diff. Short ones, such as a closing brace, are everywhere."""
+    return [line for raw in text.split("\n") if len(line := raw.strip("+- \t\r")) >= _TRIVIAL_LINE]
+
+
+def line_at(text: str, offset: int, reach: int) -> Span:
+    """The line around an offset, or as much of a long one as lies within reach."""
+    start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
+    return max(start, offset - reach), min(len(text) if end < 0 else end, offset + reach)
+
+
+def definitions_in(text: str) -> list[str]:
+    """The functions, types and constants that source code defines."""
+    return _DEFINITION.findall(text)
+
+
 def is_file(name: str) -> bool:
     return bool(_EXTENSION.search(name) if "/" in name else _BARE_FILE.match(name))
 
 
 def is_path(name: str) -> bool:
-    return name.count("/") > 1 or is_file(name)
+    return (name.count("/") > 1 and not name.startswith("//")) or is_file(name)
 
 
 def file_name(path: str) -> str:
@@ -70,7 +109,7 @@ def split_passages(text: str, names: frozenset[str]) -> list[Passage]:
     """Passages end at a blank line where they can."""
     spaced, among = _spaced(text), names.intersection
     spans = (block.span() for block in _BLOCK.finditer(text))
-    return [Passage(start, end, tuple(among(spaced[start:end].split()))) for start, end in spans if end > start]
+    return [Passage(start, end, tuple(sorted(among(spaced[start:end].split())))) for start, end in spans if end > start]
 
 
 class Lines:
@@ -79,6 +118,10 @@ class Lines:
     def __init__(self, text: str) -> None:
         self.text = text
         self.numbered = _has_gutter(text)
+
+    def bare(self, text: str) -> str:
+        """A part of the text without the printed line numbers."""
+        return GUTTER.sub("", text) if self.numbered else text
 
     def number_at(self, offset: int) -> int:
         start = self.text.rfind("\n", 0, offset) + 1

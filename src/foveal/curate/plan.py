@@ -13,6 +13,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from foveal.curate.passages import Contents
 from foveal.meter.sizes import CALL_FRAME, MESSAGE_FRAME
 from foveal.meter.tokens import count_text
 
@@ -28,6 +29,10 @@ class Note(Struct, frozen=True, dict=True, tag=True):
     def tokens(self) -> int:
         return MESSAGE_FRAME + count_text(self.text)
 
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents(self.text)
+
 
 class Rewrite(Struct, frozen=True, dict=True, tag=True):
     """New text for one part of a user or tool message."""
@@ -41,6 +46,10 @@ class Rewrite(Struct, frozen=True, dict=True, tag=True):
     @cached_property
     def tokens(self) -> int:
         return CALL_FRAME + count_text(self.text)
+
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents(self.text)
 
 
 class Plan(Struct, frozen=True):

@@ -20,7 +20,7 @@ def foveal(turn: Turn) -> Plan:
         plan = cut(turn, reason)
     elif reason := saving_reason(turn, plan):
         plan = min(plan, cut(turn, reason), key=turn.size)
-    return plan.adding(*bring_back(turn, plan))
+    return bring_back(turn, plan)
 
 
 def _shaped(turn: Turn, plan: Plan) -> Plan:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable
 
 from foveal.curate.exhibits import Exhibit
-from foveal.curate.passages import GUTTER, Lines
+from foveal.curate.passages import Lines, Span
 
-Span = tuple[int, int]
 LABELS = {
     "user": "user",
     "system": "earlier instructions",
@@ -75,17 +74,20 @@ def with_gaps(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool) -> str:
     return "\n".join(piece for piece in pieces if piece)
 
 
-def excerpt(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, edited: bool = False) -> str:
-    """Runs of lines under the call that produced them, each after its line number."""
-    text, lines, runs = exhibit.text, exhibit.lines, []
+def excerpt(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, edited: bool = False, same_file: bool = False) -> str:
+    """Runs of lines under the call that produced them, each after its line number where that means something."""
+    text, lines, runs, at = exhibit.text, exhibit.lines, [], 0
+    has_numbers = lines.numbered or (exhibit.kind == "result" and exhibit.action.effect == "reads")
     for start, end in merged(spans):
-        run = text[start:end].strip("\n")
-        before = "…" if start and text[start - 1] != "\n" and text[start] != "\n" else ""
-        after = "…" if end < len(text) and "\n" not in text[end - 1 : end + 1] else ""
-        whole = start == 0 and end >= len(text) and not lines.numbered
-        heading = "" if whole else f"@@ {lines.number_at(start)}\n"
-        runs.append(f"{heading}{before}{GUTTER.sub('', run) if lines.numbered else run}{after}")
-    title = f"{caption(exhibit)} {exhibit.handle}" if handles else caption(exhibit)
+        if has_numbers and (start or lines.numbered):
+            runs.append(f"@@ {lines.number_at(start)}")
+        elif text[at:start].strip():
+            runs.append("…")
+        runs.append(lines.bare(text[start:end].strip("\n")))
+        at = end
+    runs += ["…"] * bool(text[at:].strip())
+    title = f"{tool_name(exhibit)}, same file" if same_file and not exhibit.action.command else caption(exhibit, 120)
+    title = f"{title} {exhibit.handle}" if handles else title
     return f"{title}{' (edited since)' * edited}\n" + fenced("\n".join(runs), LABELS[exhibit.kind])
 
 

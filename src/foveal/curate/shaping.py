@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from foveal.curate.actions import failure_offsets
-from foveal.curate.cues import firm_offsets, offsets_of
+from foveal.curate.cues import offsets_of
 from foveal.curate.exhibits import Exhibit
-from foveal.curate.quoting import Span, with_gaps
+from foveal.curate.passages import Span, line_at
+from foveal.curate.quoting import with_gaps
 from foveal.meter.tokens import count_text
 
-_LONGEST_LINE = 400
+_LINE_REACH = 240
 _MARK_CHARACTERS = 60
 
 
@@ -33,11 +34,11 @@ def _telling_lines(exhibit: Exhibit, cues: Iterable[str]) -> Iterator[Span]:
         kinds = [[start for start, _, _ in exhibit.statements]]
     else:
         failures = [] if exhibit.lines.numbered else failure_offsets(text)
-        kinds = [failures[:20], failures[:-21:-1], firm_offsets(exhibit.folded)]
+        definitions = sorted(exhibit.text.find(f" {name}") + 1 for name in exhibit.definitions)
+        kinds = [failures[:20], failures[:-21:-1], exhibit.remarks, definitions]
     kinds += (offsets_of(cue, exhibit.folded) for cue in cues)
     for offset in (offset for rank in zip_longest(*kinds) for offset in rank if offset is not None):
-        start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
-        yield max(start, offset - _LONGEST_LINE // 2), min(end if end >= 0 else len(text), offset + _LONGEST_LINE // 2)
+        yield line_at(text, offset, _LINE_REACH)
 
 
 def _choose(text: str, telling: list[Span], characters: int) -> list[Span]:

@@ -6,7 +6,7 @@ from foveal.curate.turn import Turn
 
 # A cut also loses information, so a cache with dearer reads does not make Foveal cut sooner than the usual one does.
 _LEAST_PREMIUM = 11.5
-_LEAST_GAIN = 1.25
+TK=dict(half=0,gain=1.25,first=.3,user=.6,cold=1.2)
 
 
 def forced_reason(turn: Turn, plan: Plan) -> str:
@@ -21,22 +21,24 @@ def forced_reason(turn: Turn, plan: Plan) -> str:
 def saving_reason(turn: Turn, plan: Plan) -> str:
     """Why a cut that the budget does not force would lower the bill, or empty."""
     size, floor = turn.size(plan), _size_after_a_cut(turn, plan)
-    if size <= turn.share(turn.tuning.early) or size < _LEAST_GAIN * floor or _would_lose_reasoning(turn, plan):
+    is_early = size <= turn.share(turn.tuning.early) and (not turn.cut_at or turn.tuning.early == 1 or TK["half"])
+    if is_early or size < TK["gain" if turn.warm else "cold"] * floor or _would_lose_reasoning(turn, plan):
         return ""
     if not turn.warm:
         return "the cache had gone cold, so a rewrite cost nothing extra"
     premium = max(_LEAST_PREMIUM, (turn.cache.write - turn.cache.read) / max(turn.cache.read, 1e-3))
     rewritten = floor - turn.fixed - turn.history.tokens(0, turn.history.opening)
-    if _rent(turn, size - floor) > turn.tuning.patience * premium * rewritten:
+    if _rent(turn, size - floor) > turn.tuning.patience * premium * rewritten * (TK["user"] if turn.history[-1].role == "user" else 1):
         return "the rent on stale tokens had passed the price of a rewrite"
     return ""
 
 
 def _size_after_a_cut(turn: Turn, plan: Plan) -> int:
     pinned = turn.fixed + turn.history.tokens(0, turn.history.opening)
-    planned = turn.tuning.depth * (turn.budget - pinned)
+    if not plan.start:
+        return int(pinned + TK["first"] * (turn.budget - pinned))
     last_ledger = sum(note.tokens for note in plan.notes if note.kind != "excerpts")
-    return int(pinned + max(planned, last_ledger))
+    return pinned + last_ledger + turn.share(turn.tuning.recent)
 
 
 def _rent(turn: Turn, stale: int) -> int:

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from foveal.curate.exhibits import Exhibit
 from foveal.curate.history import History
+from foveal.curate.passages import Contents
 from foveal.curate.plan import Plan, Rewrite
 from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.meter.models import CachePrices
@@ -77,11 +79,17 @@ class Turn:
         media = part.extras if isinstance(part, Result) and rewrite.replaces == "text" else ()
         return rewrite.tokens - entry.sizes[rewrite.part] + sum(count_part(each, entry.model) for each in media)
 
-    def texts_in_view(self, plan: Plan) -> list[str]:
+    def hides(self, plan: Plan) -> Callable[[Exhibit], bool]:
+        """Tells whether the plan removes or shortens an exhibit."""
         shortened = {(rewrite.message, rewrite.part) for rewrite in plan.rewrites if rewrite.replaces != "nothing"}
-        exhibits = (each for index in plan.shown(len(self.history)) for each in self.history[index].exhibits)
-        whole = [each.text for each in exhibits if (each.index, each.part) not in shortened]
-        return whole + [rewrite.text for rewrite in plan.rewrites] + [note.text for note in plan.notes]
+        start, kept = plan.start, set(plan.kept)
+        return lambda each: (each.index < start and each.index not in kept) or (each.index, each.part) in shortened
+
+    def in_view(self, plan: Plan) -> list[Contents]:
+        is_hidden, entries = self.hides(plan), self.history.entries
+        exhibits = [each for index in plan.shown(len(entries)) for each in entries[index].exhibits]
+        whole = [each.contents for each in exhibits if not is_hidden(each)]
+        return whole + [rewrite.contents for rewrite in plan.rewrites] + [note.contents for note in plan.notes]
 
     def unbound_under(self, plan: Plan) -> int:
         cuts = self.strips_reasoning and not plan.extends(self.plan, self.sent)

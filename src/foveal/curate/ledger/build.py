@@ -3,17 +3,22 @@
 from collections.abc import Sequence
 
 from foveal.curate.exhibits import Exhibit
-from foveal.curate.history import History
-from foveal.curate.ledger.evidence import Evidence
+from foveal.curate.ledger.evidence import TYPICAL_LINE, Evidence
 from foveal.curate.ledger.forecast import Forecast
 from foveal.curate.ledger.said import users_words
+from foveal.curate.ledger.selection import Selection
 from foveal.curate.ledger.story import story
 from foveal.curate.ledger.versions import Versions
+from foveal.curate.history import History
+from foveal.curate.passages import Contents
+from foveal.curate.plan import Plan
+from foveal.curate.turn import Turn
 
-STORY_SHARE = 0.2
-LEAST_WORTH = 1e-5
-_LEAST_STORY = 1_500
-_HORIZON = 200_000
+STORY_SHARE = 0.1
+_LEAST_STORY = 700
+LEAST = 2e-5
+LEXP = 1.5
+HORIZON = 200_000
 """Evidence comes from this many of the newest tokens, so that a cut takes no longer as a conversation grows."""
 _LONGEST_COMMAND = 400
 
@@ -26,19 +31,26 @@ def gap_mark(history: History, start: int, *, handles: bool) -> str:
     return f"[Foveal removed {count} earlier message{'s' * (count != 1)} here to save room.{remedy}]"
 
 
-def ledger(history: History, start: int, in_view: Sequence[str], *, target: int, most: int, handles: bool) -> str:
-    """A record of the messages before `start`, of about `target` tokens, or up to `most` for the user's words."""
+def least_worth(turn: Turn) -> float:
+    """What a token must be worth to stay. A larger budget is a wish to lose less, and lowers the bar."""
+    return LEAST * (32_000 / max(turn.budget, 32_000)) ** LEXP
+
+
+def ledger(turn: Turn, plan: Plan, *, target: int, most: int) -> str:
+    """A record of the messages that the plan removes, of at most about `target` tokens, or `most` for the user's."""
+    history, start, handles = turn.history, plan.start, turn.can_recall
     comfortable = min(most, max(target // 2, most // 4))
     lines = users_words(history, start, comfortable=comfortable, most=most, handles=handles)
     said = sum(line.tokens for line in lines)
     spare = min(max(target - said, target // 2), most - said)
-    lines += story(history, start, max(int(STORY_SHARE * spare), min(_LEAST_STORY, spare // 2)), handles=handles)
+    lines += story(history, start, max(int(STORY_SHARE * spare), min(_LEAST_STORY, spare * 2 // 3)), handles=handles)
     told = "\n".join(line.text for line in sorted(lines, key=lambda line: line.index))
     spare -= sum(line.tokens for line in lines) - said
     sections = [gap_mark(history, start, handles=handles), _preface(history, handles=handles)]
     if told:
         sections.append(f"## What happened, oldest first\n{told}")
-    return "\n".join(sections + _evidence(history, start, [told, *in_view], spare).sections(handles=handles))
+    selection = _evidence(turn, plan, [Contents(told), *turn.in_view(plan)], spare)
+    return "\n".join(sections + selection.sections(handles=handles))
 
 
 def _preface(history: History, *, handles: bool) -> str:
@@ -46,28 +58,33 @@ def _preface(history: History, *, handles: bool) -> str:
     if handles:
         preface += " `recall` searches them, or opens a handle such as those below."
     if history.requests > 1:
-        preface += (
-            " Each request before the user's last, the opening one too, has had its reply: do not start it again."
-        )
+        preface += " Each request before the user's last, the opening one too, has had its reply: do not start it again."
     return preface
 
 
-def _evidence(history: History, start: int, in_view: Sequence[str], allowance: int) -> Evidence:
-    exhibits = history.exhibits_in(history.reach(_HORIZON))
-    versions, forecast = Versions(exhibits), Forecast(exhibits, history[-1].turn)
-    evidence = Evidence(versions, forecast.names(), in_view)
-    evidence.offer_names(forecast.holders, LEAST_WORTH)
-    for exhibit in exhibits:
-        if not history.opening <= exhibit.index < start or versions.is_superseded(exhibit):
-            continue
-        if _is_command(exhibit):
-            evidence.offer_command(exhibit, forecast.command(exhibit))
-        elif exhibit.kind not in ("system", "media"):
-            evidence.offer_passages(exhibit, forecast.passages(exhibit), LEAST_WORTH)
-    evidence.take(allowance, LEAST_WORTH)
-    return evidence
+def _evidence(turn: Turn, plan: Plan, in_view: Sequence[Contents], allowance: int) -> Selection:
+    history, least = turn.history, least_worth(turn)
+    exhibits = history.exhibits_in(history.reach(HORIZON))
+    versions, forecast = Versions(exhibits), Forecast(exhibits, history.open_requests, history[-1].turn)
+    evidence = Evidence(versions, forecast.names(exhibits, least * TYPICAL_LINE / 4), in_view, least)
+    is_hidden = turn.hides(plan)
+    offered: set[str] = set()
+    for exhibit in reversed([each for each in exhibits if is_hidden(each) and each.kind not in ("system", "media")]):
+        evidence.offer_names(exhibit, exhibit.paths - offered, "path")
+        offered |= exhibit.paths
+        if not versions.is_superseded(exhibit):
+            evidence.offer_names(exhibit, exhibit.definitions, "definition")
+            evidence.offer_names(exhibit, exhibit.names - offered, "line")
+            offered |= exhibit.names - exhibit.paths
+            _offer_text(evidence, forecast, exhibit, least)
+    return evidence.take(allowance)
 
 
-def _is_command(exhibit: Exhibit) -> bool:
+def _offer_text(evidence: Evidence, forecast: Forecast, exhibit: Exhibit, least: float) -> None:
     command = exhibit.action.command
-    return exhibit.kind == "call" and 0 < len(command) <= _LONGEST_COMMAND and "\n" not in command
+    if exhibit.kind == "call" and 0 < len(command) <= _LONGEST_COMMAND and "\n" not in command:
+        evidence.offer_command(exhibit, forecast.command(exhibit))
+    elif forecast.best_rate(exhibit) >= least:
+        evidence.offer_passages(exhibit, forecast.passages(exhibit))
+    for offset in exhibit.remarks:
+        evidence.offer_line(exhibit, offset, forecast.remark(exhibit))

@@ -1,139 +1,129 @@
-"""The excerpts, commands and paths likeliest to be needed again, chosen by worth for each token.
+"""The excerpts, commands and names likeliest to be needed again, chosen by worth for each token.
 
 A passage is worth its own lines, plus the names in it that nothing else in view shows. Taking one therefore lowers
 the worth of others, so this is a greedy cover: the best offer is priced again before it is taken.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from heapq import heapify, heappop, heappush
+from functools import cached_property
+from heapq import heappop, heappush
+from itertools import count
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
 
 from foveal.curate.exhibits import Exhibit
+from foveal.curate.ledger.selection import Selection, command_line
 from foveal.curate.ledger.versions import Versions
-from foveal.curate.passages import GUTTER, Passage, is_path, names_in
-from foveal.curate.quoting import Span, excerpt, fenced
+from foveal.curate.passages import Contents, Passage, Span, line_at, lines_in, names_in
 
 _CHARACTERS_PER_TOKEN = 3.6
-_RUN_FRAME, _EXHIBIT_FRAME, _TYPICAL_LINE = 4, 25, 20  # Tokens.
-_TRIVIAL_LINE = 12  # Characters. Shorter lines, such as a closing brace, repeat everywhere.
+_RUN_FRAME, _EXHIBIT_FRAME, TYPICAL_LINE = 3, 24, 20  # Tokens.
 _LINE_REACH = 100
+_CLOSE_ENOUGH = 0.8
+
+Listed: TypeAlias = Literal["path", "definition", "line", "command"]
+
+
+class _Offer(Struct, frozen=True, gc=False):
+    exhibit: Exhibit
+    worth: float = 0
+    """Apart from the names that it would bring into view."""
+    passage: Passage | None = None
+    name: str = ""
+    form: Listed = "line"
 
 
 class Evidence:
-    """Collects offers, takes the best that fit, and writes them out."""
+    """Collects offers worth at least `least` for each token, and takes the best that fit."""
 
-    def __init__(self, versions: Versions, name_worth: Mapping[str, float], in_view: Iterable[str]) -> None:
-        self._versions, self._wanted = versions, dict(name_worth)
-        self._lines_shown: set[str] = set()
-        self._offers: list[tuple[float, int, float, Exhibit, Passage | str | None]] = []
-        self._spans: defaultdict[Exhibit, list[Span]] = defaultdict(list)
-        self._commands: list[Exhibit] = []
-        self._paths: list[str] = []
-        for text in in_view:
-            self._show(text, names_in(text))
+    def __init__(self, versions: Versions, wanted: Mapping[str, float], in_view: Sequence[Contents], least: float) -> None:
+        self._versions, self._in_view, self._least = versions, in_view, least
+        self._wanted = dict(wanted)
+        self._offers: list[tuple[float, int, _Offer]] = []
+        self._order = count()
+        for contents in in_view:
+            self._satisfy(self._wanted.keys() & contents.names)
 
-    def offer_passages(self, exhibit: Exhibit, worths: Sequence[float], least: float) -> None:
-        wanted, offers = self._wanted, self._offers
+    def offer_passages(self, exhibit: Exhibit, worths: Iterable[float]) -> None:
+        wanted = self._wanted
         for passage, worth in zip(exhibit.passages, worths, strict=True):
-            total = worth + sum([wanted.get(name, 0) for name in passage.names])
+            total = worth + sum([wanted[name] for name in passage.names if name in wanted])
             rate = total / (_RUN_FRAME + (passage.end - passage.start) / _CHARACTERS_PER_TOKEN)
-            if rate >= least:
-                offers.append((-rate, len(offers), worth, exhibit, passage))
+            if rate >= self._least:
+                self._push(rate, _Offer(exhibit, worth, passage))
+
+    def offer_line(self, exhibit: Exhibit, offset: int, worth: float) -> None:
+        start, end = line_at(exhibit.text, offset, 3 * _LINE_REACH)
+        line = Passage(start, end, tuple(sorted(names_in(exhibit.text[start:end]))))
+        self._push(worth / TYPICAL_LINE, _Offer(exhibit, worth, line))
 
     def offer_command(self, call: Exhibit, worth: float) -> None:
-        self._offers.append((-1.0, len(self._offers), worth, call, None))
+        self._push(2 * worth / _tokens(call.action.command), _Offer(call, worth, form="command"))
 
-    def offer_names(self, holders: Mapping[str, Exhibit], least: float) -> None:
-        """Each name alone: a path as itself, any other in the line where it last appeared."""
-        for name, worth in sorted(self._wanted.items()):
-            rate = worth / (_tokens(name) if is_path(name) else _TYPICAL_LINE)
-            if rate >= least:
-                self._offers.append((-rate, len(self._offers), 0, holders[name], name))
+    def offer_names(self, exhibit: Exhibit, names: Iterable[str], form: Listed) -> None:
+        """Each name by itself: a path or a definition in a list, any other in a line that holds it."""
+        for name in sorted(self._wanted.keys() & names):
+            rate = self._wanted[name] / (TYPICAL_LINE if form == "line" else _tokens(name))
+            if rate >= self._least:
+                self._push(rate, _Offer(exhibit, name=name, form=form))
 
-    def take(self, allowance: float, least: float) -> None:
-        """Takes offers until the allowance is spent, or none is worth `least` for each token."""
-        offers = self._offers
-        heapify(offers)
-        while offers and allowance >= _TYPICAL_LINE:
-            _, order, own_worth, exhibit, subject = heappop(offers)
-            if isinstance(subject, str) and subject not in self._wanted:
+    def take(self, allowance: float) -> Selection:
+        offers, taken = self._offers, Selection()
+        while offers and allowance >= TYPICAL_LINE:
+            _, _, offer = heappop(offers)
+            if offer.name and offer.name not in self._wanted:
                 continue
-            text, spans, tokens = self._content(exhibit, subject)
-            names = subject.names if isinstance(subject, Passage) else names_in(text)
-            worth = own_worth * self._novelty(text) + sum([self._wanted.get(name, 0) for name in sorted(names)])
-            if not text or worth < least * tokens or tokens > allowance:
+            text, spans = self._content(offer)
+            names = offer.passage.names if offer.passage else [offer.name] if text is offer.name else sorted(names_in(text))
+            lines = lines_in(text) if offer.worth or spans else []
+            worth = sum([self._wanted[name] for name in names if name in self._wanted])
+            if offer.worth:
+                worth += offer.worth * sum([len(line) for line in lines if line not in self._lines]) / (len(text) + 1)
+            frame = _EXHIBIT_FRAME if spans and offer.exhibit not in taken.spans else 0
+            tokens = _tokens(text) + _RUN_FRAME * len(spans)
+            rate = worth / (tokens + frame / 3)  # Later passages of the same exhibit will share its heading.
+            if not text or rate < self._least or tokens + frame > allowance:
                 continue
-            if offers and worth / tokens < -0.8 * offers[0][0]:
-                heappush(offers, (-worth / tokens, order, own_worth, exhibit, subject))
+            if offers and rate < -_CLOSE_ENOUGH * offers[0][0]:
+                self._push(rate, offer)
                 continue
-            allowance -= tokens + (_EXHIBIT_FRAME if spans and exhibit not in self._spans else 0)
-            self._show(text, names)
+            allowance -= tokens + frame
+            self._lines.update(lines)
+            self._satisfy(names)
             if spans:
-                self._spans[exhibit] += spans
-            elif subject is None:
-                self._commands.append(exhibit)
+                taken.add_excerpt(offer.exhibit, spans, names, edited=self._versions.was_edited(offer.exhibit))
             else:
-                self._paths.append(text)
+                taken.add_listed(offer.exhibit, offer.form, text)
+        return taken
 
-    def sections(self, *, handles: bool) -> list[str]:
-        sections = []
-        if self._paths:
-            sections.append("## Paths seen\n" + fenced("\n".join(sorted(self._paths)), "tool output"))
-        if self._commands:
-            commands = (call.action.command for call in sorted(self._commands, key=lambda call: call.index))
-            sections.append("## Commands run\n" + fenced("\n".join(commands), "tool call"))
-        if self._spans:
-            sections.append("## Excerpts\n" + self.excerpts(handles=handles))
-        return sections
+    @cached_property
+    def _lines(self) -> set[str]:
+        return set().union(*(contents.lines for contents in self._in_view))
 
-    def excerpts(self, *, handles: bool) -> str:
-        """Those of one file stand together, oldest first."""
-        order = sorted(self._spans, key=lambda exhibit: (exhibit.action.files, exhibit.index, exhibit.part))
-        edited = self._versions.was_edited
-        return "\n".join(excerpt(each, self._spans[each], handles=handles, edited=edited(each)) for each in order)
+    def _push(self, rate: float, offer: _Offer) -> None:
+        if rate >= self._least:
+            heappush(self._offers, (-rate, next(self._order), offer))
 
-    def _content(self, exhibit: Exhibit, subject: Passage | str | None) -> tuple[str, list[Span], float]:
-        """What taking an offer would show, where that lies in the exhibit if it is an excerpt, and its cost."""
-        if subject is None or (isinstance(subject, str) and is_path(subject)):
-            text = subject or exhibit.action.command
-            return text, [], _tokens(text)
-        start, end = (subject.start, subject.end) if isinstance(subject, Passage) else _line_with(subject, exhibit.text)
-        spans = _without(exhibit, start, end, self._versions.removed_lines(exhibit))
-        text = "\n".join(exhibit.text[start:end] for start, end in spans)
-        text = GUTTER.sub("", text) if exhibit.lines.numbered else text
-        return text, spans, _RUN_FRAME + _tokens(text)
-
-    def _novelty(self, text: str) -> float:
-        lines = [line for raw in text.split("\n") if len(line := raw.strip()) >= _TRIVIAL_LINE]
-        return sum([line not in self._lines_shown for line in lines]) / max(1, len(lines))
-
-    def _show(self, text: str, names: Iterable[str]) -> None:
-        self._lines_shown.update(map(str.strip, GUTTER.sub("", text).split("\n")))
+    def _satisfy(self, names: Iterable[str]) -> None:
         for name in names:
             self._wanted.pop(name, None)
+            self._wanted.pop(name.rpartition("/" if "/" in name else ".")[2], None)  # Shown inside the longer name.
+
+    def _content(self, offer: _Offer) -> tuple[str, list[Span]]:
+        """What taking an offer would show, and where that lies in the exhibit if it is an excerpt."""
+        exhibit = offer.exhibit
+        if offer.form != "line":
+            return offer.name or command_line(exhibit), []
+        if offer.passage:
+            start, end = offer.passage.start, offer.passage.end
+        else:
+            half = len(offer.name) // 2
+            start, end = line_at(exhibit.text, exhibit.text.find(offer.name) + half, _LINE_REACH + half)
+        spans = self._versions.current(exhibit, start, end)
+        return exhibit.lines.bare("\n".join([exhibit.text[start:end] for start, end in spans])), spans
 
 
 def _tokens(text: str) -> float:
-    # Counting each offer would cost more time than the whole choice. The finished ledger is counted exactly.
-    dense = len(text.encode()) - len(text)
-    return 1 + (len(text) + dense) / _CHARACTERS_PER_TOKEN
-
-
-def _line_with(name: str, text: str) -> Span:
-    at = max(0, text.find(name))
-    end = text.find("\n", at)
-    start = max(text.rfind("\n", 0, at) + 1, at - _LINE_REACH)
-    return start, min(len(text) if end < 0 else end, at + len(name) + _LINE_REACH)
-
-
-def _without(exhibit: Exhibit, start: int, end: int, removed: frozenset[str]) -> list[Span]:
-    """The span, less the lines that are no longer in the file."""
-    if not removed:
-        return [(start, end)]
-    spans = []
-    for line in exhibit.text[start:end].split("\n"):
-        bare = GUTTER.sub("", line).strip()
-        if not (bare and (bare in removed or (bare[0] == "-" and bare[1:].strip() in removed))):
-            spans.append((start, min(end, start + len(line))))
-        start += len(line) + 1
-    return spans
+    # Counting each offer would take longer than the whole choice. What is chosen is counted exactly.
+    return 1 + (len(text) if text.isascii() else len(text.encode())) / _CHARACTERS_PER_TOKEN

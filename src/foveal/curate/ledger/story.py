@@ -116,7 +116,7 @@ def _conclusions(replies: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
     found = [(min(weight, 2), reply.index, reply.text[a:b]) for reply in replies for a, b, weight in reply.statements]
     seen: set[str] = set()
     for _, index, sentence in sorted(found, reverse=True):
-        if sentence not in seen and len(sentence) > 20:
+        if sentence not in seen and len(sentence) > 20 and not sentence.endswith(":"):
             seen.add(sentence)
             yield index, f"- The assistant noted: {inline(sentence, _STATEMENT)}"
 

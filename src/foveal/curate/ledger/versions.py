@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from foveal.curate.exhibits import Exhibit
-from foveal.curate.passages import file_name
+from foveal.curate.passages import Span, file_name, lines_in
+from foveal.curate.quoting import merged
 
 
 class Versions:
     def __init__(self, exhibits: Sequence[Exhibit]) -> None:
         self._edits: defaultdict[str, list[Exhibit]] = defaultdict(list)
         self._newest_run: dict[tuple[str, str], Exhibit] = {}
-        self._stale: dict[Exhibit, frozenset[str]] = {}
+        self._removed: dict[Exhibit, frozenset[str]] = {}
         for result in exhibits:
             if result.kind != "result" or not (call := result.cause):
                 continue
@@ -29,12 +30,20 @@ class Versions:
         newest = self._newest_run.get((call.tool, "" if call.action.effect == "plans" else call.text), call)
         return newest.index > call.index or any(edit.action.overwrites for edit in self._edits_after(exhibit))
 
-    def removed_lines(self, exhibit: Exhibit) -> frozenset[str]:
-        """The lines that edits have since taken out of the exhibit's file."""
-        if exhibit not in self._stale:
+    def current(self, exhibit: Exhibit, start: int, end: int) -> list[Span]:
+        """A span of the exhibit, less the lines that edits have since taken out of its file."""
+        if exhibit not in self._removed:
             own = exhibit.action.removed if exhibit.kind == "call" else frozenset()
-            self._stale[exhibit] = own.union(*(edit.action.removed for edit in self._edits_after(exhibit)))
-        return self._stale[exhibit]
+            self._removed[exhibit] = own.union(*(edit.action.removed for edit in self._edits_after(exhibit)))
+        removed, text = self._removed[exhibit], exhibit.text[start:end]
+        if not removed or removed.isdisjoint(lines_in(exhibit.lines.bare(text))):
+            return [(start, end)]
+        spans = []
+        for line in text.split("\n"):
+            if removed.isdisjoint(lines_in(exhibit.lines.bare(line))):
+                spans.append((start, start + len(line)))
+            start += len(line) + 1
+        return [span for span in merged(spans) if lines_in(exhibit.lines.bare(exhibit.text[slice(*span)]))]
 
     def was_edited(self, exhibit: Exhibit) -> bool:
         return bool(self._edits_after(exhibit))
