@@ -218,6 +218,11 @@ def test_a_bad_body_is_refused_clearly(provider, proxy, http, content, message):
     assert message in reply.json()["error"]["message"]
 
 
+def test_a_scope_that_is_not_text_is_refused(provider, proxy, http):
+    reply = http.post(proxy.url + PATHS["chat"], json=CHAT, headers={"Foveal-Scope": b"\xff"})
+    assert (reply.status_code, provider.log) == (400, [])
+
+
 def test_a_lone_surrogate_or_a_byte_order_mark_is_no_obstacle(provider, proxy, http):
     content = json.dumps(body_for("chat", [{"role": "user", "content": "half \ud83d"}])).encode("utf-8-sig")
     assert http.post(proxy.url + PATHS["chat"], content=content).status_code == 200

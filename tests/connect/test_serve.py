@@ -73,6 +73,13 @@ def test_codex_is_pointed_at_it_by_a_setting(tmp_path):
     assert "No call to a model came through" in done.stderr
 
 
+def test_claude_keeps_another_providers_address_as_it_was(tmp_path):
+    (claude := tmp_path / "claude").write_text('#!/bin/sh\necho "$ANTHROPIC_BASE_URL $OPENAI_BASE_URL"')
+    claude.chmod(0o700)
+    done = serve(tmp_path, "--upstream", "http://127.0.0.1:1", "--", str(claude), OPENAI_BASE_URL="http://127.0.0.1:2")
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d{4,5} http://127\.0\.0\.1:2\n", done.stdout)
+
+
 def test_sigterm_drains(tmp_path):
     with Provider() as provider:
         provider.fail(stall := Stall(after=1))

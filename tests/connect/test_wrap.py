@@ -6,6 +6,7 @@ import sys
 
 import anthropic
 import httpx
+import httpx2
 import openai
 import pydantic
 import pytest
@@ -219,6 +220,22 @@ def test_openai_on_the_older_httpx(stream):
         provider.fail(Status(429))
         with pytest.raises(openai.RateLimitError):
             agent.ask("Again.")
+
+
+def test_azure_and_extra_body():
+    sent = []
+
+    def upstream(request):
+        sent.append(request)
+        return httpx2.Response(200, json=Provider().respond("chat", json.loads(request.content)))
+
+    http = httpx2.Client(transport=httpx2.MockTransport(upstream))
+    client = openai.AzureOpenAI(azure_endpoint="http://127.0.0.1:1", api_key=KEY, api_version="v", http_client=http)
+    wrap(client).chat.completions.create(**body_for("chat", ASK), seed=1, extra_body={"top_k": 3, "seed": openai.omit})
+
+    body = json.loads(sent[0].content)
+    assert sent[0].url.raw_path == b"/openai/deployments/gpt-5.5/chat/completions?api-version=v"
+    assert (body["top_k"], "seed" in body, len(body["tools"])) == (3, False, 2)
 
 
 def test_other_endpoints_are_left_alone():

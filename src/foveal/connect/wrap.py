@@ -6,6 +6,7 @@ from foveal.connect.sdks import anthropic, openai
 from foveal.connect.sdks.link import Link
 from foveal.connect.turn import Setup
 from foveal.context import Context
+from foveal.context.conversation import check_scope
 from foveal.errors import InputError
 from foveal.traces.tracer import Tracer
 
@@ -29,6 +30,7 @@ def wrap(
     """
     if context is not None and budget is not None:
         raise InputError("Give `budget` or `context`, not both: a context has its own budget.")
+    check_scope(scope)
     bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(client).__mro__}
     attach = next((attach for base, attach in _SDKS.items() if base in bases), None)
     if attach is None:

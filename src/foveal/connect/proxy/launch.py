@@ -33,10 +33,10 @@ async def run_through(proxy: Proxy, command: Sequence[str]) -> int:
     if (program := shutil.which(command[0])) is None:
         raise InputError(f"Cannot run {command[0]!r}: there is no such program.")
     async with proxy.listening():
+        arguments, variables = _pointed_at(proxy.url, Path(program).stem)
+        environment = _loopback_exempt(os.environ) | variables
         try:
-            child = await asyncio.create_subprocess_exec(
-                program, *_arguments(command, proxy.url), env=_environment(os.environ, proxy.url)
-            )
+            child = await asyncio.create_subprocess_exec(program, *arguments, *command[1:], env=environment)
         except OSError as error:
             raise InputError(f"Cannot run {command[0]!r}: {error.strerror}.") from None
 
@@ -50,15 +50,23 @@ async def run_through(proxy: Proxy, command: Sequence[str]) -> int:
     return status if status >= 0 else 128 - status
 
 
-def _arguments(command: Sequence[str], url: str) -> list[str]:
-    codex = Path(command[0]).stem == "codex"  # It takes its base URL from its settings, not from the environment.
-    return [*(["-c", f'openai_base_url="{url}/v1"'] if codex else []), *command[1:]]
+def _pointed_at(url: str, name: str) -> tuple[list[str], dict[str, str]]:
+    """The arguments and variables that point a program at the proxy.
+
+    A known agent gets only its own, so that the programs it runs keep sending other providers' keys to them.
+    """
+    if name == "codex":
+        return ["-c", f'openai_base_url="{url}/v1"'], {}
+    openai = {} if name == "claude" else dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{url}/v1")
+    return [], {"ANTHROPIC_BASE_URL": url, **openai}
 
 
-def _environment(inherited: Mapping[str, str], url: str) -> dict[str, str]:
-    direct = ",".join(filter(None, (inherited.get("no_proxy") or inherited.get("NO_PROXY"), "127.0.0.1,localhost,::1")))
-    bases = {"ANTHROPIC_BASE_URL": url, "OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_BASE": f"{url}/v1"}
-    return {**inherited, **bases, "NO_PROXY": direct, "no_proxy": direct}
+def _loopback_exempt(inherited: Mapping[str, str]) -> dict[str, str]:
+    """The environment, with any outer proxy that it names told to leave loopback alone."""
+    if (already := inherited.get("no_proxy") or inherited.get("NO_PROXY")) == "*":
+        return dict(inherited)
+    exempt = filter(None, (already, "127.0.0.1,localhost,::1"))
+    return {**inherited, **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(exempt))}
 
 
 def _on(number: signal.Signals, action: Callable[[], None]) -> None:

@@ -12,6 +12,7 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from foveal.connect.payload import decode, encode
+from foveal.connect.proxy.refusal import RefusalError
 from foveal.connect.routes import SCOPE, credentials_in
 from foveal.sources.base import Caller, OwnTool, Source
 from foveal.wire.model import Json
@@ -20,7 +21,9 @@ from foveal.wire.model import Json
 def scope_of(headers: Mapping[str, str], body: Json) -> str:
     caller = [_lasting(credential, headers, body) or credential for credential in credentials_in(headers)]
     digest = sha256(encode(caller)).hexdigest()[:32]
-    return f"{digest}/{name}" if (name := headers.get(SCOPE)) else digest
+    if not (name := headers.get(SCOPE, "")).isprintable():
+        raise RefusalError(400, "the Foveal-Scope header must be printable UTF-8 text.")
+    return f"{digest}/{name}" if name else digest
 
 
 class Shared:

@@ -1,8 +1,7 @@
 """The HTTP server: model calls go through the tool loop, and all else straight through."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
@@ -16,7 +15,7 @@ from msgspec.structs import replace
 from foveal.connect.loop import run
 from foveal.connect.proxy import guard
 from foveal.connect.proxy.metrics import Tally, exposition
-from foveal.connect.proxy.refusal import RefusalError
+from foveal.connect.proxy.refusal import RefusalError, refusal_for
 from foveal.connect.proxy.scopes import scope_of
 from foveal.connect.proxy.upstream import ModelCall, Upstreams, end_to_end, open_session, outer_proxy
 from foveal.connect.routes import BYPASS, api_of, bypasses
@@ -24,8 +23,6 @@ from foveal.connect.steps import Head, drive_async
 from foveal.connect.turn import Setup, Turn
 from foveal.errors import BudgetError, InputError
 from foveal.wire.model import Api
-
-log = logging.getLogger("foveal")
 
 WORKERS = 4
 """Threads for the `Context`. They overlap its waits on the store; more would only hold more histories half read."""
@@ -73,7 +70,9 @@ class Proxy:
         app.router.add_get("/readyz", self._health)
         app.router.add_route("*", "/{path:.*}", self._handle)
         # No access log: a URL can hold a key.
-        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+        runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1, read_bufsize=2**20
+        )
         host, port = self._options.host, self._options.port
         async with open_session(self._options.timeout) as self._session:
             await runner.setup()
@@ -117,9 +116,7 @@ class Proxy:
                 return await self._pass_through(request)
             return await self._model_call(request, api)
         except (aiohttp.ClientError, TimeoutError, BudgetError, RefusalError) as error:
-            refusal = self._refusal(error)
-            self.tally.refusals[refusal.status] += 1
-            return refusal.response()
+            return self._refusal(error).response()
         finally:
             self._calls.discard(task)
 
@@ -134,13 +131,16 @@ class Proxy:
         async with aclosing(drive_async(run(turn), call, in_thread)) as output:
             head, chunks = cast(Head, await anext(output)), cast(AsyncIterator[bytes], output)
             if not body.get("stream") or head.status != 200:
-                return web.Response(status=head.status, headers=head.headers, body=await anext(chunks))
+                whole = web.Response(status=head.status, headers=head.headers, body=await anext(chunks))
+                await self._to_client(request, whole.prepare(request))
+                await self._to_client(request, whole.write_eof())  # Now, since closing the loop starts the tracing.
+                return whole
             response = web.StreamResponse(status=head.status, headers=head.headers)
             try:
                 await self._relay(request, response, chunks)
             except (aiohttp.ClientError, TimeoutError, BudgetError) as error:
                 if not turn.delivered:
-                    await self._write(request, response, turn.reply.fail(self._refusal(error).error))
+                    await self._to_client(request, response.write(turn.reply.fail(self._refusal(error).error)))
             return response
 
     async def _pass_through(self, request: web.Request) -> web.StreamResponse:
@@ -166,29 +166,23 @@ class Proxy:
             return response
 
     async def _relay(self, request: web.Request, response: web.StreamResponse, chunks: AsyncIterator[bytes]) -> None:
-        await response.prepare(request)
+        await self._to_client(request, response.prepare(request))
         async for chunk in chunks:
-            await self._write(request, response, chunk)
+            await self._to_client(request, response.write(chunk))
 
-    async def _write(self, request: web.Request, response: web.StreamResponse, chunk: bytes) -> None:
+    async def _to_client(self, request: web.Request, writing: Awaitable[object]) -> None:
         """Waits for a slow client, which in turn holds back the upstream, so nothing piles up here."""
         try:
             async with asyncio.timeout(self._options.timeout):
-                await response.write(chunk)
+                await writing
         except (TimeoutError, ConnectionError):
             _hang_up(request)
             raise asyncio.CancelledError from None
 
     def _refusal(self, error: Exception) -> RefusalError:
-        if isinstance(error, RefusalError):
-            return error
-        if isinstance(error, BudgetError):  # In the words on which clients compact their own history.
-            return RefusalError(400, f"prompt is too long. {error}", "context_length_exceeded")
-        # Only the kind of error is told, since aiohttp's message can quote the URL and the headers.
-        log.warning("The upstream call failed (%s).", type(error).__name__)
-        if isinstance(error, TimeoutError):
-            return RefusalError(504, f"the upstream was silent for {self._options.timeout:g} seconds.")
-        return RefusalError(502, f"the connection to the upstream failed ({type(error).__name__}).")
+        refusal = refusal_for(error, self._options.timeout)
+        self.tally.refusals[refusal.status] += 1
+        return refusal
 
 
 def _hang_up(request: web.Request) -> None:
