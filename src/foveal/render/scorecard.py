@@ -142,11 +142,12 @@ def _section(name: Dimension, figures: Sequence[Figure]) -> Section:
 def _tables(grid: Grid, width: int) -> Iterator[Table]:
     """As many columns at a time as the terminal takes, so that no figure is cut or wrapped."""
     most = max(1, (width - _LABEL_WIDTH) // _COLUMN_WIDTH)
-    step = 2 if most == 3 and len(grid.headings) % 2 == 0 else most  # Keeps a recall beside its precision.
+    step = most if len(grid.headings) <= most else most // 2 * 2 or 1  # Even, to keep a recall by its precision.
     for start in range(0, len(grid.headings), step):
         columns = [Column(name, min_width=_COLUMN_WIDTH - 2) for name in grid.headings[start : start + step]]
         label = Column(grid.suite, min_width=_LABEL_WIDTH - 4)
         table = Table(label, *columns, box=None, pad_edge=False, header_style="dim")
         for condition, figures in grid.rows.items():
-            table.add_row(condition, *(Text(cell(figure)) for figure in figures[start : start + step]))
+            if any(part := figures[start : start + step]):
+                table.add_row(condition, *(Text(cell(figure)) for figure in part))
         yield table

@@ -103,6 +103,13 @@ def _graded(reply: Conclusion, cause: str, fixes: list[str], clues: dict[str, Cl
     }
 
 
+def _tokens(bench: Bench) -> int:
+    work = round(_WORK * bench.size)
+    if bench.condition in ("naive", "no compaction"):
+        return 2 * work
+    return bench.expected_tokens(work) * (2 if bench.condition == "evaluated" else 1)
+
+
 SUITE = Suite(
     "ablations",
     [
@@ -116,5 +123,5 @@ SUITE = Suite(
     lambda fixtures: dict.fromkeys(CONFIGURATIONS, fixtures.ablations),
     _trial,
     calls=3,
-    tokens=lambda bench: 2 * round(_WORK * bench.size),
+    tokens=_tokens,
 )

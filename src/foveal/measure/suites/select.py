@@ -64,7 +64,8 @@ def _trial(corpus: Corpus, bench: Bench) -> Marks:
     with _searched(bench.condition, records, question.ask) as (scene, found):
         played = bench.play(scene)
     view = played.last
-    admitted = {tool.name for tool in view.tools} & records.keys() if scene.catalogue else view.words.shown(records)
+    offered = bare_ids(tool.name for tool in view.tools) & records.keys()
+    admitted = offered if scene.catalogue else view.words.shown(records)
     marks = overlap("retrieval", found, question.needs) | overlap("admission", admitted, question.needs)
     marks |= {"schema tokens": view.schema_tokens, "context tokens": view.tokens}
     if played.reply:

@@ -56,9 +56,8 @@ class ClaudeSdk:
                 answer = asyncio.run(self._converse(scene, relay, endpoint.model, home))
         except ClaudeSDKError as error:
             raise relay.failure or FovealError(f"The Claude Agent SDK failed: {error}") from None
-        before = relay.views.pop(0) if scene.history else None
         reply = structured(endpoint, relay.sent, answer, scene.reply)
-        return Played(before, relay.script, relay.views[0], relay.views[-1], reply)
+        return Played(relay.before, relay.script, relay.live[0], relay.live[-1], reply)
 
     async def _converse(self, scene: Scene[R], relay: Relay, model: str, home: str) -> str:
         from claude_agent_sdk import ClaudeSDKClient
@@ -67,19 +66,22 @@ class ClaudeSdk:
             while line := relay.next_line():
                 await _say(client, relay, line.text)
             relay.is_scripted = False
-            return await _say(client, relay, f"{scene.question}\n\n{scene.form}")
+            answer = await _say(client, relay, f"{scene.question}\n\n{scene.form}")
+        return answer
 
     def _options(self, scene: Scene[R], relay: Relay, model: str, home: str, url: str) -> "ClaudeAgentOptions":
         from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, create_sdk_mcp_server
 
         async def before_compaction(*_: object) -> Any:
-            relay.is_compacting = True
+            relay.may_compact = True
             return {}
 
         own = (*scene.props, *scene.source_tools.values())
         tools = [_served(tool, tool.definition.name in scene.source_tools, relay) for tool in own]
         window = max(_SMALLEST_WINDOW, 2 * self.budget)
         defers = bool(scene.catalogue and scene.lookup)
+        # A fixture's @path must not read a file, so prompts go verbatim. That also leaves out the SDK's own index.
+        index = f"\n\nTools that ToolSearch can load: {', '.join(PREFIX + tool.name for tool in tools)}"
         environment = {
             **dict.fromkeys(os.environ, ""),  # The SDK passes on all that it is not told to replace.
             **dict.fromkeys(_QUIET, "1"),
@@ -97,7 +99,7 @@ class ClaudeSdk:
             cwd=home,
             env=environment,
             model=model,
-            system_prompt=loaded_up_front(scene.notes),  # As its memory file would be.
+            system_prompt=loaded_up_front(scene.notes) + index * defers,  # The notes stand in for its memory file.
             setting_sources=[],
             strict_mcp_config=True,
             permission_mode="default",
@@ -113,16 +115,17 @@ class ClaudeSdk:
 async def _say(client: "ClaudeSDKClient", relay: Relay, prompt: str) -> str:
     from claude_agent_sdk import ResultMessage, SystemMessage
 
+    summaries = relay.summaries
     await client.query(prompt)
-    answer = ""
-    async for message in client.receive_response():
-        if isinstance(message, SystemMessage) and message.subtype == "compact_boundary":
-            relay.script.cuts += 1
-        if isinstance(message, ResultMessage):
-            if relay.failure or message.is_error:
-                raise relay.failure or FovealError(f"The Claude Agent SDK failed: {message.result or message.subtype}")
-            answer = message.result or ""
-    return answer
+    messages = [message async for message in client.receive_response()]
+    if relay.failure:
+        raise relay.failure
+    if not isinstance(result := messages[-1], ResultMessage) or result.is_error:
+        raise FovealError(f"The Claude Agent SDK failed: {getattr(result, 'result', None) or 'it gave no result'}")
+    compactions = sum(isinstance(each, SystemMessage) and each.subtype == "compact_boundary" for each in messages)
+    if compactions != relay.summaries - summaries:
+        raise FovealError("The Claude Agent SDK could not compact with the summary that it was given.")
+    return result.result or ""
 
 
 def _served(tool: OwnTool, is_live: bool, relay: Relay) -> "SdkMcpTool[Any]":

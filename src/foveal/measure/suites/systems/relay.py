@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from foveal.agent.endpoint import Endpoint
 from foveal.errors import FovealError
-from foveal.measure.suites.scene import Script, View
+from foveal.measure.suites.scene import MAX_TURNS, Script, View
 from foveal.wire.fields import to_json
 from foveal.wire.model import Call, Json, Message, Result, Text
 
@@ -28,9 +28,11 @@ class Relay:
         self.script, self._messages = script, iter(script)
         self._endpoint, self._max_tokens = endpoint, max_tokens
         self.is_scripted = True
-        self.is_compacting = False
-        self.views: list[View] = []
-        """The last scripted call, if any, then each live one."""
+        self.may_compact = False
+        """The agent has said that it will, but it may find nothing to compact and make an ordinary call."""
+        self.summaries = 0
+        self.before: View | None = None
+        self.live: list[View] = []
         self.sent: Json = {}
         self.failure: FovealError | None = None
 
@@ -54,12 +56,7 @@ class Relay:
             raise web.HTTPUnauthorized
         view = View(await request.json(), "messages")
         try:
-            if self.failure:
-                raise self.failure
-            if self.is_compacting or not self.is_scripted:
-                reply = await asyncio.to_thread(self._forward, view)
-            else:
-                self.views, reply = [view], self._scripted_reply()
+            reply = await asyncio.to_thread(self._reply, view)
         except FovealError as error:
             self.failure = error
             refusal = {"type": "invalid_request_error", "message": "The trial has failed."}
@@ -67,21 +64,30 @@ class Relay:
         frames = (f"event: {event['type']}\ndata: {to_json(event)}\n\n" for event in _events(reply, view))
         return web.Response(text="".join(frames), content_type="text/event-stream")
 
-    def _scripted_reply(self) -> Sequence[Text | Call]:
-        line = self.next_line()
+    def _reply(self, view: View) -> Sequence[Text | Call]:
+        if self.failure:
+            raise self.failure
+        is_compaction, self.may_compact = self.may_compact and "<summary>" in view.request.messages[-1].text, False
+        if is_compaction:
+            self.summaries += 1
+            self.script.cuts += self.is_scripted
+            return self._send(self._translated(view))
+        if not self.is_scripted:
+            self.live.append(view)
+            self.sent = self._translated(view)
+            return [part for part in self._send(self.sent) if isinstance(part, Text) or len(self.live) < MAX_TURNS]
+        self.before, line = view, self.next_line()
         if not line or line.role != "assistant":
             raise FovealError("The agent made a call that the script has no reply for.")
         return [*([Text(line.text)] if line.text else []), *(replace(c, name=PREFIX + c.name) for c in line.calls)]
 
-    def _forward(self, view: View) -> Sequence[Text | Call]:
-        endpoint, request = self._endpoint, view.request
-        system = "\n\n".join(message.text for message in request.system)
+    def _translated(self, view: View) -> Json:
+        system = "\n\n".join(message.text for message in view.request.system)
         tools = [replace(tool, deferred=False, raw=None) for tool in view.tools]
-        body = endpoint.body([*filter(None, map(_plain, request.messages))], system, tools, self._max_tokens)
-        if not self.is_compacting:
-            self.views.append(view)
-            self.sent = body
-        reply = endpoint.reply(endpoint.send(body))
+        return self._endpoint.body([*filter(None, map(_plain, view.request.messages))], system, tools, self._max_tokens)
+
+    def _send(self, body: Json) -> Sequence[Text | Call]:
+        reply = self._endpoint.reply(self._endpoint.send(body))
         return [part for message in reply for part in message.parts if isinstance(part, Text | Call)]
 
 

@@ -1,0 +1,128 @@
+import json
+import re
+
+import pytest
+
+from foveal.cli import main
+from foveal.measure.suites.shape import DIMENSIONS
+from tests.support.browser import chromium, visit
+from tests.support.llama import llama_server
+from tests.support.provider import Provider, Status
+
+SMALL = ["--size", "12k", "--budget", "4k", "--trials", "1"]
+ANYTHING = {"save": [], "answer": "", "evidence": [], "brief": "Read.", "records": [], "finding": "None."}
+ANYTHING |= {"action": "none", "target": "", "text": "", "cause": "", "fix": "", "rejected": []}
+ANYTHING |= {f"q{number}": "" for number in range(1, 8)}
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FOVEAL_SEMANTIC", "0")
+
+
+@pytest.fixture
+def provider():
+    with Provider(lambda _: json.dumps(ANYTHING)) as started:
+        started.flags = ["--model", "gpt-5.5", "--url", started.url]
+        yield started
+    assert started.rejections == []
+
+
+def printed(capsys):
+    return json.loads(capsys.readouterr().out)
+
+
+def test_without_a_model_it_scores_what_needs_none(capsys):
+    assert main(["eval", *SMALL]) == 0
+    screen = capsys.readouterr().out
+    assert re.findall(r"(?m)^(\w+)  \w.*\?$", screen) == list(DIMENSIONS)
+    assert re.findall(r"(?m)^(\w+)  .*\n +not measured *$", screen) == ["Write", "Correctness", "Outcome"]
+    assert re.search(r"user turns +\d+/14 \(\d+–\d+%\)", screen)
+
+
+def test_with_a_model_every_dimension_is_measured_and_a_second_run_is_free(provider, capsys):
+    command = ["eval", *SMALL, *provider.flags, "--json", "--resume", "trials.jsonl"]
+    assert main(command) == 0
+    first, calls = printed(capsys), len(provider.log)
+    assert {figure["dimension"] for figure in first["figures"] if figure["value"] is not None} == set(DIMENSIONS)
+    assert first["spent"]["calls"] == calls
+    assert main(command) == 0
+    assert (printed(capsys)["figures"], len(provider.log)) == (first["figures"], calls)
+
+
+def test_the_estimate_calls_no_model(provider, capsys):
+    assert main(["eval", "write", *provider.flags, "--estimate"]) == 0
+    assert ("8 trials" in capsys.readouterr().out, provider.log) == (True, [])
+
+
+def test_a_failed_call_is_an_error_and_no_wrong_answer(provider, capsys):
+    provider.fail(Status(400, "Bad luck."))
+    assert main(["eval", "write", *provider.flags, "--json", "--trials", "2"]) == 1
+    card = printed(capsys)
+    assert list(card["errors"].values()) == [1]
+    assert sum(figure["trials"] for figure in card["figures"] if figure["metric"] == "all right") == 3
+
+
+def test_a_regression_fails_the_job_and_the_same_run_does_not(capsys):
+    assert main(["eval", "compress", *SMALL, "--save", "base.json"]) == 0
+    assert main(["eval", "compress", *SMALL, "--compare", "base.json"]) == 0
+    assert "No regression in 15 figures" in capsys.readouterr().out
+    assert main(["eval", "compress", *SMALL, "--compare", "base.json", "--system", "window"]) == 1
+    assert "worse   compress · user turns · kept" in capsys.readouterr().out
+    assert main(["eval", "compress", *SMALL, "--compare", "base.json", "--system", "full"]) == 1
+    assert "lost    compress · user turns · kept" in capsys.readouterr().out
+    assert main(["eval", "isolate", *SMALL, "--compare", "base.json"]) == 2
+    assert "Nothing was compared" in capsys.readouterr().err
+
+
+def test_a_users_own_fixtures_replace_the_built_in_ones(tmp_path, capsys):
+    (tmp_path / "mine.toml").write_text(
+        'version = 1\n[[memory]]\nrecords = {port = "The shop is on port 80.", tea = "Green tea, please."}\n'
+        'questions = [{ask = "Which port?", needs = ["port", "tea"]}]'
+    )
+    assert main(["eval", "--fixtures", "mine.toml", "--trials", "1", "--json"]) == 0
+    figures = printed(capsys)["figures"]
+    assert {figure["condition"] for figure in figures} == {"memory"}
+    assert next(each["rate"] for each in figures if each["metric"] == "admission recall") == {"hits": 1, "trials": 2}
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--save", "notes.txt"], "not a scorecard"),
+        (["--save", "a.json", "--compare", "a.json"], "would overwrite"),
+        (["--fixtures", "notes.txt", "--html", "notes.txt"], "would overwrite"),
+        (["--html", "nowhere/page.html"], "folder does not exist"),
+        (["--system", "best"], "no policy named 'best'"),
+        (["end-to-end", "--system", "window"], "can test only foveal"),
+        (["--size", "900m"], "at most 2,000,000"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_spent(provider, tmp_path, capsys, flags, complaint):
+    (notes := tmp_path / "notes.txt").write_text("Mine.")
+    assert main(["eval", *flags, *provider.flags]) == 2
+    assert complaint in capsys.readouterr().err
+    assert (provider.log, notes.read_text()) == ([], "Mine.")
+
+
+def test_the_page_has_seven_dimensions_and_an_error_stays_text(provider, tmp_path):
+    provider.fail(Status(400, "<img src=x onerror=alert(1)>"))
+    assert main(["eval", "select", *SMALL, "--save", "base.json"]) == 0
+    flags = ["--system", "full", "--compare", "base.json", "--html", "page.html"]
+    assert main(["eval", "select", *SMALL, *provider.flags, *flags]) == 1
+    with chromium() as browser, visit(browser, tmp_path / "page.html", width=390) as page:
+        headings = page.locator("h2").all_inner_texts()
+        assert [heading.split()[0] for heading in headings[2:]] == list(DIMENSIONS)
+        assert "regressions" in headings[0]
+        assert "<img src=x onerror=alert(1)>" in page.inner_text("main")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_real_server_gives_answers_that_can_be_graded(capsys):
+    with llama_server() as url:
+        main(["eval", "write", "--trials", "2", "--max-tokens", "100", "--model", "local", "--url", url, "--json"])
+    card = printed(capsys)
+    graded = sum(figure["trials"] for figure in card["figures"] if figure["metric"] == "recall")
+    assert graded == 4 - sum(card["errors"].values()) > 0
+    assert all("cut short" in error for error in card["errors"])

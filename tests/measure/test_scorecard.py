@@ -1,0 +1,101 @@
+from pathlib import Path
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from foveal.errors import InputError
+from foveal.measure.rates import Rate
+from foveal.measure.scorecard import Figure, Scorecard, read_scorecard, score
+from foveal.measure.scorecard_changes import compare
+from foveal.measure.suites.plan import Scale
+from foveal.measure.trials import Outcome
+from tests.support.suites import condition_of
+
+SAMPLE = Path(__file__).with_name("scorecard-format-1.json")
+BLANK = Figure("Select", "select", "memory", "recall", "rate", "higher", True, "same")
+
+
+def rate(hits, trials, **fields):
+    found = Rate(hits, trials)
+    return replace(BLANK, value=found.value, interval=found.interval, trials=trials, rate=found, **fields)
+
+
+def tokens(mean, reach, **fields):
+    interval = None if reach is None else (mean - reach, mean + reach)
+    return replace(BLANK, unit="tokens", better="lower", value=mean, interval=interval, trials=4, **fields)
+
+
+def card(*figures, model="a-model"):
+    return Scorecard(system="foveal", model=model, budget=1, scale=Scale(), figures=figures)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdicts"),
+    [
+        (rate(10, 10), rate(8, 10), []),
+        (rate(4, 4), rate(0, 4), ["worse"]),
+        (rate(95, 100), rate(80, 100), ["worse"]),
+        (rate(2, 20), rate(18, 20), ["better"]),
+        (rate(2, 20, better="lower"), rate(18, 20, better="lower"), ["worse"]),
+        (rate(28, 28, needs_model=False), rate(27, 28, needs_model=False), ["worse"]),
+        (rate(28, 28, needs_model=False), rate(27, 28, needs_model=False, fixtures="another seed"), []),
+        (rate(4, 4), BLANK, ["lost"]),
+        (rate(4, 4, better="neither"), rate(0, 4, better="neither"), []),
+        (tokens(1_000, 200), tokens(1_300, 200), []),
+        (tokens(1_000, 50), tokens(1_300, 50), ["worse"]),
+        (tokens(1_000, None), tokens(1_300, None), []),
+        (tokens(1_000, 0), tokens(1_040, 0), []),
+        (tokens(1_000, 200, needs_model=False), tokens(1_100, 200, needs_model=False), ["worse"]),
+    ],
+)
+def test_only_a_change_beyond_noise_counts(before, after, verdicts):
+    assert [change.verdict for change in compare(card(before), card(after)).changes] == verdicts
+
+
+def test_a_model_that_has_not_changed_is_seldom_failed():
+    random = Random(0)
+
+    def noisy():
+        return card(*(rate(sum(random.random() < 0.8 for _ in range(10)), 10, metric=str(n)) for n in range(100)))
+
+    assert sum(bool(compare(noisy(), noisy()).regressions) for _ in range(100)) <= 10
+
+
+def test_a_run_without_a_model_skips_the_figures_that_need_one():
+    comparison = compare(card(rate(4, 4)), card(BLANK, model=None))
+    assert (comparison.compared, comparison.skipped, comparison.changes) == (0, 1, ())
+
+
+def test_errors_and_trials_that_did_not_run_are_in_no_figure():
+    outcomes = [
+        Outcome("end-to-end/naive/0", {"report passes": Rate(1, 1), "context tokens": 90.0}),
+        Outcome("end-to-end/naive/1", {"report passes": Rate(0, 1), "context tokens": 110.0}),
+        Outcome("end-to-end/naive/2", error="Overloaded"),
+        Outcome("end-to-end/naive/3"),
+    ]
+    scored = score([condition_of("end-to-end", "naive")], "a-model", outcomes)
+    figures = {figure.metric: figure for figure in scored.figures}
+    assert (figures["report passes"].rate, scored.errors, scored.not_run) == (Rate(1, 2), {"Overloaded": 1}, 1)
+    assert figures["context tokens"].interval == pytest.approx((100 - 127.1, 100 + 127.1))
+    assert figures["cost"].value is None
+
+
+def test_the_first_format_still_reads():
+    kept, removed = read_scorecard(SAMPLE).figures
+    assert (kept.key, kept.rate, removed.value) == (("compress", "user turns", "kept"), Rate(28, 28), 0.94)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('"version": 1', '"version": 2', "version 2"),
+        ("foveal-scorecard", "other", "is not a scorecard"),
+        ('"hits": 28', '"hits": 29', "not a rate"),
+        ("]", "", "not a scorecard that can be read"),
+    ],
+)
+def test_a_newer_or_damaged_scorecard_is_refused(tmp_path, old, new, complaint):
+    (path := tmp_path / "saved.json").write_text(SAMPLE.read_text().replace(old, new))
+    with pytest.raises(InputError, match=complaint):
+        read_scorecard(path)

@@ -1,0 +1,39 @@
+"""Running one trial of a suite against the strict provider, with a script that may know the fixture."""
+
+import json
+import re
+
+from foveal.agent.endpoint import Endpoint
+from foveal.measure.suites import SUITES
+from foveal.measure.suites.fixtures import read_fixtures
+from foveal.measure.suites.plan import Scale, conditions
+from foveal.measure.suites.systems.curated import Curated
+from tests.support.provider import Provider
+
+MODELS = {"messages": "claude-opus-5-6", "chat": "gpt-5.5", "responses": "gpt-6.3-astra"}
+BUDGET, SCALE = 6_000, Scale(size=30_000)
+BUILT_IN = read_fixtures()
+
+
+def condition_of(suite, name, system=None, scale=SCALE, fixtures=BUILT_IN):
+    planned = conditions([SUITES[suite]], fixtures, system or Curated(budget=BUDGET), scale)
+    return next(each for each in planned if each.name == name)
+
+
+def graded(condition, model, number=0, api="chat"):
+    """The marks and the requests. `model(fixture, request)` gives a reply, or a dict to send as JSON."""
+    fixture, _ = condition.draw(number)
+
+    def script(request):
+        reply = model(fixture, request)
+        return json.dumps(reply) if isinstance(reply, dict) else reply
+
+    with Provider(script) as provider, Endpoint(provider.url, api, MODELS[api], "made-up") as endpoint:
+        marks = condition.trial(number).run(endpoint)
+    assert provider.rejections == []
+    return marks, [exchange.request for exchange in provider.log]
+
+
+def ids_of(request, *texts):
+    """The ids under which the request shows these texts. One that it does not show has none."""
+    return [found[1] for text in texts if (found := re.search(rf"\[(\w+)\] {re.escape(text)}", request.text))]
