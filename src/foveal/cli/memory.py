@@ -13,10 +13,12 @@ from pathlib import Path
 
 import msgspec
 
+from foveal.cli.sources import default_notes
 from foveal.errors import InputError
 from foveal.render.text import one_line, plural, safe
 from foveal.sources.files import MEGABYTE, read_text
-from foveal.sources.memory import Memory, Note, default_store
+from foveal.sources.memory import Memory, Note
+from foveal.store.location import is_url
 
 _Action = Callable[[Memory, argparse.Namespace], None]
 
@@ -59,11 +61,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    store = (args.store or default_store()).expanduser()
-    if args.action not in (_add, _import) and not store.exists():
+    store = args.store or default_notes(args)
+    if args.action not in (_add, _import) and not is_url(store) and not Path(store).expanduser().exists():
         if args.store:
             raise InputError(f"There is no store at {store}.")
-        store = Path(":memory:")  # Looking creates nothing.
+        store = ":memory:"  # Looking creates nothing.
     with Memory(store, scope=args.scope, semantic=getattr(args, "semantic", None)) as memory:
         args.action(memory, args)
     return 0
@@ -72,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     """Accepted before or after the action."""
     unset = argparse.SUPPRESS
-    parser.add_argument("--store", type=Path, default=unset, help="the SQLite file (default: in your data folder)")
+    parser.add_argument("--store", metavar="FILE|URL", default=unset, help="default: a file in your data folder")
     parser.add_argument("--scope", default=unset, help="whose notes (default: the shared ones)")
     parser.add_argument("--json", action="store_true", default=unset, help="print notes as JSON")
 

@@ -14,7 +14,7 @@ from foveal.sources.base import Source
 def add_arguments(parser: argparse.ArgumentParser, *, deferral: bool = True) -> None:
     group = parser.add_argument_group("sources")
     add = group.add_argument
-    add("--memory", nargs="?", const=True, type=_path, metavar="FILE", help="keep notes (default: in your data folder)")
+    add("--memory", nargs="?", const=True, metavar="FILE|URL", help="keep notes (default: in your data folder)")
     add("--no-memory", dest="memory", action="store_const", const=False, help="keep no notes")
     add("--instructions", nargs="?", const=Path(), type=_path, metavar="FOLDER", help="load AGENTS.md and its kin")
     add("--no-instructions", dest="instructions", action="store_const", const=False, help="load none")
@@ -39,9 +39,9 @@ def chosen(args: argparse.Namespace) -> Iterator[Source]:
         warn(instructions.problems)
         yield instructions
     if args.memory:
-        from foveal.sources.memory import Memory, default_store
+        from foveal.sources.memory import Memory
 
-        yield Memory(default_store() if args.memory is True else args.memory)
+        yield Memory(default_notes(args) if args.memory is True else args.memory)
     if args.skills:
         from foveal.sources.skills import Skills
 
@@ -58,6 +58,16 @@ def chosen(args: argparse.Namespace) -> Iterator[Source]:
         from foveal.sources.artifacts import Artifacts
 
         yield Artifacts(*args.artifact)
+
+
+def default_notes(args: argparse.Namespace) -> str | Path:
+    """Notes join the decisions when those are in PostgreSQL, since they are then meant for several machines."""
+    from foveal.cli import settings
+    from foveal.sources.memory import default_store
+    from foveal.store.location import is_url
+
+    store = settings.load(args).store
+    return store if store and is_url(store) else default_store()
 
 
 def warn(problems: Iterable[str], most: int = 10) -> None:

@@ -5,12 +5,12 @@ So a reader catches up by asking for later revisions. Erasing is the one excepti
 """
 
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import astuple
+
+from foveal.store.database import Database, Schema
 
 
 class Note(Struct, frozen=True):
@@ -36,20 +36,22 @@ class Entry(Struct, frozen=True):
     vector: bytes | None
 
 
-class Database(Protocol):
-    """What notes need of a database. Safe across threads; `?` marks a parameter; failures raise `StoreError`."""
-
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]: ...
-
-    def transaction(self) -> AbstractContextManager[None]:
-        """The calling thread's statements inside it take effect together, and last once it ends."""
-
-    def scrub(self) -> None:
-        """Drop any copy of deleted rows that is still on disk."""
-
-    def close(self) -> None: ...
-
-
+NOTES = Schema(
+    "memory",
+    [
+        [
+            "CREATE TABLE note_scopes (scope TEXT PRIMARY KEY, epoch TEXT NOT NULL, revision BIGINT NOT NULL)",
+            """CREATE TABLE notes (
+                scope TEXT NOT NULL, revision BIGINT NOT NULL, key TEXT NOT NULL, text TEXT NOT NULL,
+                source TEXT NOT NULL, saved DOUBLE PRECISION NOT NULL, expires DOUBLE PRECISION,
+                always BOOLEAN NOT NULL, quarantine TEXT NOT NULL, vector BYTEA, PRIMARY KEY (scope, revision))""",
+            "CREATE INDEX notes_by_key ON notes (scope, key, revision)",
+            """CREATE TABLE scratchpads (
+                scope TEXT NOT NULL, task TEXT NOT NULL, key TEXT NOT NULL, text TEXT NOT NULL,
+                PRIMARY KEY (scope, task, key))""",
+        ]
+    ],
+)
 _NOTE = ", ".join(Note.__struct_fields__)
 _INSERT = f"INSERT INTO notes (revision, {_NOTE}) VALUES (?{', ?' * len(Note.__struct_fields__)})"
 _NEWEST = """NOT EXISTS (
@@ -88,8 +90,8 @@ class NoteStore:
         return self._notes(f"scope = ? AND {_NEWEST} ORDER BY revision", scope)
 
     def scopes(self) -> list[str]:
-        rows = self._database.execute("SELECT scope FROM notes UNION SELECT scope FROM scratchpads ORDER BY scope")
-        return [scope for (scope,) in rows]
+        rows = self._database.execute("SELECT scope FROM notes UNION SELECT scope FROM scratchpads")
+        return sorted(scope for (scope,) in rows)  # Here, since each database has its own order for text.
 
     def epoch(self, scope: str) -> str:
         """When this changes, what was read from the scope before may have been erased."""
@@ -108,7 +110,8 @@ class NoteStore:
     def keep_vectors(self, scope: str, epoch: str, vectors: Mapping[int, bytes]) -> None:
         """By revision. A scope that was forgotten counts from 1 again, so its epoch must still be the same."""
         with self._database.transaction():
-            if self.epoch(scope) == epoch:
+            lock = "UPDATE note_scopes SET epoch = epoch WHERE scope = ? AND epoch = ? RETURNING 1"
+            if self._database.execute(lock, (scope, epoch)):
                 for revision, vector in vectors.items():
                     self._database.execute(
                         "UPDATE notes SET vector = ? WHERE scope = ? AND revision = ?", (vector, scope, revision)
@@ -131,10 +134,8 @@ class NoteStore:
         return len(set(keys))
 
     def scratchpad(self, scope: str, task: str) -> dict[str, str]:
-        rows = self._database.execute(
-            "SELECT key, text FROM scratchpads WHERE scope = ? AND task = ? ORDER BY key", (scope, task)
-        )
-        return dict(rows)
+        rows = self._database.execute("SELECT key, text FROM scratchpads WHERE scope = ? AND task = ?", (scope, task))
+        return dict(sorted(rows))
 
     def jot(self, scope: str, task: str, key: str, text: str) -> None:
         self._database.execute(

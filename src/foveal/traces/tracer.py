@@ -17,10 +17,12 @@ from msgspec.structs import replace
 
 from foveal.errors import InputError
 from foveal.meter.models import price
+from foveal.store.location import Location, is_url
 from foveal.traces.files import TraceFiles
 from foveal.traces.records import CallTrace, EventTrace, ToolUse, Trace, from_json, to_json
 from foveal.traces.redaction import redact
 from foveal.traces.sink import Exporter, Sink
+from foveal.traces.table import TraceTable
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Api, Json
 
@@ -60,14 +62,14 @@ class Finished(Struct, frozen=True, kw_only=True):
 
 
 class Tracer:
-    """Writes traces to a folder (by default the user's) or another sink, and keeps them for `days`.
+    """Writes traces to a folder (by default the user's), a PostgreSQL URL or another sink, and keeps them for `days`.
 
     Prompts, replies and tool arguments are left out unless `content` is set. `call` and `event` never raise or wait.
     """
 
     def __init__(
         self,
-        sink: Sink | str | os.PathLike[str] | None = None,
+        sink: Sink | Location | None = None,
         *,
         content: bool = False,
         days: float = 30,
@@ -76,7 +78,7 @@ class Tracer:
     ) -> None:
         if not days > 0:
             raise InputError(f"Traces must be kept for more than 0 days, not {days}.")
-        self.sink: Sink = TraceFiles(sink) if sink is None or isinstance(sink, str | os.PathLike) else sink
+        self.sink = _opened(sink) if sink is None or isinstance(sink, str | os.PathLike) else sink
         self._outlets: list[Exporter] = [self.sink, export] if export else [self.sink]
         self._content, self._days, self._clock = content, days, clock
         self._next_expiry = 0.0
@@ -147,6 +149,10 @@ class Tracer:
         if (kind := type(error).__name__) not in self._warned:
             self._warned.add(kind)
             log.warning("Traces are being lost, and calls go on. %s: %s", kind, redact(str(error)))
+
+
+def _opened(location: Location | None) -> Sink:
+    return TraceTable(location) if location and is_url(location) else TraceFiles(location)
 
 
 def scope_digest(scope: str) -> str:

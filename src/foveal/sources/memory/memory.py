@@ -1,6 +1,5 @@
 """Saving, finding, repairing and erasing notes."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -15,8 +14,8 @@ from foveal.sources.memory import markdown, model_view, note_taker
 from foveal.sources.memory.checks import checked_key, checked_scope, checked_text, derived_key, expiry, storable
 from foveal.sources.memory.live import LiveNotes
 from foveal.sources.memory.scratchpad import Scratchpad
-from foveal.store.notes import Database, Note, NoteStore
-from foveal.store.notes_sqlite import SqliteDatabase
+from foveal.store.location import Location, open_database
+from foveal.store.notes import NOTES, Note, NoteStore
 from foveal.wire.model import Message
 
 _INDEXED_SCOPES = 256
@@ -30,22 +29,22 @@ def default_store() -> Path:
 
 
 class Memory:
-    """Notes that last across conversations. Threads can share one `Memory`, and processes one file.
+    """Notes that last across conversations. Threads can share one `Memory`, and processes one store.
 
-    A call that names no scope uses the `scope` given here. `semantic` forces ranking by meaning on or off; by default
-    it is on when the `semantic` extra is installed.
+    `store` is a file or a PostgreSQL URL. A call that names no scope uses the `scope` given here. `semantic` forces
+    ranking by meaning on or off; by default it is on when the `semantic` extra is installed.
     """
 
     def __init__(
         self,
-        store: str | os.PathLike[str] | Database = ":memory:",
+        store: Location = ":memory:",
         *,
         scope: str = "",
         semantic: bool | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.scope, self._clock = checked_scope(scope), clock
-        self._store = NoteStore(SqliteDatabase(store) if isinstance(store, str | os.PathLike) else store)
+        self._store = NoteStore(open_database(store, NOTES))
         self._live = lru_cache(_INDEXED_SCOPES)(partial(LiveNotes, self._store, semantic=semantic))
 
     def save(
