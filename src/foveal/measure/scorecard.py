@@ -84,7 +84,7 @@ def read_scorecard(path: Path) -> Scorecard:
         if fields.get("format") != FORMAT:
             raise InputError(f"{path} is not a scorecard. `foveal eval --save FILE` writes one.")
         if (version := fields.get("version")) != VERSION:
-            raise InputError(f"{path} is a scorecard of version {version}, and this Foveal reads {VERSION}. Upgrade.")
+            raise InputError(f"{path} is a scorecard of version {version!r}, and this Foveal reads {VERSION}. Upgrade.")
         return msgspec.convert(fields, Scorecard)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path} is not a scorecard that can be read: {error}.") from None

@@ -128,7 +128,8 @@ def _section(name: Dimension, figures: Sequence[Figure]) -> Section:
     for suite, group in groupby(figures, lambda figure: figure.suite):
         every = list(group)
         measured = {(figure.condition, figure.metric): figure for figure in every if figure.value is not None}
-        metrics = {figure.metric: figure.better for figure in measured.values()}
+        found = {metric for _, metric in measured}
+        metrics = {figure.metric: figure.better for figure in every if figure.metric in found}
         rows = {condition: [measured.get((condition, metric)) for metric in metrics] for condition, _ in measured}
         absent = dict.fromkeys(figure.metric for figure in every if figure.metric not in metrics)
         if measured:

@@ -53,21 +53,20 @@ class ClaudeSdk:
         relay = Relay(Script(scene), endpoint, max_tokens)
         try:
             with TemporaryDirectory(ignore_cleanup_errors=True) as home:
-                answer = asyncio.run(self._converse(scene, relay, endpoint.model, home))
+                asyncio.run(self._converse(scene, relay, endpoint.model, home))
         except ClaudeSDKError as error:
             raise relay.failure or FovealError(f"The Claude Agent SDK failed: {error}") from None
-        reply = structured(endpoint, relay.sent, answer, scene.reply)
+        reply = structured(endpoint, relay.sent, relay.answer, scene.reply)
         return Played(relay.before, relay.script, relay.live[0], relay.live[-1], reply)
 
-    async def _converse(self, scene: Scene[R], relay: Relay, model: str, home: str) -> str:
+    async def _converse(self, scene: Scene[R], relay: Relay, model: str, home: str) -> None:
         from claude_agent_sdk import ClaudeSDKClient
 
         async with relay.listening() as url, ClaudeSDKClient(self._options(scene, relay, model, home, url)) as client:
             while line := relay.next_line():
                 await _say(client, relay, line.text)
             relay.is_scripted = False
-            answer = await _say(client, relay, f"{scene.question}\n\n{scene.form}")
-        return answer
+            await _say(client, relay, f"{scene.question}\n\n{scene.form}")
 
     def _options(self, scene: Scene[R], relay: Relay, model: str, home: str, url: str) -> "ClaudeAgentOptions":
         from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, create_sdk_mcp_server
@@ -112,7 +111,7 @@ class ClaudeSdk:
         )
 
 
-async def _say(client: "ClaudeSDKClient", relay: Relay, prompt: str) -> str:
+async def _say(client: "ClaudeSDKClient", relay: Relay, prompt: str) -> None:
     from claude_agent_sdk import ResultMessage, SystemMessage
 
     summaries = relay.summaries
@@ -125,7 +124,6 @@ async def _say(client: "ClaudeSDKClient", relay: Relay, prompt: str) -> str:
     compactions = sum(isinstance(each, SystemMessage) and each.subtype == "compact_boundary" for each in messages)
     if compactions != relay.summaries - summaries:
         raise FovealError("The Claude Agent SDK could not compact with the summary that it was given.")
-    return result.result or ""
 
 
 def _served(tool: OwnTool, is_live: bool, relay: Relay) -> "SdkMcpTool[Any]":

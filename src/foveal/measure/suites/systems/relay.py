@@ -34,6 +34,7 @@ class Relay:
         self.before: View | None = None
         self.live: list[View] = []
         self.sent: Json = {}
+        self.answer = ""
         self.failure: FovealError | None = None
 
     def next_line(self) -> Message | None:
@@ -75,7 +76,9 @@ class Relay:
         if not self.is_scripted:
             self.live.append(view)
             self.sent = self._translated(view)
-            return [part for part in self._send(self.sent) if isinstance(part, Text) or len(self.live) < MAX_TURNS]
+            reply = self._send(self.sent)
+            self.answer = "\n".join(part.text for part in reply if isinstance(part, Text))
+            return [part for part in reply if isinstance(part, Text) or len(self.live) < MAX_TURNS]
         self.before, line = view, self.next_line()
         if not line or line.role != "assistant":
             raise FovealError("The agent made a call that the script has no reply for.")
