@@ -21,6 +21,7 @@ from foveal.connect.proxy.upstream import Upstreams
 from foveal.connect.turn import Setup
 from foveal.context import Context
 from foveal.errors import InputError
+from foveal.store.location import is_url
 from foveal.traces.otel import OpenTelemetry
 from foveal.traces.tracer import Tracer
 
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--host", help="the address to listen on (default: 127.0.0.1); any other needs FOVEAL_TOKEN")
     add("--timeout", type=float, default=defaults.timeout, metavar="SECONDS", help="longest silence (%(default)s)")
     add("--drain", type=float, default=defaults.drain, metavar="SECONDS", help="wait at shutdown (%(default)s)")
-    add("--traces", metavar="FOLDER", help="where traces go (default: your data folder)")
+    add("--traces", metavar="FOLDER|URL", help="where traces go (default: a --store URL, or your data folder)")
     add("--no-traces", dest="traces", action="store_const", const=False, help="write no traces")
     add("--trace-content", action="store_const", const=True, help="also record prompts and replies in traces")
     add("--otel", metavar="URL", help="export traces to this OpenTelemetry collector")
@@ -136,7 +137,8 @@ def _context(args: argparse.Namespace, settings: Settings) -> Context:
 
 
 def _tracer(settings: Settings) -> Tracer:
-    folder = settings.traces if isinstance(settings.traces, str) else None
+    shared = settings.store if is_url(settings.store) else None
+    folder = settings.traces if isinstance(settings.traces, str) else shared
     export = OpenTelemetry(settings.otel) if settings.otel else None
     return Tracer(folder, content=settings.trace_content, days=settings.trace_days, export=export)
 
