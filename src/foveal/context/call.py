@@ -41,14 +41,17 @@ class Call:
         return learned if self._is_same_model else Gauge(model.name, model.density)
 
     @cached_property
-    def ceiling(self) -> int | None:
-        """What the model's window leaves after the reply."""
-        conversation = self.conversation
+    def window(self) -> int | None:
         told = self.decision.step.window if self._is_same_model else 0
-        if not (window := told or self.options.window or conversation.model.window):
+        return told or self.options.window or self.conversation.model.window
+
+    @cached_property
+    def ceiling(self) -> int | None:
+        """What the window leaves after the reply. A limit near the whole window is a formality, and not a need."""
+        if not (window := self.window):
             return None
-        reply = conversation.dialect.reply_limit(conversation.body) or min(_USUAL_REPLY, window // 8)
-        return window - min(reply, window * 3 // 4)
+        reply = self.conversation.dialect.reply_limit(self.conversation.body) or min(_USUAL_REPLY, window // 8)
+        return window - (reply if reply <= window * 2 // 3 else window // 4)
 
     @cached_property
     def budget(self) -> int:
@@ -93,12 +96,12 @@ class Call:
         dialect, history = conversation.dialect, conversation.history
         return Turn(
             history=history,
-            budget=self.gauge.allowance(self.budget),
+            budget=self.gauge.allowance(self.budget) - self._margin,
             plan=self.decision.plan,
             sent=max(step.length, history.unanswered),
             is_first=not step.length,
             fixed=conversation.preamble.system_tokens + self.tool_tokens,
-            window=self.gauge.allowance(self.ceiling) if self.ceiling else None,
+            window=self.gauge.allowance(self.window * 9 // 10) if self.window else None,
             cut_at=step.cut_at,
             cache=self.cache,
             binds_reasoning=conversation.model.binds_reasoning or bool(step.unbound),
@@ -179,6 +182,14 @@ class Call:
 
     def with_toolset(self, toolset: Toolset) -> "Call":
         return self.under(replace(self.decision, toolset=toolset))
+
+    @property
+    def _margin(self) -> int:
+        """Room for error in the count of what the provider has not yet reported on."""
+        history = self.conversation.history
+        if self.conversation.model.is_counted_exactly:
+            return 0
+        return min(self.gauge.allowance(self.budget) // 20, history.tokens(max(0, history.unanswered - 1)) // 4)
 
     @property
     def _is_same_model(self) -> bool:

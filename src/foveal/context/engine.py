@@ -244,7 +244,7 @@ class Context:
         return call.under(self._journal.settle(conversation.scope, conversation.history, new, call.decision))
 
     def _enforce(self, call: Call) -> None:
-        limit = call.budget if self._options.strict else None if self._options.is_baseline else call.ceiling
+        limit = call.budget if self._options.strict else None if self._options.is_baseline else call.window
         if limit is None or call.tokens <= limit or not call.conversation.is_within_reach:
             return
         largest = max(call.regions, key=call.regions.__getitem__)
@@ -252,7 +252,7 @@ class Context:
             largest, "Shorten the task or the pins"
         )
         widen = (
-            "raise the budget" if limit != call.ceiling else "lower the reply's limit, or pass window= if it is larger"
+            "raise the budget" if limit != call.window else "pass window= if the model's is larger"
         )
         raise BudgetError(limit, call.regions, f"{shorten}, or {widen}.")
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from foveal.curate.cues import cue_words, offsets_of
 from foveal.curate.exhibits import Exhibit
-from foveal.curate.ledger.build import HORIZON, least_worth
+from foveal.curate.ledger.build import least_worth
 from foveal.curate.ledger.evidence import Evidence
 from foveal.curate.ledger.forecast import Forecast
 from foveal.curate.ledger.versions import Versions
@@ -31,9 +31,8 @@ def bring_back(turn: Turn, plan: Plan) -> Plan:
     history = turn.history
     if not (plan.start or plan.rewrites) or max(turn.sent, plan.start) >= len(history) or not A["on"]:
         return plan
-    is_hidden = turn.hides(plan)
     for stub, original in _pointers(turn, plan):
-        if is_hidden(original):
+        if turn.hides(plan)(original):
             room = min(turn.share(turn.shares.buffer), turn.budget - turn.size(plan) - 2 * _FRAME)
             text = fenced(shorten(original, max(room, 0), handles=turn.can_recall), "tool output")
             plan = _if_it_fits(turn, plan, Rewrite(stub.index, stub.part, f"{_HEADING}\n{text}", "nothing"))
@@ -59,33 +58,32 @@ def _pointers(turn: Turn, plan: Plan) -> Iterator[tuple[Exhibit, Exhibit]]:
 
 def _pointed_at(turn: Turn, plan: Plan) -> list[str]:
     history = turn.history
-    recent = history.exhibits_in(max(0, len(history) - _RECENT_MESSAGES))
-    now = history[-1].turn
-    new, before = [each for each in recent if each.turn == now], [each for each in recent if each.turn < now]
+    now, recent = history[-1].turn, history.exhibits_in(max(0, len(history) - _RECENT_MESSAGES))
+    new = [each for each in recent if each.turn == now]
     # Only a change of attention calls for anything. What the agent keeps working on has been offered already.
-    files = {name for each in new for name in each.files_named}
-    files.difference_update(*(each.files_named for each in before if each.turn >= now - A.get("gap", 3)))
-    names = {name for each in new if each.kind in ("reply", "user") for name in each.names}
-    names.difference_update(*(each.names for each in before if each.kind != "result"))
-    asked = " ".join(each.text for each in new if each.kind == "user")
+    files = {name for each in new if each.kind != "result" or each.failure for name in each.files_named}
+    files.difference_update(*[each.files_named for each in recent if each.turn < now and each.kind != "result"])
+    asked = [each for each in new if each.kind == "user"]
+    if not (files or asked):
+        return []
     allowance = min(turn.share(turn.tuning.ahead), turn.budget - turn.size(plan) - _FRAME)
-    if not (files or names or asked) or allowance <= 0:
+    hidden, names = turn.hidden(plan), {name for each in asked for name in each.names}
+    related = [each for each in hidden if not (files.isdisjoint(each.file_names) and each.paths_by_file.keys().isdisjoint(files))]
+    about = [each for each in related if not files.isdisjoint(each.file_names)]
+    about += (each for each in (hidden if names else ()) if files.isdisjoint(each.file_names) and names & each.names)
+    paths = {path: each for each in related for name in files for path in each.paths_by_file.get(name, ())}
+    lines = _matching_lines(hidden, " ".join(each.text for each in asked)) if asked else []
+    if allowance <= 0 or not (about or paths or lines):
         return []
-    is_hidden, exhibits = turn.hides(plan), history.exhibits_in(history.reach(HORIZON))
-    hidden = [each for each in exhibits if is_hidden(each) and each.kind not in ("system", "media")]
-    about = [each for each in hidden if not (files.isdisjoint(each.file_names) and names.isdisjoint(each.names))]
-    holders = [each for each in hidden if not files.isdisjoint(each.paths_by_file)]
-    paths = {path: each for each in holders for name in files & each.paths_by_file.keys() for path in each.paths_by_file[name]}
-    lines = _matching_lines([each for each in history.exhibits if is_hidden(each)], asked) if asked else []
-    if not (about or paths or lines):
-        return []
-    least = A["bar"] * least_worth(turn)
-    versions, forecast = Versions(exhibits), Forecast(recent, history.open_requests, now)
+    least, forecast = A["bar"] * least_worth(turn), Forecast(recent, history.open_requests, now)
+    about = [each for each in about if forecast.best_rate(each) >= least]
+    oldest = min((each.index for each in (*about, *(line[1] for line in lines))), default=len(history))
+    versions = Versions(history.exhibits_in(oldest))
     evidence = Evidence(versions, dict.fromkeys(paths, A["path"]), turn.in_view(plan), least)
     for path, holder in sorted(paths.items()):
         evidence.offer_names(holder, [path], "path")
     for exhibit in about:
-        if forecast.best_rate(exhibit) >= least and not versions.is_superseded(exhibit):
+        if not versions.is_superseded(exhibit):
             evidence.offer_passages(exhibit, forecast.passages(exhibit))
     for worth, exhibit, offset in lines:
         evidence.offer_line(exhibit, offset, worth)

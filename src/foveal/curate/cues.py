@@ -3,8 +3,12 @@
 import re
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 
+from msgspec import Struct
+
+from foveal.curate.passages import Span, line_at
 from foveal.search.terms import terms
 
 _MOST_CUES, _MOST_HITS = 24, 12
@@ -16,15 +20,36 @@ _FIRM = (
     *("ruled out", "dead end", "tried", "did not work", "didn't work", "did not help", "didn't help", "did not fix"),
     *("failed approach", "abandon", "plan:", "plan is", "next step", "remember", "important:", "rule:", "source:"),
 )
+_BANS = ("never ", "do not ", "don't ")
 _SOFT = (
-    *("must ", "never ", "always ", "do not ", "don't ", "cannot ", "can't ", "turns out", "caused by", "because"),
+    *_BANS,
+    *("must ", "always ", "has to ", "instead of", "rather than", "until ", "cannot ", "can't ", "turns out", "caused by", "because"),
     *("the cause", "the problem is", "the issue is", "the bug is", "the fix", "we will", "we'll", "failed", "note:"),
-    *("confirmed", "only if", "at most", "no more than", "http://", "https://"),
+    *("confirmed", "only if", "at most", "no more than"),
 )
 _ROUTINE_LINES, _ROUTINE_VARIETY, _ODD_WORDS, _MOST_ODD = 10, 0.3, 4, 4
 _TO_LETTERS = bytes(byte if byte == 10 or 97 <= byte <= 122 else 32 for byte in range(256))
-_AMOUNT = re.compile(r"[$€£¥] ?\d|\.\d\d(?![\d.a-z])")
+_AMOUNT = re.compile(r"[$€£¥] ?\d|\d\.\d\d(?![\d.a-z]| ?[%a-z]{1,2}\b)|https?://")
+_VALUE = re.compile(r"\d")
+_PASSING = re.compile(  # What is about to be done, or is true only for the moment.
+    r"^\W*(thought: )?((now|next|first|then),? )?(let me|let's|i'll (now )?(check|look|read|run|verify))\b"
+    r"|\b(still (running|going)|in progress|meanwhile|right now|so far|at the moment|temporar|scratch|throwaway|queued|elapsed)"
+)
+_PLAIN_WORD = re.compile(r"(?<![^ \t\"'(])[^\W\d_]{2,}(?![^ .,;:!?'\")])|[\u3040-\u9fff]{2}")
+_LINE = re.compile(r"[^\n]{1,400}")
+_BRIEF_OUTPUT, _SHORT_OUTPUT = 600, 2_000  # Characters.
+_SHORTEST_CLAIM, _LONGEST_LINE, _FEWEST_WORDS = 20, 300, 5
 _SENTENCE_END = re.compile(r"[.!?](\s+)(?=[^a-z\s])|[。！？]()|(\n)")
+
+
+class Claim(Struct, frozen=True, gc=False):
+    """A sentence, or a line of output, that may settle something."""
+
+    start: int
+    end: int
+    weight: float
+    """How firmly its wording does: 2 or more for a decision, a rule, an amount or an address."""
+    words: tuple[str, ...]
 
 
 def cue_words(text: str) -> list[str]:
@@ -45,11 +70,51 @@ def offsets_of(cue: str, folded: str) -> list[int]:
     return found if len(found) <= _MOST_HITS else []
 
 
-def firm_offsets(folded: str) -> list[int]:
-    return [at for phrase in _FIRM if phrase in folded for at in offsets_of(phrase, folded)]
+def claims_in_prose(text: str, folded: str) -> list[Claim]:
+    """Every sentence of a message that could stand as a finding."""
+    firm, soft = _offsets(_FIRM, folded), _offsets(_SOFT, folded)
+    return _claims(text, folded, sentences(text), firm + firm + soft)
 
 
-def odd_lines(folded: str) -> list[int]:
+def claims_in_output(text: str, folded: str, *, is_code: bool) -> list[Claim]:
+    """The lines of a tool's output that could: any of a short report, and of a long one only those that stand out."""
+    is_short = len(text) <= _SHORT_OUTPUT
+    if is_code and not is_short:
+        return []
+    firm = _offsets(_FIRM, folded)
+    cues = firm + firm + (_offsets(_SOFT, folded) if is_short else _offsets(_BANS, folded) + 2 * _odd_lines(folded))
+    if is_short and not is_code:
+        spans = [line.span() for line in _LINE.finditer(text)]
+    else:
+        spans = sorted({line_at(text, offset, _LONGEST_LINE) for offset in cues})
+    claims = _claims(text, folded, spans, cues)
+    if claims and len(text) <= _BRIEF_OUTPUT:  # A line of a brief report means little without the others.
+        words = tuple({word for claim in claims for word in claim.words})
+        claims = [Claim(0, len(text), max(claim.weight for claim in claims), words)]
+    return [Claim(c.start, c.end, c.weight - 1, c.words) for c in claims] if is_code else claims
+
+
+def _offsets(phrases: Sequence[str], folded: str) -> list[int]:
+    return [at for phrase in phrases if phrase in folded for at in offsets_of(phrase, folded)]
+
+
+def _claims(text: str, folded: str, spans: Iterable[Span], cues: list[int]) -> list[Claim]:
+    cues, claims = sorted(cues), []
+    for start, end in spans:
+        if end - start < _SHORTEST_CLAIM:
+            continue
+        sentence = folded[start:end]
+        words = _PLAIN_WORD.findall(sentence)
+        weight = float(min(3, bisect_left(cues, end) - bisect_left(cues, start)))
+        if len(words) < (_FEWEST_WORDS if weight == 0 else 2) or sentence.endswith(":"):
+            continue
+        weight += 2 if _AMOUNT.search(sentence) else 0.5 * bool(_VALUE.search(sentence))
+        weight -= 2 * bool(_PASSING.search(sentence))
+        claims.append(Claim(start, end, weight, tuple({word[:6] for word in words if len(word) > 3})))
+    return claims
+
+
+def _odd_lines(folded: str) -> list[int]:
     """In output whose lines are mostly alike, such as a log or a table, where the few that are not begin."""
     if folded.count("\n") < _ROUTINE_LINES:
         return []
@@ -67,16 +132,6 @@ def odd_lines(folded: str) -> list[int]:
     return odd if len(odd) <= _MOST_ODD else []
 
 
-def statements(text: str, folded: str) -> list[tuple[int, int, int]]:
-    """The sentences that settle something: the start and end of each, and how firmly it does."""
-    soft = [at for phrase in _SOFT if phrase in folded for at in offsets_of(phrase, folded)]
-    offsets = sorted(2 * (firm_offsets(folded) + [amount.start() for amount in _AMOUNT.finditer(text)]) + soft)
-    if not offsets:
-        return []
-    weighed = ((start, end, bisect_left(offsets, end) - bisect_left(offsets, start)) for start, end in sentences(text))
-    return [sentence for sentence in weighed if sentence[2]]
-
-
-def sentences(text: str) -> list[tuple[int, int]]:
+def sentences(text: str) -> list[Span]:
     breaks = [(0, 0), *(end.span(end.lastindex or 0) for end in _SENTENCE_END.finditer(text)), (len(text), len(text))]
     return [(before[1], after[0]) for before, after in pairwise(breaks) if after[0] > before[1]]

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 
 from foveal.curate import actions, cues
-from foveal.curate.passages import Contents, Lines, Passage, definitions_in, file_name, is_path, line_at, lowered, split_passages
+from foveal.curate.passages import Contents, Lines, Passage, definitions_in, file_name, is_path, lowered, split_passages
 from foveal.wire.blocks import data_url
 from foveal.wire.fields import to_json, well_formed
 from foveal.wire.model import Call, Media, Message, Opaque, Part, Result, Text
@@ -20,6 +20,8 @@ Kind: TypeAlias = Literal["user", "system", "reply", "call", "result", "notice",
 RECALL = "recall"
 _NOTICE = re.compile(r"\s*<(system[-_]reminder|environment_context|local-command-\w+|task-notification|turn_aborted)>")
 _MOST_NAMED = 12
+_DOCUMENTS = (".md", ".txt", ".rst", ".log", ".csv", ".eml")
+_SERIAL = re.compile(r"(?<!\S)\S*?\d[a-f]?\d[a-f]?\d\S*")
 _CODE = re.compile(r"[{;]\n|\):\n| :?= ")
 _UNCHANGED = re.compile(r"(?i)(unchanged|not changed|not modified|no changes) since")
 _OBSERVATION = re.compile(
@@ -34,6 +36,7 @@ class Exhibit:
         self.kind, self.source, self.index, self.part, self.turn = kind, source, index, part, turn
         self.cause = cause
         """For a result, the call that asked for it."""
+        self.is_studied = False
         self.call_id = source.id if isinstance(source, Call) else ""
         self.tool: str = source.name if isinstance(source, Call) else cause.tool if cause else ""
 
@@ -97,6 +100,12 @@ class Exhibit:
         return frozenset([name for name in self.names if ("/" in name or "." in name) and is_path(name)])
 
     @cached_property
+    def serials(self) -> frozenset[str]:
+        """The names in a program's output that were made up on the spot: request ids, hashes, temporary folders."""
+        is_output = self.kind == "result" and self.action.effect != "asks"
+        return frozenset(_SERIAL.findall(" ".join(self.names))) if is_output else frozenset()
+
+    @cached_property
     def paths_by_file(self) -> dict[str, list[str]]:
         by_file: dict[str, list[str]] = {}
         for path in self.paths:
@@ -133,26 +142,34 @@ class Exhibit:
         return lowered(self.text)
 
     @cached_property
-    def statements(self) -> list[tuple[int, int, int]]:
-        return cues.statements(self.text, self.folded)
+    def claims(self) -> list[cues.Claim]:
+        if self.kind in ("reply", "user"):
+            return cues.claims_in_prose(self.text, self.folded)
+        is_report = self.kind == "result" and not (self.action.effect == "changes" and self.action.files)
+        return cues.claims_in_output(self.text, self.folded, is_code=self.is_code) if is_report else []
 
     @cached_property
-    def remarks(self) -> list[int]:
-        """Where a report states a decision or a rule, or breaks its own routine. Code does neither."""
-        if self.kind not in ("result", "user") or self.is_code or self.action.effect in ("changes", "plans"):
-            return []
-        offsets = cues.firm_offsets(self.folded) + cues.odd_lines(self.folded)
-        return sorted({line_at(self.text, offset, 1_000)[0]: offset for offset in offsets}.values())
+    def firmness(self) -> float:
+        return max([claim.weight for claim in self.claims], default=0)
 
     @cached_property
     def is_code(self) -> bool:
-        is_prose = all(path.endswith((".md", ".txt", ".rst", ".log", ".csv")) for path in self.action.files)
-        return self.action.effect in ("reads", "changes") and (not is_prose or bool(_CODE.search(self.text, 0, 2_000)))
+        if self.action.effect not in ("reads", "changes"):
+            return False
+        if self.action.files:
+            return not all(path.endswith(_DOCUMENTS) for path in self.action.files)
+        return bool(_CODE.search(self.text, 0, 2_000))
 
-    @property
+    @cached_property
     def says_unchanged(self) -> bool:
         """Whether the client answered a second read by pointing at the first."""
         return self.kind == "result" and len(self.text) < 500 and bool(_UNCHANGED.search(self.text))
+
+    def study(self) -> None:
+        """Works out now what a cut will want to know."""
+        _ = self.passages, self.paths_by_file, self.files_named, self.definitions, self.serials, self.claims
+        _ = self.lines, self.failure, self.says_unchanged
+        self.is_studied = True
 
     @property
     def is_recalled(self) -> bool:

@@ -1,5 +1,7 @@
 """Foveal's own policy."""
 
+from itertools import takewhile
+
 from foveal.curate import pins
 from foveal.curate.ahead import bring_back
 from foveal.curate.buffer import shape_large_results, squeeze
@@ -7,6 +9,9 @@ from foveal.curate.cut import config_notes, cut
 from foveal.curate.plan import Plan
 from foveal.curate.timing import forced_reason, saving_reason
 from foveal.curate.turn import Turn
+
+_CUT_IN_SIGHT = 0.25
+_BATCH = (3_000, 8_000)  # Tokens: the least worth starting on, and about the most for one call.
 
 
 def foveal(turn: Turn) -> Plan:
@@ -20,7 +25,25 @@ def foveal(turn: Turn) -> Plan:
         plan = cut(turn, reason)
     elif reason := saving_reason(turn, plan):
         plan = min(plan, cut(turn, reason), key=turn.size)
+    else:
+        _study(turn)
     return bring_back(turn, plan)
+
+
+def _study(turn: Turn) -> None:
+    """Once a cut is in sight, spreads its reading over the calls before it, a batch at a time."""
+    history = turn.history
+    if not turn.plan.start and turn.size(turn.plan) < turn.share(_CUT_IN_SIGHT):
+        return
+    newest_first = (exhibit for entry in reversed(history.entries) for exhibit in entry.exhibits)
+    backlog = list(takewhile(lambda exhibit: not exhibit.is_studied, newest_first))
+    if sum(map(history.size_of, backlog)) < _BATCH[0]:
+        return
+    room = _BATCH[1]
+    for exhibit in reversed(backlog):
+        exhibit.study()
+        if (room := room - history.size_of(exhibit)) <= 0:
+            return
 
 
 def _shaped(turn: Turn, plan: Plan) -> Plan:

@@ -30,12 +30,11 @@ def shorten(exhibit: Exhibit, limit: int, *, handles: bool, cues: Iterable[str] 
 
 def _telling_lines(exhibit: Exhibit, cues: Iterable[str]) -> Iterator[Span]:
     text = exhibit.text
-    if exhibit.kind in ("user", "reply"):
-        kinds = [[start for start, _, _ in exhibit.statements]]
-    else:
+    kinds = [[(claim.start + claim.end) // 2 for claim in exhibit.claims if claim.weight >= 1]]
+    if exhibit.kind == "result":
         failures = [] if exhibit.lines.numbered else failure_offsets(text)
         definitions = sorted(exhibit.text.find(f" {name}") + 1 for name in exhibit.definitions)
-        kinds = [failures[:20], failures[:-21:-1], exhibit.remarks, definitions]
+        kinds += [failures[:20], failures[:-21:-1], definitions]
     kinds += (offsets_of(cue, exhibit.folded) for cue in cues)
     for offset in (offset for rank in zip_longest(*kinds) for offset in rank if offset is not None):
         yield line_at(text, offset, _LINE_REACH)

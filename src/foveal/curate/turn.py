@@ -52,9 +52,15 @@ class Turn:
     summarise: Summariser | None = None
     editable: Callable[[int], bool] = lambda _: True
     """Whether the wire format lets a message's text be rewritten."""
+    _sizes: dict[int, tuple[Plan, int]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def size(self, plan: Plan) -> int:
         """The whole request under a plan."""
+        if id(plan) not in self._sizes:
+            self._sizes[id(plan)] = plan, self._size(plan)  # Holding the plan keeps its id from being reused.
+        return self._sizes[id(plan)][1]
+
+    def _size(self, plan: Plan) -> int:
         entries = self.history.entries
         shown = [entries[index] for index in plan.kept] + entries[plan.start :]
         tokens = self.fixed + sum([entry.tokens for entry in shown]) + sum([note.tokens for note in plan.notes])
@@ -84,6 +90,14 @@ class Turn:
         shortened = {(rewrite.message, rewrite.part) for rewrite in plan.rewrites if rewrite.replaces != "nothing"}
         start, kept = plan.start, set(plan.kept)
         return lambda each: (each.index < start and each.index not in kept) or (each.index, each.part) in shortened
+
+    def hidden(self, plan: Plan) -> list[Exhibit]:
+        """The texts that the plan removes or shortens, oldest first."""
+        entries, kept = self.history.entries, set(plan.kept)
+        removed = [each for at in range(plan.start) if at not in kept for each in entries[at].exhibits]
+        shortened = sorted({rewrite.message for rewrite in plan.rewrites if plan.shows(rewrite.message)})
+        removed += filter(self.hides(plan), [each for at in shortened for each in entries[at].exhibits])
+        return [each for each in removed if each.kind not in ("system", "media")]
 
     def in_view(self, plan: Plan) -> list[Contents]:
         is_hidden, entries = self.hides(plan), self.history.entries

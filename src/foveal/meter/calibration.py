@@ -9,7 +9,7 @@ from math import ceil
 from msgspec import Struct
 
 _PRIOR_WEIGHT, _MOST_WEIGHT = 300, 30_000
-_LEAST_DENSITY, _MOST_DENSITY = 0.5, 3.0
+_LEAST_DENSITY, _LIKELY_DENSITY, _MOST_DENSITY = 0.5, 2.0, 3.0
 
 
 class Gauge(Struct, frozen=True):
@@ -33,6 +33,8 @@ class Gauge(Struct, frozen=True):
         density, moved = self.density, abs(counted - self.counted)
         if moved:
             slope = (billed - self.billed) / (counted - self.counted)
+            if not self.billed and slope > _LIKELY_DENSITY * density:
+                return Gauge(self.model, density, self.weight, counted, billed)  # Mostly the provider's own additions.
             slope = min(max(slope, _LEAST_DENSITY), _MOST_DENSITY)
             density += (slope - density) * moved / (moved + self.weight)
         return Gauge(self.model, density, min(self.weight + moved, _MOST_WEIGHT), counted, billed)

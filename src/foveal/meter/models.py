@@ -31,6 +31,7 @@ class Model(Struct, frozen=True):
     window: int | None = None
     density: float = 1.0
     """The model's tokens for each of the counter's, until reported usage says better."""
+    is_counted_exactly: bool = False
     binds_reasoning: bool = False
     """Whether an edit to the history voids the reasoning that follows it."""
     cache: CachePrices = CachePrices()
@@ -61,7 +62,8 @@ def model_named(name: str) -> Model:
     gpt = (int(found[1]), int(found[2] or 0)) if (found := _GPT_VERSION.search(name)) else (0, 0)
     model = Model(
         name,
-        density=1.55 if claude >= (4, 7) else 1.2 if any(claude) else 1.0,
+        density=1.55 if claude >= (4, 7) else 1.2 if any(claude) or "gemini" in name else 1.0,
+        is_counted_exactly=gpt >= (4, 1) or "gpt-4o" in name,
         binds_reasoning=claude >= (5, 1) or gpt >= (5, 6),
         long_write=2.5 if gpt >= (5, 6) else 2.0,
         loads_tools=claude >= (4, 5) or gpt >= (5, 4),

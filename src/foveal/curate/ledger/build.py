@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.ledger.evidence import TYPICAL_LINE, Evidence
+from foveal.curate.ledger.findings import findings
 from foveal.curate.ledger.forecast import Forecast
 from foveal.curate.ledger.said import users_words
 from foveal.curate.ledger.selection import Selection
@@ -16,6 +17,7 @@ from foveal.curate.turn import Turn
 
 STORY_SHARE = 0.1
 _LEAST_STORY = 700
+_LEAST_FINDINGS = 900
 LEAST = 2e-5
 LEXP = 1.5
 HORIZON = 200_000
@@ -43,7 +45,10 @@ def ledger(turn: Turn, plan: Plan, *, target: int, most: int) -> str:
     lines = users_words(history, start, comfortable=comfortable, most=most, handles=handles)
     said = sum(line.tokens for line in lines)
     spare = min(max(target - said, target // 2), most - said)
-    lines += story(history, start, max(int(STORY_SHARE * spare), min(_LEAST_STORY, spare * 2 // 3)), handles=handles)
+    lines += story(history, start, max(int(STORY_SHARE * spare), min(_LEAST_STORY, spare // 2)), handles=handles)
+    told = "\n".join(line.text for line in lines)
+    sources = [each for each in turn.hidden(plan) if each.kind in ("reply", "result")]
+    lines += findings(sources, told, max(int(STORY_SHARE * spare), min(_LEAST_FINDINGS, spare // 4)), handles=handles)
     told = "\n".join(line.text for line in sorted(lines, key=lambda line: line.index))
     spare -= sum(line.tokens for line in lines) - said
     sections = [gap_mark(history, start, handles=handles), _preface(history, handles=handles)]
@@ -64,18 +69,14 @@ def _preface(history: History, *, handles: bool) -> str:
 
 def _evidence(turn: Turn, plan: Plan, in_view: Sequence[Contents], allowance: int) -> Selection:
     history, least = turn.history, least_worth(turn)
-    exhibits = history.exhibits_in(history.reach(HORIZON))
+    exhibits = history.exhibits_in(oldest := history.reach(HORIZON))
     versions, forecast = Versions(exhibits), Forecast(exhibits, history.open_requests, history[-1].turn)
     evidence = Evidence(versions, forecast.names(exhibits, least * TYPICAL_LINE / 4), in_view, least)
-    is_hidden = turn.hides(plan)
-    offered: set[str] = set()
-    for exhibit in reversed([each for each in exhibits if is_hidden(each) and each.kind not in ("system", "media")]):
-        evidence.offer_names(exhibit, exhibit.paths - offered, "path")
-        offered |= exhibit.paths
+    for exhibit in reversed([each for each in turn.hidden(plan) if each.index >= oldest]):
+        evidence.offer_names(exhibit, exhibit.paths, "path")
         if not versions.is_superseded(exhibit):
             evidence.offer_names(exhibit, exhibit.definitions, "definition")
-            evidence.offer_names(exhibit, exhibit.names - offered, "line")
-            offered |= exhibit.names - exhibit.paths
+            evidence.offer_names(exhibit, exhibit.names, "line")
             _offer_text(evidence, forecast, exhibit, least)
     return evidence.take(allowance)
 
@@ -86,5 +87,3 @@ def _offer_text(evidence: Evidence, forecast: Forecast, exhibit: Exhibit, least:
         evidence.offer_command(exhibit, forecast.command(exhibit))
     elif forecast.best_rate(exhibit) >= least:
         evidence.offer_passages(exhibit, forecast.passages(exhibit))
-    for offset in exhibit.remarks:
-        evidence.offer_line(exhibit, offset, forecast.remark(exhibit))

@@ -15,7 +15,7 @@ from msgspec import Struct
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.ledger.selection import Selection, command_line
 from foveal.curate.ledger.versions import Versions
-from foveal.curate.passages import Contents, Passage, Span, line_at, lines_in, names_in
+from foveal.curate.passages import Contents, Passage, Span, line_at, names_in, words_in
 
 _CHARACTERS_PER_TOKEN = 3.6
 _RUN_FRAME, _EXHIBIT_FRAME, TYPICAL_LINE = 3, 24, 20  # Tokens.
@@ -25,13 +25,24 @@ _CLOSE_ENOUGH = 0.8
 Listed: TypeAlias = Literal["path", "definition", "line", "command"]
 
 
-class _Offer(Struct, frozen=True, gc=False):
+class _Content(Struct, frozen=True, gc=False):
+    """What taking an offer would show, and where that lies in its exhibit if it is an excerpt."""
+
+    text: str
+    tokens: float
+    names: Sequence[str]
+    lines: Sequence[str] = ()
+    spans: Sequence[Span] = ()
+
+
+class _Offer(Struct, gc=False):
     exhibit: Exhibit
     worth: float = 0
     """Apart from the names that it would bring into view."""
     passage: Passage | None = None
     name: str = ""
     form: Listed = "line"
+    content: _Content | None = None
 
 
 class Evidence:
@@ -42,15 +53,14 @@ class Evidence:
         self._wanted = dict(wanted)
         self._offers: list[tuple[float, int, _Offer]] = []
         self._order = count()
-        for contents in in_view:
-            self._satisfy(self._wanted.keys() & contents.names)
+        asked = set(wanted)
+        for contents in in_view if asked else ():
+            self._satisfy(asked & contents.names)
+        self._unoffered = set(self._wanted)
 
     def offer_passages(self, exhibit: Exhibit, worths: Iterable[float]) -> None:
-        wanted = self._wanted
         for passage, worth in zip(exhibit.passages, worths, strict=True):
-            total = worth + sum([wanted[name] for name in passage.names if name in wanted])
-            rate = total / (_RUN_FRAME + (passage.end - passage.start) / _CHARACTERS_PER_TOKEN)
-            if rate >= self._least:
+            if (rate := self._rate(passage, worth)) >= self._least:
                 self._push(rate, _Offer(exhibit, worth, passage))
 
     def offer_line(self, exhibit: Exhibit, offset: int, worth: float) -> None:
@@ -62,44 +72,58 @@ class Evidence:
         self._push(2 * worth / _tokens(call.action.command), _Offer(call, worth, form="command"))
 
     def offer_names(self, exhibit: Exhibit, names: Iterable[str], form: Listed) -> None:
-        """Each name by itself: a path or a definition in a list, any other in a line that holds it."""
-        for name in sorted(self._wanted.keys() & names):
+        """Each name by itself: a path or a definition in a list, any other in a line. Its first offer is its only."""
+        fresh = self._unoffered.intersection(names)
+        self._unoffered -= fresh
+        for name in sorted(fresh):
             rate = self._wanted[name] / (TYPICAL_LINE if form == "line" else _tokens(name))
             if rate >= self._least:
                 self._push(rate, _Offer(exhibit, name=name, form=form))
 
     def take(self, allowance: float) -> Selection:
-        offers, taken = self._offers, Selection()
+        offers, wanted, taken = self._offers, self._wanted, Selection()
         while offers and allowance >= TYPICAL_LINE:
             _, _, offer = heappop(offers)
-            if offer.name and offer.name not in self._wanted:
+            if offer.name and offer.name not in wanted:
                 continue
-            text, spans = self._content(offer)
-            names = offer.passage.names if offer.passage else [offer.name] if text is offer.name else sorted(names_in(text))
-            lines = lines_in(text) if offer.worth or spans else []
-            worth = sum([self._wanted[name] for name in names if name in self._wanted])
+            if offer.passage and not offer.content and self._is_outbid(rate := self._rate(offer.passage, offer.worth)):
+                self._push(rate, offer)  # Its names have been shown meanwhile. That is cheaper to see than its lines.
+                continue
+            content = offer.content = offer.content or self._content(offer)
+            worth = sum([wanted[name] for name in content.names if name in wanted])
             if offer.worth:
-                worth += offer.worth * sum([len(line) for line in lines if line not in self._lines]) / (len(text) + 1)
-            frame = _EXHIBIT_FRAME if spans and offer.exhibit not in taken.spans else 0
-            tokens = _tokens(text) + _RUN_FRAME * len(spans)
-            rate = worth / (tokens + frame / 3)  # Later passages of the same exhibit will share its heading.
-            if not text or rate < self._least or tokens + frame > allowance:
+                shown = self._lines
+                novel = sum([len(line) for line in content.lines if line not in shown])
+                worth += offer.worth * novel / (len(content.text) + 1)
+            frame = _EXHIBIT_FRAME if content.spans and offer.exhibit not in taken.spans else 0
+            rate = worth / (content.tokens + frame / 3)  # Later passages of the same exhibit will share its heading.
+            if not content.text or rate < self._least or content.tokens + frame > allowance:
                 continue
-            if offers and rate < -_CLOSE_ENOUGH * offers[0][0]:
+            if self._is_outbid(rate):
                 self._push(rate, offer)
                 continue
-            allowance -= tokens + frame
-            self._lines.update(lines)
-            self._satisfy(names)
-            if spans:
-                taken.add_excerpt(offer.exhibit, spans, names, edited=self._versions.was_edited(offer.exhibit))
+            allowance -= content.tokens + frame
+            self._satisfy(content.names)
+            if content.lines:
+                self._lines.update(content.lines)
+            if content.spans:
+                edited = self._versions.was_edited(offer.exhibit)
+                taken.add_excerpt(offer.exhibit, content.spans, content.names, edited=edited)
             else:
-                taken.add_listed(offer.exhibit, offer.form, text)
+                taken.add_listed(offer.exhibit, offer.form, content.text)
         return taken
 
     @cached_property
     def _lines(self) -> set[str]:
         return set().union(*(contents.lines for contents in self._in_view))
+
+    def _rate(self, passage: Passage, worth: float) -> float:
+        wanted = self._wanted
+        worth += sum([wanted[name] for name in passage.names if name in wanted])
+        return worth / (_RUN_FRAME + (passage.end - passage.start) / _CHARACTERS_PER_TOKEN)
+
+    def _is_outbid(self, rate: float) -> bool:
+        return bool(self._offers) and rate < -_CLOSE_ENOUGH * self._offers[0][0]
 
     def _push(self, rate: float, offer: _Offer) -> None:
         if rate >= self._least:
@@ -107,21 +131,25 @@ class Evidence:
 
     def _satisfy(self, names: Iterable[str]) -> None:
         for name in names:
-            self._wanted.pop(name, None)
-            self._wanted.pop(name.rpartition("/" if "/" in name else ".")[2], None)  # Shown inside the longer name.
+            if self._wanted.pop(name, None) is not None:
+                self._wanted.pop(name.rpartition("/" if "/" in name else ".")[2], None)  # Shown inside the longer one.
 
-    def _content(self, offer: _Offer) -> tuple[str, list[Span]]:
-        """What taking an offer would show, and where that lies in the exhibit if it is an excerpt."""
+    def _content(self, offer: _Offer) -> _Content:
         exhibit = offer.exhibit
+        if offer.form == "command":
+            text = command_line(exhibit)
+            return _Content(text, _tokens(text), sorted(exhibit.names), [exhibit.action.command])
         if offer.form != "line":
-            return offer.name or command_line(exhibit), []
+            return _Content(offer.name, _tokens(offer.name), [offer.name])
         if offer.passage:
             start, end = offer.passage.start, offer.passage.end
         else:
             half = len(offer.name) // 2
             start, end = line_at(exhibit.text, exhibit.text.find(offer.name) + half, _LINE_REACH + half)
-        spans = self._versions.current(exhibit, start, end)
-        return exhibit.lines.bare("\n".join([exhibit.text[start:end] for start, end in spans])), spans
+        spans, text, lines = self._versions.current(exhibit, start, end)
+        is_whole = offer.passage and spans == [(start, end)]
+        names = offer.passage.names if offer.passage and is_whole else sorted(exhibit.names.intersection(words_in(text)))
+        return _Content(text, _tokens(text) + _RUN_FRAME * len(spans), names, lines, spans)
 
 
 def _tokens(text: str) -> float:

@@ -16,7 +16,6 @@ _STATEMENT = 0.02
 _PASSAGE_CHARACTERS = 250
 _WARMEST = 0.5
 _PASSAGE_KINDS = {
-    ("call", "plans"): 15.0,
     ("call", "runs"): 4.0,
     ("call", "changes"): 2.0,
     ("result", "changes"): 1.6,
@@ -58,6 +57,7 @@ class Forecast:
             worths.update(dict.fromkeys(exhibit.names if worth >= least else exhibit.names & worths.keys() | exhibit.names & self.last_used.keys(), worth))
             worths.update(dict.fromkeys(exhibit.definitions, K["defn"] * worth))
             worths.update(dict.fromkeys(exhibit.paths, K["path"] * worth))
+            worths.update(dict.fromkeys(exhibit.serials - self.last_used.keys(), 0.1 * worth))
         for name, user in self.last_used.items():
             if name in worths:
                 worths[name] *= 2 + K["used"] * self._uses[name] ** 0.4 / (1 + (self._now - user.turn) / K["uage"])
@@ -83,10 +83,6 @@ class Forecast:
         """The most that a token of its passages can be worth, so that a cold exhibit need not be looked into."""
         return 4 * self._per_character(exhibit) * (0.6 + K["heat"] * _WARMEST)
 
-    def remark(self, exhibit: Exhibit) -> float:
-        """A line in which a tool reports a decision, or breaks its routine. Such things hardly age."""
-        return _STATEMENT / len(exhibit.remarks) ** 0.5
-
     def command(self, call: Exhibit) -> float:
         return K["command"] * _COMMAND_KINDS.get(call.action.effect, 1) * self._recency(call) ** K["cage"]
 
@@ -94,6 +90,8 @@ class Forecast:
         kind = _PASSAGE_KINDS.get((exhibit.kind, exhibit.action.effect), _OTHER_PASSAGE)
         if exhibit.kind == "call" and exhibit.action.effect == "changes": kind = K["own"]
         worth = K["passage"] * kind * self._recency(exhibit) * self._attention(exhibit)
+        if exhibit.action.effect == "plans" and exhibit.kind == "call":
+            return _STATEMENT / _PASSAGE_CHARACTERS  # The newest plan holds until another replaces it.
         worth *= K["done"] if exhibit.turn <= self._request_turn else 1
         if exhibit.cause and exhibit.action.effect == "asks" and exhibit.cause.names & self._users_names:
             worth = max(worth, _STATEMENT / (1 + len(exhibit.text) / 2_000))  # The record that the user asked about.

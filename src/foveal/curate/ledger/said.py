@@ -45,7 +45,7 @@ def _limits(
     if is_open and sizes[said[-1]] > BULK:
         steps.append((said[-1], max(min(BULK, most // 2), most * 2 // 3), most))
     # A message that lays down a rule outlasts newer ones that do not.
-    steps += ((exhibit, 0, most) for exhibit in sorted(finished, key=lambda exhibit: bool(exhibit.statements)))
+    steps += ((exhibit, 0, most) for exhibit in sorted(finished, key=lambda exhibit: exhibit.firmness >= 1))
     steps += ((exhibit, 0, most) for exhibit in said[len(finished) :])
     for exhibit, limit, allowed in steps:
         if total > allowed and limit < limits[exhibit]:

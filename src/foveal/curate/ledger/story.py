@@ -1,4 +1,4 @@
-"""What happened around the user's words: replies, proposals, conclusions, changes and failures."""
+"""What happened around the user's words: replies, proposals, changes and failures."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,7 +37,6 @@ def story(history: History, start: int, allowance: int, *, handles: bool) -> lis
     kinds = (
         _proposals(closing, handles=handles),
         _replies(closing, handles=handles),
-        _conclusions([exhibit for exhibit in cut if exhibit.kind == "reply" and exhibit not in closing]),
         _changes(results, handles=handles),
         _failures(results, handles=handles),
         _attachments(cut),
@@ -78,13 +77,9 @@ def _replies(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[tupl
     newest = next(iter(closing), None)
     plain = [reply for reply, answer in closing.items() if not _accepts(answer)]
     # One that promises or decides something outlasts newer ones that do not.
-    for reply in sorted(plain, key=lambda reply: reply is not newest and _firmness(reply) < 2):
-        limit = _LAST_REPLY if reply is newest else _REPLY + _STATEMENT * (_firmness(reply) >= 2)
+    for reply in sorted(plain, key=lambda reply: reply is not newest and reply.firmness < 2):
+        limit = _LAST_REPLY if reply is newest else _REPLY + _STATEMENT * (reply.firmness >= 2)
         yield _quote(reply, limit, handles=handles)
-
-
-def _firmness(reply: Exhibit) -> int:
-    return max((weight for _, _, weight in reply.statements), default=0)
 
 
 def _quote(reply: Exhibit, limit: int, *, handles: bool) -> tuple[int, str]:
@@ -93,7 +88,7 @@ def _quote(reply: Exhibit, limit: int, *, handles: bool) -> tuple[int, str]:
     if len(text) <= limit:
         return reply.index, fenced(text.strip(), "assistant")
     spans = sentences(text)
-    firmest = [(start, end) for start, end, _ in sorted(reply.statements, key=lambda each: -each[2])]
+    firmest = [(c.start, c.end) for c in sorted(reply.claims, key=lambda claim: -claim.weight) if c.weight >= 1]
     kept: list[tuple[int, int]] = []
     for start, end in dict.fromkeys([*firmest[:3], *spans[:1], *spans[-1:], *firmest, *spans[:12]]):
         if end - start <= limit:
@@ -110,15 +105,6 @@ def _abridged(text: str, spans: Iterable[tuple[int, int]]) -> str:
         pieces += (" […] " if text[at:start].strip() else text[at:start], text[start:end])
         at = end
     return "".join(pieces).strip()
-
-
-def _conclusions(replies: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
-    found = [(min(weight, 2), reply.index, reply.text[a:b]) for reply in replies for a, b, weight in reply.statements]
-    seen: set[str] = set()
-    for _, index, sentence in sorted(found, reverse=True):
-        if sentence not in seen and len(sentence) > 20 and not sentence.endswith(":"):
-            seen.add(sentence)
-            yield index, f"- The assistant noted: {inline(sentence, _STATEMENT)}"
 
 
 def _changes(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:

@@ -1,65 +1,77 @@
 """Which parts of older exhibits are out of date, because their file was edited, rewritten or read again."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import lru_cache
 
 from foveal.curate.exhibits import Exhibit
-from foveal.curate.passages import Span, file_name, lines_in
+from foveal.curate.passages import Span, lines_in
 from foveal.curate.quoting import merged
 
 
 class Versions:
-    def __init__(self, exhibits: Sequence[Exhibit]) -> None:
+    def __init__(self, exhibits: Iterable[Exhibit]) -> None:
         self._edits: defaultdict[str, list[Exhibit]] = defaultdict(list)
-        self._newest_run: dict[tuple[str, str], Exhibit] = {}
+        self._newest_run: dict[tuple[str, str], int] = {}
+        self._later_edits: dict[Exhibit, list[Exhibit]] = {}
         self._removed: dict[Exhibit, frozenset[str]] = {}
         for result in exhibits:
             if result.kind != "result" or not (call := result.cause):
                 continue
             if call.action.effect == "changes" and not result.failure:
-                for path in call.action.files:
-                    self._edits[file_name(path)].append(call)
+                for name in call.file_names:
+                    self._edits[name].append(call)
             elif not result.says_unchanged:
-                self._newest_run[call.tool, "" if call.action.effect == "plans" else call.text] = call
+                self._newest_run[_purpose(call)] = call.index
 
     def is_superseded(self, exhibit: Exhibit) -> bool:
         """Whether the same call was made again, or its file was written anew."""
         call = exhibit.cause or exhibit
         if call.kind != "call":
             return False
-        newest = self._newest_run.get((call.tool, "" if call.action.effect == "plans" else call.text), call)
-        return newest.index > call.index or any(edit.action.overwrites for edit in self._edits_after(exhibit))
-
-    def current(self, exhibit: Exhibit, start: int, end: int) -> list[Span]:
-        """A span of the exhibit, less the lines that edits have since taken out of its file."""
-        if exhibit not in self._removed:
-            own = exhibit.action.removed if exhibit.kind == "call" else frozenset()
-            self._removed[exhibit] = own.union(*(edit.action.removed for edit in self._edits_after(exhibit)))
-        removed, text = self._removed[exhibit], exhibit.text[start:end]
-        if not removed or removed.isdisjoint(lines_in(exhibit.lines.bare(text))):
-            return [(start, end)]
-        spans = []
-        for line in text.split("\n"):
-            if removed.isdisjoint(lines_in(exhibit.lines.bare(line))):
-                spans.append((start, start + len(line)))
-            start += len(line) + 1
-        return [span for span in merged(spans) if lines_in(exhibit.lines.bare(exhibit.text[slice(*span)]))]
+        was_repeated = self._newest_run.get(_purpose(call), 0) > call.index
+        return was_repeated or any([edit.action.overwrites for edit in self._edits_after(exhibit)])
 
     def was_edited(self, exhibit: Exhibit) -> bool:
         return bool(self._edits_after(exhibit))
 
+    def current(self, exhibit: Exhibit, start: int, end: int) -> tuple[list[Span], str, list[str]]:
+        """A span less the lines that edits have since taken out of its file: as spans, as text and as lines."""
+        if exhibit not in self._removed:
+            own = exhibit.action.removed if exhibit.kind == "call" else frozenset()
+            self._removed[exhibit] = own.union(*[edit.action.removed for edit in self._edits_after(exhibit)])
+        removed, bare = self._removed[exhibit], exhibit.lines.bare
+        text = bare(exhibit.text[start:end])
+        if removed.isdisjoint(lines := lines_in(text)):
+            return [(start, end)], text, lines
+        spans, kept = [], []
+        for line, shown in zip(exhibit.text[start:end].split("\n"), text.split("\n"), strict=True):
+            if removed.isdisjoint(lines_in(shown)):
+                spans.append((start, start + len(line)))
+                kept.append(shown)
+            start += len(line) + 1
+        spans = [span for span in merged(spans) if lines_in(bare(exhibit.text[slice(*span)]))]
+        return spans, "\n".join(kept) if spans else "", [line for line in lines if line not in removed]
+
     def _edits_after(self, exhibit: Exhibit) -> list[Exhibit]:
-        if exhibit.action.effect not in ("reads", "changes"):
-            return []
-        return [
-            edit
-            for path in exhibit.action.files
-            for edit in self._edits.get(file_name(path), ())
-            if edit.index > exhibit.index and any(_same_file(path, other) for other in edit.action.files)
-        ]
+        if exhibit not in self._later_edits:
+            shows_files = exhibit.action.effect in ("reads", "changes")
+            alike = [edit for name in exhibit.file_names for edit in self._edits.get(name, ())] if shows_files else []
+            files = exhibit.action.files
+            later = [edit for edit in alike if edit.index > exhibit.index]
+            self._later_edits[exhibit] = [edit for edit in later if _share_a_file(files, edit.action.files)]
+        return self._later_edits[exhibit]
 
 
-def _same_file(one: str, other: str) -> bool:
+def _purpose(call: Exhibit) -> tuple[str, str]:
+    """Two calls with one purpose give two versions of one thing. Any new plan replaces the last."""
+    return call.tool, "" if call.action.effect == "plans" else call.text
+
+
+@lru_cache(maxsize=4_096)
+def _share_a_file(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
     """One path may be absolute and the other relative."""
-    one, other = (f"/{path.removeprefix('./').lstrip('/')}" for path in (one, other))
-    return one.endswith(other) or other.endswith(one)
+    if ours == theirs:
+        return True
+    ends = [[f"/{path.removeprefix('./').lstrip('/')}" for path in paths] for paths in (ours, theirs)]
+    return any(one.endswith(other) or other.endswith(one) for one in ends[0] for other in ends[1])

@@ -1,0 +1,60 @@
+"""Findings: the sentences, from the model or from a tool, that say something once that may matter much later.
+
+Routine repeats itself and findings do not. So a sentence ranks by how many of its words occur nowhere else, as well
+as by announcing a decision or a rule. Age counts for little.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from foveal.curate.exhibits import Exhibit
+from foveal.curate.ledger.story import Line
+from foveal.curate.passages import Span
+from foveal.curate.quoting import excerpt, inline
+from foveal.meter.tokens import count_text
+
+_RARE_WORD, _MOST_RARE = 0.5, 6
+_LEAST_SCORE = 2.5
+_FADING_TURNS = 400
+_FRAME = 8
+_LONGEST = 600
+_HOPELESS = 8
+
+
+def findings(exhibits: Iterable[Exhibit], told: str, allowance: int, *, handles: bool) -> list[Line]:
+    """The best that fit the allowance and are not in what is `told` already."""
+    chosen: defaultdict[Exhibit, list[Span]] = defaultdict(list)
+    misses = 0
+    for exhibit, (start, end) in _ranked(list(exhibits)):
+        if exhibit.text[start:end] in told:
+            continue
+        heading = _FRAME if exhibit.kind == "reply" or exhibit in chosen else 4 * _FRAME
+        if (tokens := heading + count_text(exhibit.text[start:end])) <= allowance:
+            chosen[exhibit].append((start, end))
+            allowance -= tokens
+        elif (misses := misses + 1) == _HOPELESS:
+            break
+    texts = {exhibit: _quoted(exhibit, sorted(spans), handles=handles) for exhibit, spans in chosen.items()}
+    return [Line(exhibit.index, text, count_text(text) + 1) for exhibit, text in texts.items()]
+
+
+def _ranked(exhibits: list[Exhibit]) -> Iterator[tuple[Exhibit, Span]]:
+    claims = {exhibit.text[claim.start : claim.end]: (exhibit, claim) for exhibit in exhibits for claim in exhibit.claims}
+    repeats = Counter([exhibit.text[claim.start : claim.end] for exhibit in exhibits for claim in exhibit.claims])
+    counts = Counter([word for _, claim in claims.values() for word in claim.words])
+    rare = {word for word, count in counts.items() if count <= 2}
+    now = exhibits[-1].turn if exhibits else 0
+    scored = []
+    for text, (exhibit, claim) in claims.items():
+        rarity = min(_MOST_RARE, len(rare.intersection(claim.words))) if repeats[text] <= 2 else 0
+        score = (claim.weight + _RARE_WORD * rarity) / (1 + (now - exhibit.turn) / _FADING_TURNS) ** 0.25
+        if score >= _LEAST_SCORE:
+            scored.append((score, exhibit.index, claim.start, exhibit.part, exhibit, claim.end))
+    scored.sort(key=lambda row: row[:4], reverse=True)
+    return ((exhibit, (start, min(end, start + _LONGEST))) for _, _, start, _, exhibit, end in scored)
+
+
+def _quoted(exhibit: Exhibit, spans: list[Span], *, handles: bool) -> str:
+    if exhibit.kind != "reply":
+        return f"- {excerpt(exhibit, spans, handles=handles)}"
+    return "- The assistant noted: " + " ".join(inline(exhibit.text[start:end], _LONGEST) for start, end in spans)
