@@ -42,7 +42,7 @@ class Task:
     def __call__(self, request: Request) -> Reply:
         if self._last == [RECALL]:
             self._recalled = request.results[-1]
-        elif self._last and self._last[-1] is not self._detour:
+        elif self._last and self._last[-1] is not self._detour and request.results:
             assert "stowed on deck" in request.results[-1], "the client's tool did not run"
         self._last = self._steps.pop(0) if self._steps else []
         if not self._last:

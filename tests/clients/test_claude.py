@@ -55,6 +55,11 @@ def converse(url, folder, *prompts):
         return asyncio.run(talk(tracer))
 
 
+def run_claude(upstream, folder, budget, prompt, *flags):
+    claude = [str(CLAUDE), "-p", prompt, "--output-format=json", "--permission-mode=default", "--allowedTools=Bash"]
+    return run([*FOVEAL, "serve", f"--budget={budget}", "--upstream", upstream, "--", *claude, *flags], folder)
+
+
 def events_in(traces):
     return {trace.name: trace for trace in traces if isinstance(trace, EventTrace)}
 
@@ -123,10 +128,19 @@ def test_the_sdk_never_sees_a_window_that_is_smaller_than_the_budget(tmp_path):
 @isolated
 def test_one_command_runs_claude_code_through_the_proxy(tmp_path, model, budget):
     write_parts(tmp_path)
-    claude = [str(CLAUDE), "-p", PROMPT, "--output-format=json", "--permission-mode=default", "--allowedTools=Bash"]
-    claude.append(f"--model={model}")
     with Provider(Task(cat)) as provider:
-        done = run([*FOVEAL, "serve", f"--budget={budget}", "--upstream", provider.url, "--", *claude], tmp_path)
+        done = run_claude(provider.url, tmp_path, budget, PROMPT, f"--model={model}")
     check_run(provider.log, budget)
     assert json.loads(done.stdout)["result"] == f"Found: {ANSWER}"
     assert f"Calls: {len(provider.log)}," in done.stderr
+
+
+@isolated
+def test_claude_code_resumes_through_a_new_proxy_with_its_cache_and_reasoning(tmp_path):
+    write_parts(tmp_path)
+    with Provider(Task(cat)) as provider:
+        run_claude(provider.url, tmp_path, BUDGET, PROMPT)
+        run_claude(provider.url, tmp_path, BUDGET, "Anything else?", "--continue")
+    check_run(provider.log, BUDGET)
+    assert "Anything else?" in provider.log[-1].request.text
+    assert provider.log[-1].usage.cached == provider.log[-2].usage.input

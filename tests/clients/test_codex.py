@@ -76,3 +76,30 @@ def test_one_command_runs_codex_through_the_proxy(codex, tmp_path):
     check_run(provider.log, BUDGET)
     assert said(done) == [f"Found: {ANSWER}"]
     assert f"Calls: {len(provider.log)}," in done.stderr
+
+
+@isolated
+def test_codex_resumes_through_a_new_proxy_with_its_cache_and_reasoning(codex, tmp_path):
+    configure(SETTINGS)
+    with Provider(Task(READS["gpt-6.3-astra"])) as provider:
+        command = [*FOVEAL, "serve", f"--budget={BUDGET}", "--upstream", provider.url, "--", *codex]
+        run([*command, PROMPT], tmp_path)
+        run([*command, "resume", "--last", "Anything else?"], tmp_path)
+    check_run(provider.log, BUDGET)
+    assert "Anything else?" in provider.log[-1].request.text
+    assert provider.log[-1].usage.cached == provider.log[-2].usage.input
+
+
+@isolated
+def test_codex_compacts_its_own_history_and_goes_on(codex, tmp_path):
+    def script(request):
+        compacting = json.loads(request.headers["x-codex-turn-metadata"])["request_kind"] == "compaction"
+        return "I have read some parts." if compacting else task(request)
+
+    task = Task(READS["gpt-6.3-astra"])
+    with Provider(script) as provider, serving(provider.url, f"--budget={BUDGET}") as url:
+        configure(f"model_auto_compact_token_limit = {BUDGET - 3_000}" + SETTINGS + OWN_PROVIDER.format(url=url))
+        done = run([*codex, PROMPT], tmp_path)
+    assert provider.rejections == []
+    assert "I have read some parts." in provider.log[-1].request.text
+    assert said(done)[-1] == "Not found."  # What the client itself has removed, nothing can recall.

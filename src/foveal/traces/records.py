@@ -38,6 +38,7 @@ class CallTrace(_Record, frozen=True, kw_only=True, tag="call"):
     observed: bool = False
     """Foveal only measured: the request went out as it came."""
 
+    # Copied from the call's `Account`, not nested, so that the engine can change without changing this format.
     budget: int = 0
     tokens: int = 0
     """Foveal's count of what it sent. The provider's is in `usage`."""

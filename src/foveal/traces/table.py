@@ -3,7 +3,7 @@
 import json
 import secrets
 
-from foveal.store.database import Schema, delete_in_batches
+from foveal.store.database import Schema, delete_older, erase_scope
 from foveal.store.location import Location, open_database
 from foveal.traces.records import Trace, to_json
 
@@ -31,11 +31,10 @@ class TraceTable:
         )
 
     def expire(self, before: float) -> None:
-        delete_in_batches(self._database, "traces", "time < ?", self._database.clock.earlier(before))
+        delete_older(self._database, "traces", "time", before)
 
     def forget(self, scope: str) -> None:
-        delete_in_batches(self._database, "traces", "scope = ?", scope)
-        self._database.scrub()
+        erase_scope(self._database, "traces", scope)
 
     def close(self) -> None:
         self._database.close()
