@@ -7,12 +7,11 @@ decisions, `Reply` writes what the client sees, and this module only moves betwe
 
 from functools import partial
 
-from foveal.connect.payload import decode, encode
+from foveal.connect.payload import encode, object_in
 from foveal.connect.routes import RECOVERED
 from foveal.connect.sse import Event, Framer
 from foveal.connect.steps import Head, Read, Send, Steps, Work
 from foveal.connect.turn import Turn, surviving
-from foveal.wire.model import Json
 
 RETRIES = 2
 LONGEST_WAIT = 20.0
@@ -55,7 +54,7 @@ def _whole_round(turn: Turn, head: Head, streaming: bool) -> Steps[bool]:
     while chunk := (yield Read()):
         chunks.append(chunk)
     content = b"".join(chunks)
-    response = _object_in(content)
+    response = object_in(content)
     if head.status != 200 or streaming or not response or response.get("error"):
         complaint = str(response) if response else content.decode(errors="replace")
         if (yield Work(partial(turn.recover, head.status, complaint))):
@@ -98,14 +97,6 @@ def _feed(turn: Turn, event: Event) -> bytes:
     with surviving("read an event"):
         return turn.reply.feed(event)
     return event.raw
-
-
-def _object_in(content: bytes) -> Json:
-    try:
-        value = decode(content)
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _disclosing(head: Head, turn: Turn) -> Head:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from foveal.wire.fields import plain, to_json
+from foveal.wire.model import Json
 
 
 def decode(content: bytes | bytearray | str) -> Any:
@@ -14,6 +15,15 @@ def decode(content: bytes | bytearray | str) -> Any:
         return msgspec.json.decode(content)
     except msgspec.DecodeError:
         return json.loads(content)  # Clients do send lone surrogates, which only the slower parser takes.
+
+
+def object_in(content: bytes | str) -> Json:
+    """The JSON object that the content holds. Empty if it holds anything else."""
+    try:
+        value = decode(content)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
 
 
 def encode(value: object) -> bytes:

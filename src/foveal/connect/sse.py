@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from foveal.connect.payload import decode, encode
+from foveal.connect.payload import encode, object_in
 from foveal.wire.model import Json
 
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
@@ -17,11 +17,7 @@ class Event(Struct, frozen=True):
 
     def json(self) -> Json | None:
         """None for a comment, a sentinel such as `[DONE]`, or anything else that is no JSON object."""
-        try:
-            value = decode(self.text)
-        except (ValueError, RecursionError):
-            return None
-        return value if isinstance(value, dict) else None
+        return object_in(self.text) or None
 
 
 class Framer:

@@ -14,7 +14,7 @@ from msgspec import Struct
 from foveal.connect import chained, complaints
 from foveal.connect.replies import REPLIES
 from foveal.connect.routes import credentials_in
-from foveal.context import Context, Prepared
+from foveal.context import Context
 from foveal.curate.account import Account
 from foveal.errors import BudgetError, InputError
 from foveal.traces.tracer import Finished
@@ -70,28 +70,19 @@ class Turn:
         """The next round's request, or None if it is the first and the client's should go out as it came."""
         self.report()
         history, is_first = self._history(), not (self._hidden or self.recoveries)
-        prepared = self._curate(history)
-        self._account, self._began = prepared.account if prepared else None, time.perf_counter()
-        if prepared is None or self._observing:
-            self.reply.begin(frozenset())
-            return None if is_first else history
-        self.reply.begin(prepared.own_tools)
-        sent = prepared.body
-        if sent.get("previous_response_id"):
-            with surviving("look up a previous response"):
-                sent = chained.follow(self._context._store, self._scope, sent)
-        if sent == self.body:
-            return None if is_first else sent
-        if len(self.rounds) == ROUNDS:
-            sent = {**sent, "tool_choice": {"type": "none"} if self.api == "messages" else "none"}
-        return sent if "usage option" in self.recoveries else self.reply.measurable(sent)
+        self._account, sent = None, history
+        self.reply.begin(frozenset())
+        with surviving("prepare a request"):
+            sent = self._curated(history)
+        self._began = time.perf_counter()
+        return None if is_first and sent == self.body else sent
 
     def take(self, response: Json) -> bool:
         """Take in a round's response. True if another round is needed."""
-        if self._account and not self._observing:
-            with surviving("record usage"):
-                self._context.record(self._history(), response, scope=self._scope, api=self.api)
         if not self._observing:
+            with surviving("record usage"):
+                if self._account:
+                    self._context.record(self._history(), response, scope=self._scope, api=self.api)
             with surviving("read a response"):
                 return self._again(response) or self._go_on(response)
         self._end_round(response)
@@ -104,7 +95,7 @@ class Turn:
             with surviving("recover from an error"):
                 recovery = self._mend(complaint)
         again = self._may_retry(recovery)
-        self._end_round(error="stream error" if status == 200 else str(status), recovery=recovery if again else "")
+        self._end_round(error="failed reply" if status == 200 else str(status), recovery=recovery if again else "")
         return again
 
     def report(self) -> None:
@@ -116,17 +107,23 @@ class Turn:
                 with surviving("report a call"):
                     listener(finished)
 
-    def _curate(self, history: Json) -> Prepared | None:
-        with surviving("prepare a request"):
-            try:
-                return self._context.curate(history, scope=self._scope, api=self.api)
-            except InputError as error:  # The provider is the judge of a request, and has the words for it.
-                log.warning("A request that Foveal cannot read goes out as it came. %s", error)
-            except BudgetError as error:
-                if not self._observing:
-                    raise
-                log.warning("Foveal would have refused this request. %s", error)
-        return None
+    def _curated(self, history: Json) -> Json:
+        try:
+            prepared = self._context.curate(history, scope=self._scope, api=self.api)
+        except (InputError, BudgetError) as error:
+            if isinstance(error, BudgetError) and not self._observing:
+                raise
+            log.warning("A request goes out as it came, for the provider to judge. %s", error)
+            return history
+        self._account, sent = prepared.account, prepared.body
+        if self._observing:
+            return history
+        self.reply.begin(prepared.own_tools)
+        if sent.get("previous_response_id"):
+            sent = chained.follow(self._context._store, self._scope, sent)
+        if len(self.rounds) == ROUNDS:
+            sent = {**sent, "tool_choice": {"type": "none"} if self.api == "messages" else "none"}
+        return sent if sent == self.body or "usage option" in self.recoveries else self.reply.measurable(sent)
 
     def _end_round(self, response: Json | None = None, error: str = "interrupted", recovery: str = "") -> None:
         """Note how the round in flight ended, if there is one."""

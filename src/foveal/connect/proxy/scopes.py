@@ -11,7 +11,7 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from foveal.connect.payload import decode, encode
+from foveal.connect.payload import encode, object_in
 from foveal.connect.proxy.refusal import RefusalError
 from foveal.connect.routes import SCOPE, credentials_in
 from foveal.sources.base import Caller, OwnTool, Source
@@ -44,7 +44,7 @@ def _run(tool: OwnTool, arguments: Json, caller: Caller) -> str:
 def _lasting(token: str, headers: Mapping[str, str], body: Json) -> list[object]:
     if token.startswith("sk-ant-oat"):
         metadata = body.get("metadata")
-        user = _claims(str(metadata.get("user_id")) if isinstance(metadata, dict) else "")
+        user = object_in(str(metadata.get("user_id")) if isinstance(metadata, dict) else "")
         if user.get("device_id"):  # Random, and known only to this installation of Claude Code.
             return ["device", user["device_id"], user.get("account_uuid")]
         return ["session", session] if (session := headers.get("x-claude-code-session-id")) else []
@@ -55,14 +55,6 @@ def _lasting(token: str, headers: Mapping[str, str], body: Json) -> list[object]
 
 def _jwt_claims(token: str) -> Json:
     try:
-        return _claims(urlsafe_b64decode(token.split(".")[1] + "=="))
+        return object_in(urlsafe_b64decode(token.split(".")[1] + "=="))
     except ValueError:
         return {}
-
-
-def _claims(text: str | bytes) -> Json:
-    try:
-        claims = decode(text)
-    except (ValueError, RecursionError):
-        return {}
-    return claims if isinstance(claims, dict) else {}
