@@ -92,9 +92,17 @@ def migrate(database: Database, schema: Schema, has_versions: Callable[[], bool]
         )
 
 
-def delete_in_batches(database: Database, table: str, condition: str, value: object) -> None:
-    """For a table whose primary key is (scope, key). The outer condition spares a row renewed in the meantime."""
-    batch = f"SELECT scope, key FROM {table} WHERE {condition} LIMIT {BATCH}"
-    delete = f"DELETE FROM {table} WHERE (scope, key) IN ({batch}) AND {condition}"
-    while database.execute(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1", (value,)):
-        database.execute(delete, (value, value))
+def delete_older(database: Database, table: str, column: str, before: float) -> None:
+    oldest = f"SELECT {column} FROM {table} WHERE {column} < ? ORDER BY {column} LIMIT {BATCH}"
+    delete = f"DELETE FROM {table} WHERE {column} <= (SELECT max({column}) FROM ({oldest}) AS batch)"
+    while database.execute(oldest, (limit := database.clock.earlier(before),)):
+        database.execute(delete, (limit,))
+
+
+def erase_scope(database: Database, table: str, scope: str) -> None:
+    """For a table whose primary key is (scope, key)."""
+    first = f"SELECT key FROM {table} WHERE scope = ? ORDER BY key LIMIT {BATCH}"
+    delete = f"DELETE FROM {table} WHERE scope = ? AND key <= (SELECT max(key) FROM ({first}) AS batch)"
+    while database.execute(first, (scope,)):
+        database.execute(delete, (scope, scope))
+    database.scrub()

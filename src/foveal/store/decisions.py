@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import TypeVar
 
-from foveal.store.database import BATCH, Database, Schema, delete_in_batches
+from foveal.store.database import BATCH, Database, Schema, delete_older, erase_scope
 
 T = TypeVar("T")
 
@@ -19,6 +19,8 @@ DECISIONS = Schema(
         ]
     ],
 )
+# One look-up for each key. Given `key IN (...)`, PostgreSQL may choose to read the whole scope.
+_READ = "SELECT column1, (SELECT value FROM decisions WHERE scope = ? AND key = column1) FROM (VALUES {}) AS asked"
 _WRITE = "INSERT INTO decisions VALUES {} ON CONFLICT (scope, key) DO UPDATE SET written = excluded.written"
 _ROW = "(?, ?, ?, ?)"
 _SETTLE = f"{_WRITE.format(_ROW)}, value = excluded.value WHERE decisions.value = ? RETURNING 1"
@@ -32,8 +34,8 @@ class DecisionStore:
     def get(self, scope: str, keys: Collection[str]) -> dict[str, bytes]:
         asked, found = {_indexable(key): key for key in keys}, dict[str, bytes]()
         for batch in _batches(list(asked)):
-            query = f"SELECT key, value FROM decisions WHERE scope = ? AND key IN ({', '.join('?' * len(batch))})"
-            found |= {asked[key]: value for key, value in self._database.execute(query, (_indexable(scope), *batch))}
+            rows = self._database.execute(_READ.format(", ".join(["(?)"] * len(batch))), (_indexable(scope), *batch))
+            found |= {asked[key]: value for key, value in rows if value is not None}
         return found
 
     def keep(self, scope: str, values: Mapping[str, bytes], now: float) -> None:
@@ -48,11 +50,10 @@ class DecisionStore:
         return self.get(scope, [key]).get(key, value)
 
     def expire(self, before: float) -> None:
-        delete_in_batches(self._database, "decisions", "written < ?", self._database.clock.earlier(before))
+        delete_older(self._database, "decisions", "written", before)
 
     def forget(self, scope: str) -> None:
-        delete_in_batches(self._database, "decisions", "scope = ?", _indexable(scope))
-        self._database.scrub()
+        erase_scope(self._database, "decisions", _indexable(scope))
 
     def close(self) -> None:
         self._database.close()
