@@ -49,17 +49,20 @@ def main():
         for store in stores.values():
             store.keep("", others, time.time())
         contexts = {name: Context(BUDGET, store) for name, store in stores.items()}
-        warm_up, times = Context(BUDGET), {name: [] for name in stores}
+        warm_up, times, cpu = Context(BUDGET), {name: [] for name in stores}, {name: [] for name in stores}
         for body, api in requests(args.paths):
             warm_up.prepare(body, api=api)  # So that no store pays alone for caches that the process shares.
             for name, context in contexts.items():
+                began = time.process_time()
                 times[name].append(1_000 * seconds(context.prepare, body, api=api))
-        print(f"{'store':<12} calls  median ms  p95 ms  forget s  expire s")
+                cpu[name].append(1_000 * (time.process_time() - began))
+        print(f"{'store':<12} calls  median ms  p95 ms  CPU ms  forget s  expire s")
         for name, store in stores.items():
             store.keep("small", {"key": b"value"}, time.time())
             forget, expire = seconds(store.forget, "small"), seconds(store.expire, time.time() + 1)
             middle, slow = median(times[name]), quantiles(times[name], n=20)[-1]
-            print(f"{name:<12}{len(times[name]):6}{middle:11.2f}{slow:8.2f}{forget:10.2f}{expire:10.2f}")
+            print(f"{name:<12}{len(times[name]):6}{middle:11.2f}{slow:8.2f}{median(cpu[name]):8.2f}", end="")
+            print(f"{forget:10.2f}{expire:10.2f}")
 
 
 if __name__ == "__main__":

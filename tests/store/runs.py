@@ -66,7 +66,7 @@ class Run:
     def assert_unbroken(self):
         self.assert_fits()
         assert self.provider.rejections == []
-        assert self.cuts
+        assert self.rounds[-1].account.cuts == len(self.cuts) > 0, "the count starts again if decisions were lost"
         assert broken_prefixes(self.provider.log) == self.cuts
 
 

@@ -162,8 +162,8 @@ def test_a_clock_jump_loses_nothing(place, monkeypatch, jump):
         return time.time()  # Looked up on each call, so that it jumps too.
 
     with running() as run, running("Another task.") as paused, Context(BUDGET, place.location, clock) as context:
-        paused.steps(context, 14)
-        run.steps(context, 6)
+        paused.steps(context, 18)
+        run.steps(context, 18)
         with monkeypatch.context() as patch:
             patch.setattr(time, "time", lambda: REAL_TIME() + jump)
             assert run.steps(context, 8) == []
@@ -189,8 +189,8 @@ def test_a_clock_jump_hides_an_expiring_note_and_does_not_erase_it(place):
 def test_idle_conversations_expire_and_active_ones_keep_everything(place):
     now = REAL_TIME()
     with running() as active, running(scope="idle") as idle, Context(BUDGET, place.location, lambda: now) as context:
-        idle.steps(context, 14)
-        active.steps(context, 14)
+        idle.steps(context, 18)
+        active.steps(context, 18)
         for _ in range(4):
             now += 20 * DAY
             active.steps(context, 1)
@@ -206,8 +206,8 @@ def test_forgetting_reaches_decisions_and_notes_in_one_scope_only(place):
         with Context(BUDGET, place.location, sources=[memory]) as context:
             memory.save("A SECRET about files", scope="ann")
             kept = memory.save("Another's note", scope="ann/2")
-            ann.steps(context, 14)
-            other.steps(context, 14)
+            ann.steps(context, 18)
+            other.steps(context, 18)
             assert any(b"SECRET" in value for (value,) in place.sql("SELECT value FROM decisions"))
             context.forget("ann")
             assert b"SECRET" not in place.contents()
