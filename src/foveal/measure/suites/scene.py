@@ -94,7 +94,7 @@ class View:
 
     @property
     def tokens(self) -> int:
-        return count_request(self.request)
+        return count_request(self.request) + sum(count_tool(tool) for tool in self.tools if tool.deferred)
 
 
 @dataclass(frozen=True)

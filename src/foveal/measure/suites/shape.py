@@ -21,6 +21,9 @@ Unit: TypeAlias = Literal["rate", "share", "tokens", "dollars"]
 """A rate is pooled over trials. The others are means."""
 
 
+_PREAMBLE = 800  # Tokens of instructions, tools and question.
+
+
 class Metric(Struct, frozen=True):
     name: str
     dimension: Dimension
@@ -59,7 +62,7 @@ class Bench:
     def expected_tokens(self, history: int) -> int:
         """About what two calls read after a history of this length, and a summariser on the way there."""
         view = history if self.system.name == "full" else min(history, self.system.budget)
-        return 2 * view + history * self.system.needs_model
+        return 2 * (view + _PREAMBLE) + history * self.system.needs_model
 
     def control(self, scene: Scene[R], needed: Mapping[str, str]) -> R:
         """The reply to two messages that hold just what is needed. A miss here is the model's, not the context's."""
