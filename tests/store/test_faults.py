@@ -139,7 +139,7 @@ def test_a_kill_during_writes_loses_nothing_acknowledged_and_leaves_no_half(plac
     [
         pytest.param('{"at"', id="steps"),
         pytest.param('{"type"', id="texts"),
-        pytest.param('{"shown"', id="hidden", marks=pytest.mark.xfail(reason="later calls go out as they came")),
+        pytest.param('{"shown"', id="hidden"),
     ],
 )
 def test_a_run_outlasts_damaged_records(place, kind):
@@ -225,7 +225,6 @@ def test_forgetting_in_an_outage_says_that_it_failed(outage):
             context.forget("ann")
 
 
-@pytest.mark.xfail(reason="it stays in the memory of the first")
 def test_an_exchange_hidden_in_an_outage_reaches_the_other_replicas_afterwards(file, impatient):
     body = body_for("messages", [{"role": "user", "content": "Read it."}])
     shown, result = exchange("toolu_shown", "read", {"path": "a.py"}, "Its text.")

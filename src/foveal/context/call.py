@@ -1,6 +1,6 @@
 """One call: a conversation under a decision, measured, and the step from the last decision to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,8 +15,9 @@ from foveal.context.records import Toolset
 from foveal.curate import regions
 from foveal.curate.account import Account
 from foveal.curate.exhibits import Exhibit
-from foveal.curate.settings import DEFAULT_BUDGET
+from foveal.curate.settings import DEFAULT_BUDGET, Pin
 from foveal.curate.turn import Turn
+from foveal.errors import BudgetError
 from foveal.meter.calibration import Gauge
 from foveal.meter.models import CachePrices
 from foveal.sources.base import Caller
@@ -25,6 +26,7 @@ from foveal.wire.model import Json, Tool
 
 _USUAL_REPLY = 8_192
 _LARGEST_RESULT = 8_000
+_REMEDIES = {"system": "Shorten the system prompt", "tools": "Offer fewer tools"}
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,17 @@ class Call:
     options: Options
     conversation: Conversation
     decision: Decision
+    is_fresh: bool = False
+    """The decision was made for this very request, so the size that it holds is exact."""
 
     @cached_property
     def gauge(self) -> Gauge:
         model, learned = self.conversation.model, self.decision.step.gauge
-        return learned if self._is_same_model else Gauge(model.name, model.density)
+        return learned if self.is_same_model else Gauge(model.name, model.density)
 
     @cached_property
     def window(self) -> int | None:
-        told = self.decision.step.window if self._is_same_model else 0
+        told = self.decision.step.window if self.is_same_model else 0
         return told or self.options.window or self.conversation.model.window
 
     @cached_property
@@ -55,7 +59,7 @@ class Call:
 
     @cached_property
     def budget(self) -> int:
-        limit = self.decision.step.limit if self._is_same_model else 0
+        limit = self.decision.step.limit if self.is_same_model else 0
         return min(filter(None, (self.options.budget or DEFAULT_BUDGET, self.ceiling, limit)))
 
     @cached_property
@@ -92,6 +96,16 @@ class Call:
     @cached_property
     def turn(self) -> Turn:
         """The call as it stands under its decision."""
+        return self.turn_with(pins=self.decision.pins.pins)
+
+    def turn_with(
+        self,
+        *,
+        pins: tuple[Pin, ...],
+        new_pins: tuple[Pin, ...] = (),
+        warm: bool = True,
+        brief: Callable[[int], str] | None = None,
+    ) -> Turn:
         options, conversation, step = self.options, self.conversation, self.decision.step
         dialect, history = conversation.dialect, conversation.history
         return Turn(
@@ -108,7 +122,10 @@ class Call:
             strips_reasoning=dialect.strips_reasoning and (conversation.model.binds_reasoning or bool(step.unbound)),
             unbound=step.unbound,
             can_recall=bool(self.decision.toolset.own) and (conversation.preamble.has_tools or bool(self.own_tools)),
-            pins=self.decision.pins.pins,
+            pins=pins,
+            new_pins=new_pins,
+            warm=warm,
+            brief=brief,
             shares=options.shares,
             tuning=options.tuning,
             caps=options.caps,
@@ -118,7 +135,7 @@ class Call:
 
     @cached_property
     def counted(self) -> int:
-        return self.turn.size(self.decision.plan)
+        return self.decision.step.counted if self.is_fresh else self.turn.size(self.decision.plan)
 
     @cached_property
     def tokens(self) -> int:
@@ -131,6 +148,16 @@ class Call:
         scaled = {str(region): size * self.tokens // max(1, self.counted) for region, size in counted.items()}
         scaled[max(scaled, key=scaled.__getitem__)] += self.tokens - sum(scaled.values())
         return scaled
+
+    def enforce_limits(self) -> None:
+        options = self.options
+        limit = self.budget if options.strict else None if options.is_baseline else self.window
+        if limit is None or not self.conversation.is_within_reach:
+            return
+        if self.tokens > limit:
+            shorten = _REMEDIES.get(max(self.regions, key=self.regions.__getitem__), "Shorten the task or the pins")
+            widen = "raise the budget" if options.strict else "pass window= if the model's is larger"
+            raise BudgetError(limit, self.regions, f"{shorten}, or {widen}.")
 
     def body(self) -> Json:
         if not self.conversation.is_within_reach:
@@ -177,8 +204,8 @@ class Call:
     def shows_whole(self, exhibit: Exhibit) -> bool:
         return not self.turn.hides(self.decision.plan)(exhibit)
 
-    def under(self, decision: Decision) -> "Call":
-        return Call(self.options, self.conversation, decision)
+    def under(self, decision: Decision, *, is_fresh: bool = False) -> "Call":
+        return Call(self.options, self.conversation, decision, is_fresh)
 
     def with_toolset(self, toolset: Toolset) -> "Call":
         return self.under(replace(self.decision, toolset=toolset))
@@ -192,6 +219,6 @@ class Call:
         return min(self.gauge.allowance(self.budget) // 20, history.tokens(max(0, history.unanswered - 1)) // 4)
 
     @property
-    def _is_same_model(self) -> bool:
+    def is_same_model(self) -> bool:
         step = self.decision.step
         return bool(step.length) and step.gauge.model == self.conversation.model.name

@@ -71,7 +71,7 @@ def _place_markers(
 ) -> None:
     """Carries a removed marker to the ledger, caches a client that set none, and lets the task outlive the next cut."""
     dialect, plan, history = conversation.dialect, decision.plan, conversation.history
-    wanted: list[tuple[int, Json]] = []
+    wanted: list[tuple[int, Json | None]] = []
     removed = range(history.opening, plan.start) if conversation.markers else ()
     if lost := [m for at in removed if at not in plan.kept for m in conversation.readings[at].markers]:
         ledgers = [at for at, each in enumerate(layout) if isinstance(each, Note) and each.before == plan.start]
@@ -83,11 +83,10 @@ def _place_markers(
             else:
                 wanted.append((len(units) - 1, EPHEMERAL))
         if plan.start and history.opening - 1 in layout:
-            wanted.append((layout.index(history.opening - 1), EPHEMERAL))
+            wanted.append((layout.index(history.opening - 1), None))
     for at, marker in wanted:
         items = [item for unit in (*conversation.opening, *units) for item in unit]
         if units[at] and count_markers(body, items, dialect) < MARKER_LIMIT:
-            # Longer lifetimes must come first, so a marker lives as long as the next one does.
+            # Longer lifetimes must come first, so a marker of our own lives as long as the next one does.
             later = markers_in([*(item for unit in units[at:] for item in unit), body], dialect.marker_key)
-            longer = next((each for each in later if each.get("ttl") == "1h"), marker)
-            units[at] = (*units[at][:-1], marked(units[at][-1], longer, dialect))
+            units[at] = (*units[at][:-1], marked(units[at][-1], marker or next(later, EPHEMERAL), dialect))

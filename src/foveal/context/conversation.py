@@ -17,6 +17,8 @@ from foveal.wire.fields import optional
 from foveal.wire.formats import dialect_of
 from foveal.wire.model import Json, Result
 
+_FIRST_LOOK = 8
+
 
 @dataclass(frozen=True)
 class Conversation:
@@ -31,6 +33,8 @@ class Conversation:
     """The caller's own items for each message of `history`, with hidden exchanges put back."""
     readings: Sequence[Reading]
     history: History
+    steps: dict[str, bytes]
+    """Stored steps of this history that came with the reading. If there are any, its newest is among them."""
 
     @cached_property
     def id(self) -> str:
@@ -56,11 +60,17 @@ class Reader:
         units, first, thread = self._recognise(dialect, body, dialect.items(body), scope)
         preamble = self._preambles.read(scope, dialect, body, units, first)
         opening, units = units[:first], units[first:]
-        if splices := self._hidden.find(scope, thread.history, thread.serial, now):
+        # The last call's history almost always ended among the newest few messages.
+        newest = [entry.key for entry in thread.history.entries[-_FIRST_LOOK:]]
+        splices, steps = self._hidden.find(scope, thread.history, thread.serial, now, also=newest)
+        if splices:
+            steps = {}
             units = restore(dialect, units, splices)
             thread = self._as_restored.recognise(scope, dialect, thread.model, units, 0, like=thread)
         model = model_named(thread.model)
-        return Conversation(body, scope, dialect, model, preamble, opening, units, thread.readings, thread.history)
+        return Conversation(
+            body, scope, dialect, model, preamble, opening, units, thread.readings, thread.history, steps
+        )
 
     def remember(
         self,

@@ -1,7 +1,5 @@
 """From the last call's decision to this one's: the policy's plan, and what the engine adds to any plan."""
 
-import dataclasses
-
 from msgspec.structs import replace
 
 from foveal.context import deferral, toolbox
@@ -19,38 +17,40 @@ _LEAST_FOR_MESSAGES = 0.15
 
 
 def decide(last: Call, pins: Pins, now: float) -> Decision:
-    history, step = last.conversation.history, last.decision.step
+    before, length = last.decision, len(last.conversation.history)
     call = last.with_toolset(_toolset(last)) if _may_declare_at_once(last) else last
     plan, turn, left_out = _planned(call, pins, now)
-    is_cut = not plan.extends(last.decision.plan, turn.sent)
+    is_cut = not plan.extends(before.plan, turn.sent)
     # The tool list heads the cache and binds all reasoning, so it changes only when a cut is due anyway.
-    if (is_cut or _shortens(plan, last.decision.plan)) and (toolset := _toolset(last)) != call.decision.toolset:
+    if (is_cut or _shortens(plan, before.plan)) and (toolset := _toolset(last)) != call.decision.toolset:
         call, is_cut = last.with_toolset(toolset), turn.sent > 0
         plan, turn, left_out = _planned(call, pins, now)
-    if is_cut and not plan.reason:
-        plan = replace(
-            plan, reason="the tool list changed" if plan.extends(turn.plan, turn.sent) else "the policy chose to"
-        )
-    starts_over = (
-        is_cut or plan.start != last.decision.plan.start or call.decision.toolset.defers > last.decision.toolset.defers
-    )
+        plan = replace(plan, reason=plan.reason or "the tool list changed")
+    toolset = call.decision.toolset
+    starts_over = is_cut or plan.start != before.plan.start or toolset.defers != before.toolset.defers
     step = replace(
-        step,
+        before.step if last.is_same_model else replace(before.step, gauge=last.gauge, window=0, limit=0),
         at=now,
-        length=len(history),
+        length=length,
         is_cut=is_cut,
-        cuts=step.cuts + is_cut,
-        cut_at=len(history) if starts_over else step.cut_at,
-        unbound=len(history) if is_cut and turn.strips_reasoning else step.unbound,
-        gauge=last.gauge,
-        window=step.window if last.gauge is step.gauge else 0,
-        limit=step.limit if last.gauge is step.gauge else 0,
-        left_out=step.left_out if left_out is None else left_out,
+        cuts=before.step.cuts + is_cut,
+        cut_at=length if starts_over else before.step.cut_at,
+        unbound=length if is_cut and turn.strips_reasoning else before.step.unbound,
+        counted=turn.size(plan),
+        left_out=before.step.left_out if left_out is None else left_out,
     )
-    decided = last.under(Decision(step, plan, call.decision.toolset, pins))
-    if not is_cut and _loads_a_tool(decided, turn.sent):
+    if is_cut and not plan.reason:
+        plan = replace(plan, reason="the policy chose to")
+    decision = Decision(step, plan, toolset, pins)
+    return _with_its_tools(last.under(decision), turn.sent) if is_cut or toolset.defers else decision
+
+
+def _with_its_tools(call: Call, sent: int) -> Decision:
+    """The decision measured again, since which tools are loaded depends on the plan."""
+    step, plan = replace(call.decision.step, counted=call.counted), call.decision.plan
+    if not step.is_cut and _loads_a_tool(call, sent):
         step, plan = replace(step, is_cut=True, cuts=step.cuts + 1), replace(plan, reason="a deferred tool was loaded")
-    return replace(decided.decision, step=replace(step, counted=decided.counted), plan=plan)
+    return replace(call.decision, step=step, plan=plan)
 
 
 def _planned(call: Call, pins: Pins, now: float) -> tuple[Plan, Turn, tuple[str, ...] | None]:
@@ -64,8 +64,7 @@ def _planned(call: Call, pins: Pins, now: float) -> tuple[Plan, Turn, tuple[str,
 
     step = call.decision.step
     is_retry = step.length == len(call.conversation.history)
-    turn = dataclasses.replace(
-        call.turn,
+    turn = call.turn_with(
         warm=is_retry or not step.length or now - step.at < call.cache.lifetime,
         pins=pins.pins,
         new_pins=tuple(pin for pin in pins.pins if pin not in call.decision.pins.pins),
@@ -94,8 +93,10 @@ def _briefing(call: Call, room: int) -> tuple[str, tuple[str, ...]]:
 
 def _may_declare_at_once(last: Call) -> bool:
     """On first meeting a conversation, unless a new tool list would void reasoning that is already there."""
-    turn = last.turn
-    return turn.is_first and not (turn.binds_reasoning and any(entry.sealed for entry in turn.history))
+    conversation = last.conversation
+    if last.decision.step.length:
+        return False
+    return not (conversation.model.binds_reasoning and any(entry.sealed for entry in conversation.history))
 
 
 def _toolset(call: Call) -> Toolset:

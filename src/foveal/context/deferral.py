@@ -7,8 +7,11 @@ in mid-conversation the tool list never changes; elsewhere a found tool joins th
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.json import decode, encode
 
 from foveal.context.conversation import Conversation
 from foveal.curate.plan import Plan
@@ -16,6 +19,9 @@ from foveal.errors import InputError
 from foveal.wire.dialect import Unit, unmarked
 from foveal.wire.markers import markers_in
 from foveal.wire.model import Json, Tool
+
+if TYPE_CHECKING:
+    from foveal.sources.tools import ToolIndex
 
 SEARCH = "search_tools"
 _INDEX_CHARACTERS = 4_000
@@ -53,15 +59,20 @@ def search_tool(catalogue: Sequence[Tool]) -> Tool:
 
 
 def search(catalogue: Sequence[Tool], arguments: Json) -> str:
-    from foveal.sources.tools import ToolIndex
-
     query, by_name = arguments.get("query"), {tool.name: tool for tool in catalogue}
     if not isinstance(query, str) or not query.strip():
         raise InputError("query must name the tools, or say what you need.")
     words = list(dict.fromkeys(re.split(r"[\s,]+", query.strip(" ,"))))
-    names = words if by_name.keys() >= set(words) else ToolIndex(catalogue, semantic=False).search(query)
+    names = words if by_name.keys() >= set(words) else _index(encode(catalogue)).search(query)
     lines = [f"- {name}: {' '.join(by_name[name].description.split())[:100]}" for name in names]
     return "\n".join(["Loaded:", *lines]) if lines else "No tool matches. Try other words, or a name from the list."
+
+
+@lru_cache(maxsize=8)
+def _index(catalogue: bytes) -> "ToolIndex":
+    from foveal.sources.tools import ToolIndex
+
+    return ToolIndex(decode(catalogue, type=list[Tool]))
 
 
 def loaded(conversation: Conversation, search_name: str, plan: Plan, cut_at: int) -> Loaded:

@@ -1,10 +1,9 @@
 """`Context`: one path from the request that an agent built to the request that is sent."""
 
-import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from foveal.context import toolbox
 from foveal.context.call import Call
 from foveal.context.conversation import Reader, check_scope
 from foveal.context.decide import decide
+from foveal.context.fallback import fall_back
 from foveal.context.journal import Decision, Journal
 from foveal.context.options import Options
 from foveal.context.prepared import Prepared
@@ -24,17 +24,15 @@ from foveal.curate.policies import policy_named
 from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.curate.turn import Policy, Summariser
 from foveal.errors import BudgetError, InputError
-from foveal.meter.models import CachePrices, model_named
+from foveal.meter.models import CachePrices
 from foveal.sources.base import Source
 from foveal.store.base import Store
 from foveal.store.location import open_store
 from foveal.wire import model as wire
 from foveal.wire.fields import expect, plain, well_formed
-from foveal.wire.formats import dialect_of
 from foveal.wire.model import Json
 
 _AFTER_OVERFLOW = 0.8
-_log = logging.getLogger("foveal")
 
 
 class Context:
@@ -65,8 +63,9 @@ class Context:
         self._options = Options(
             budget, window, policy, summarise, tuple(sources), defer_tools, shares, tuning, caps, strict, cache
         )
-        self._clock, self._store = clock, ResilientStore(open_store(store))
-        self._reader, self._journal = Reader(self._store), Journal(self._store)
+        self._clock = clock
+        self.store = ResilientStore(open_store(store))
+        self._reader, self._journal = Reader(self.store), Journal(self.store)
 
     def prepare(
         self, body: Json, *, scope: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
@@ -76,7 +75,7 @@ class Context:
         Raises `InputError` for a malformed body, and `BudgetError` when it cannot fit the model's window, or the
         budget under `strict`. Any other fault is logged, and the request goes out as best it can.
         """
-        return self.curate(body, scope=scope, pins=pins, api=api).body
+        return self._run(body, scope, pins, api)[0]
 
     async def aprepare(
         self, body: Json, *, scope: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
@@ -90,18 +89,10 @@ class Context:
         self, body: Json, *, scope: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
     ) -> Prepared:
         """`prepare`, with an account of what it did."""
-        wanted, last = None if pins is None else _as_pins(pins), None
-        try:
-            last = self._open(body, scope, api)
-            call = self._settled(last, wanted)
-            self._enforce(call)
-            return _prepared(call, self._store.fault)
-        except (InputError, BudgetError) as error:
-            if last is None or isinstance(error, BudgetError):
-                raise
-            return _after_fault(error, body, api, last)
-        except Exception as error:
-            return _after_fault(error, body, api, last)
+        sent, call, fault = self._run(body, scope, pins, api)
+        if call is None:
+            return Prepared(sent, frozenset(), Account(fault=fault))
+        return Prepared(sent, frozenset(tool.name for tool in call.own_tools), call.account(fault))
 
     def record(self, body: Json, response: Any, *, scope: str = "", api: str | None = None) -> None:
         """Calibrates the counts from the usage in a response, given as JSON or as the SDK's object."""
@@ -143,7 +134,7 @@ class Context:
         """What is in view for this request, what is not, and why. It stores nothing."""
         call = self._settled(self._open(body, scope, api), store=False)
         entries = account.entries(call.turn, call.decision.plan, call.gauge.density)
-        return Explanation(call.account(self._store.fault), tuple(entries))
+        return Explanation(call.account(self.store.fault), tuple(entries))
 
     def overflowed(
         self,
@@ -200,13 +191,13 @@ class Context:
         check_scope(scope)
         self._reader.forget(scope)
         self._journal.forget(scope)
-        self._store.forget(scope)
-        for source in self._options.sources:
-            if forget := getattr(source, "forget", None):
-                forget(scope)
+        with ExitStack() as each:  # One that fails does not keep the others from being erased.
+            for holder in (self.store, *self._options.sources):
+                if forget := getattr(holder, "forget", None):
+                    each.callback(forget, scope)
 
     def close(self) -> None:
-        self._store.close()
+        self.store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -214,72 +205,47 @@ class Context:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _run(
+        self, body: Json, scope: str, pins: Iterable[str | Pin] | None, api: str | None
+    ) -> tuple[Json, Call | None, str]:
+        """The request to send, the call that it was written from, and what went wrong on the way."""
+        wanted, last = None if pins is None else _as_pins(pins), None
+        try:
+            last = self._open(body, scope, api)
+            call = self._settled(last, wanted)
+            call.enforce_limits()
+            return call.body(), call, self.store.fault
+        except Exception as error:
+            if isinstance(error, BudgetError) or (isinstance(error, InputError) and last is None):
+                raise
+            return fall_back(error, body, api, last)
+
     def _open(self, body: Json, scope: str, api: str | None) -> Call:
         """The conversation under the last decision made for it."""
         conversation = self._reader.read(body, scope, api, self._clock())
-        last = self._journal.latest(scope, conversation.history) if conversation.is_within_reach else Decision()
-        return Call(self._options, conversation, last)
+        if not conversation.is_within_reach:
+            return Call(self._options, conversation, Decision())
+        return Call(self._options, conversation, self._journal.latest(scope, conversation.history, conversation.steps))
 
     def _settled(self, last: Call, pins: Pins | None = None, *, store: bool = True) -> Call:
         """The conversation under its own decision: the stored one while that still serves, or else a new one."""
-        conversation, pins = last.conversation, pins or last.decision.pins
-        is_decided = last.decision.step.length == len(conversation.history)
-        if not conversation.is_within_reach or (
-            is_decided and pins == last.decision.pins and last.tokens <= last.budget
-        ):
+        conversation, old = last.conversation, last.decision
+        pins = pins or old.pins
+        is_decided = old.step.length == len(conversation.history) and pins == old.pins
+        if not conversation.is_within_reach or (is_decided and last.tokens <= last.budget):
             return last
         new = decide(last, pins, self._clock())
-        if is_decided and (new.plan, new.toolset, pins) == (
-            last.decision.plan,
-            last.decision.toolset,
-            last.decision.pins,
-        ):
+        if is_decided and (new.plan, new.toolset) == (old.plan, old.toolset):
             return last
-        return last.under(
-            self._journal.settle(conversation.scope, conversation.history, new, last.decision) if store else new
-        )
+        settled = self._journal.settle(conversation.scope, conversation.history, new, old) if store else new
+        return last.under(settled, is_fresh=settled.plan is new.plan)
 
     def _amend(self, call: Call, step: Step) -> Call:
         conversation, new = call.conversation, replace(call.decision, step=step)
         return call.under(self._journal.settle(conversation.scope, conversation.history, new, call.decision))
-
-    def _enforce(self, call: Call) -> None:
-        limit = call.budget if self._options.strict else None if self._options.is_baseline else call.window
-        if limit is None or call.tokens <= limit or not call.conversation.is_within_reach:
-            return
-        largest = max(call.regions, key=call.regions.__getitem__)
-        shorten = {"system": "Shorten the system prompt", "tools": "Offer fewer tools"}.get(
-            largest, "Shorten the task or the pins"
-        )
-        widen = (
-            "raise the budget" if limit != call.window else "pass window= if the model's is larger"
-        )
-        raise BudgetError(limit, call.regions, f"{shorten}, or {widen}.")
 
 
 def _as_pins(pins: Iterable[str | Pin]) -> Pins:
     given = [pins] if isinstance(pins, str | Pin) else pins
     typed = (pin if isinstance(pin, Pin) else Pin(pin) for pin in given)
     return Pins(tuple(dict.fromkeys(replace(pin, text=well_formed(pin.text)) for pin in typed)))
-
-
-def _prepared(call: Call, fault: str) -> Prepared:
-    return Prepared(call.body(), frozenset(tool.name for tool in call.own_tools), lambda: call.account(fault))
-
-
-def _after_fault(error: Exception, body: Json, api: str | None, last: Call | None) -> Prepared:
-    """The last view plus the new messages. Failing that, the original, less any reasoning bound to Foveal's views."""
-    fault = f"{type(error).__name__}: {error}"
-    if last is not None:
-        with suppress(Exception):
-            prepared = _prepared(last, fault)
-            _log.error("Foveal failed, and sends its last view plus the new messages.", exc_info=error)
-            return prepared
-    _log.error("Foveal failed, and sends the original request.", exc_info=error)
-    original = dict(body)
-    with suppress(Exception):
-        dialect = dialect_of(body, api)
-        if dialect.strips_reasoning and model_named(body["model"]).binds_reasoning:
-            units = dialect.units(plain(dialect.items(body)))
-            original[dialect.list_field] = [item for unit in units for item in dialect.without_reasoning(unit)]
-    return Prepared(original, frozenset(), lambda: Account(fault=fault))

@@ -3,6 +3,7 @@
 The model did see them, and its cache and reasoning depend on them, so they are put back into each later history.
 """
 
+import logging
 from collections.abc import Sequence
 
 import msgspec
@@ -40,20 +41,25 @@ class HiddenExchanges:
         if (held := self._store.settle(scope, key, value, now)) != value:
             self._store.settle(scope, key, value, now, replacing=held)
 
-    def find(self, scope: str, history: History, serial: object, now: float) -> dict[int, Splice]:
-        """Only new messages are looked up: an exchange is stored before its reply ends, so none can appear later."""
+    def find(
+        self, scope: str, history: History, serial: object, now: float, also: Sequence[str]
+    ) -> tuple[dict[int, Splice], dict[str, bytes]]:
+        """The history's splices, and the records under the keys `also`, which one trip to the store fetches too.
+
+        Only new messages are looked up: an exchange is stored before its reply ends, so none can appear later.
+        """
         known = self._known.get((scope, serial)) or _Known()
         new = range(known.length, len(history))
         wanted = {_key(history, at): at for at in new if history[at].role == "assistant"}
-        found = self._store.get(scope, wanted) if wanted else {}
-        splices = known.splices | {wanted[key]: value for key, value in found.items()}
+        found = self._store.get(scope, [*wanted, *also])
+        splices = known.splices | {at: found.pop(key) for key, at in wanted.items() if key in found}
         splices = {at: value for at, value in splices.items() if at < len(history)}
         if splices and now // _DAY != known.day:
             self._store.keep(scope, {_key(history, at): value for at, value in splices.items()}, now)
         if not self._store.fault:
             weight = 200 + sum(map(len, splices.values()))
             self._known.put((scope, serial), _Known(len(history), splices, now // _DAY), weight)
-        return {at: _SPLICE.decode(splices[at]) for at in sorted(splices)}
+        return {at: splice for at in sorted(splices) if (splice := _decoded(splices[at]))}, found
 
     def forget(self, scope: str) -> None:
         self._known.drop_where(lambda key, _: key[0] == scope)
@@ -81,6 +87,14 @@ def _with_results(dialect: Dialect, owed: Sequence[Result], following: Sequence[
     if dialect.api == "messages" and theirs.get("role") == "user" and isinstance(theirs["content"], list | tuple):
         return [({**theirs, "content": [*ours[0]["content"], *theirs["content"]]},)], 1  # One message holds them all.
     return dialect.units(ours), 0
+
+
+def _decoded(stored: bytes) -> Splice | None:
+    try:
+        return _SPLICE.decode(stored)
+    except msgspec.DecodeError:
+        logging.getLogger("foveal").warning("A stored hidden exchange is damaged. The conversation goes on without it.")
+        return None
 
 
 def _key(history: History, index: int) -> str:

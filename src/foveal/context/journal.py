@@ -14,9 +14,10 @@ from foveal.curate.plan import Note, Plan, Rewrite
 from foveal.store.bounded import Bounded
 
 _DAY = 86_400
-_FIRST_LOOK = 12  # Messages. The last call's history almost always ended among these.
-_CACHED_BYTES = 32 * 2**20
+_FIRST_LOOK = 16  # Messages, from the end. Each further look covers eight times as many.
+_CACHED_BYTES = 12 * 2**20  # Of JSON. In use, a text takes about four times that.
 _STEP, _PIECE = msgspec.json.Decoder(Step), msgspec.json.Decoder(Piece)
+_NO_TOOLS, _NO_PINS = Toolset(), Pins()
 _log = logging.getLogger("foveal")
 
 
@@ -36,26 +37,24 @@ class Journal:
         self._store = store
         self._pieces: Bounded[tuple[str, str], Piece] = Bounded(_CACHED_BYTES)
 
-    def latest(self, scope: str, history: History) -> Decision:
-        """The decision for this history, or else for the longest earlier one that it extends."""
+    def latest(self, scope: str, history: History, found: dict[str, bytes]) -> Decision:
+        """The decision for this history, or else for the longest earlier one. `found` may hold it already."""
         end, look = len(history), _FIRST_LOOK
-        while end > 0:
-            keys = [entry.key for entry in history.entries[max(0, end - look) : end]]
-            if found := self._store.get(scope, keys):
-                return self._load(scope, next(found[key] for key in reversed(keys) if key in found))
+        while end > 0 and not found:
+            found = self._store.get(scope, [entry.key for entry in history.entries[max(0, end - look) : end]])
             end, look = end - look, look * 8
-        return Decision()
+        newest = (found[entry.key] for entry in reversed(history.entries) if entry.key in found)
+        return self._load(scope, next(newest)) if found else Decision()
 
     def settle(self, scope: str, history: History, new: Decision, last: Decision) -> Decision:
         """Stores a decision that follows or replaces `last`. If another caller was first, returns theirs."""
         pieces: list[Piece] = [*new.plan.notes, *new.plan.rewrites, new.toolset, new.pins]
-        named = {_name(piece): piece for piece in pieces if piece not in (Toolset(), Pins())}
+        named = {_name(piece): piece for piece in pieces if piece != _NO_TOOLS and piece != _NO_PINS}
         plan, now = new.plan, new.step.at
         step = replace(new.step, length=len(history), start=plan.start, kept=plan.kept, pieces=tuple(named))
         step = replace(step, reason=plan.reason, summary_tokens=plan.summary_tokens)
-        # Texts still in use are written again each day so that they do not expire, and after any outage.
-        is_durable = now // _DAY == last.step.at // _DAY and not self._store.failures
-        written = set(last.step.pieces) if is_durable else set()
+        # Texts still in use are written again each day, so that they do not expire.
+        written = set(last.step.pieces) if now // _DAY == last.step.at // _DAY else set()
         if values := {name: msgspec.json.encode(piece) for name, piece in named.items() if name not in written}:
             self._store.keep(scope, values, now)
             for name, value in values.items():
@@ -80,8 +79,8 @@ class Journal:
         return Decision(
             step,
             Plan(step.start, step.kept, notes, rewrites, step.reason, step.summary_tokens),
-            next((piece for piece in pieces if isinstance(piece, Toolset)), Toolset()),
-            next((piece for piece in pieces if isinstance(piece, Pins)), Pins()),
+            next((piece for piece in pieces if isinstance(piece, Toolset)), _NO_TOOLS),
+            next((piece for piece in pieces if isinstance(piece, Pins)), _NO_PINS),
             stored,
         )
 

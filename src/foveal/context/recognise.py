@@ -8,16 +8,18 @@ from collections.abc import Sequence
 from operator import eq
 
 from msgspec import Struct
+from msgspec.json import encode
 
 from foveal.curate.history import Entry, History, chain_key, digest_of
 from foveal.store.bounded import Bounded
 from foveal.wire.dialect import Dialect, Unit
-from foveal.wire.fields import repaired, to_json
+from foveal.wire.fields import repaired
 from foveal.wire.markers import markers_in
 from foveal.wire.model import Json, Message
 
-_MOST_BYTES = 96 * 2**20
-_ENTRY_OVERHEAD = 1_000
+_MOST_BYTES = 160 * 2**20
+_ENTRY_OVERHEAD = 2_500
+_MEMORY_PER_BYTE = 4  # Of JSON, once a message has been studied for a cut.
 _MOST_TIPS = 50_000
 
 
@@ -35,13 +37,16 @@ class Thread(Struct, frozen=True):
     """The newest history of one conversation."""
 
     readings: list[Reading]
+    items: list[Unit]
+    """The private copies, to compare the next request with."""
+    size: int
     history: History
     model: str = ""
     serial: object = None
     """The same for every history that extends the last."""
 
 
-_NOTHING = Thread([], History([]))
+_NOTHING = Thread([], [], 0, History([]))
 
 
 class Recogniser:
@@ -62,26 +67,31 @@ class Recogniser:
     ) -> Thread:
         """The history in `units[first:]`. If it extends no known one, whatever it shares with `like` is reused."""
         fresh: dict[int, Reading] = {}
-        known = like
+        known, whole = like, units
         for position in reversed(range(len(units) - first)):  # The last request ended near where this one does.
             fresh[position] = reading = read(dialect, units, first + position)
             serial = self._tips.get((scope, dialect.api, position, reading.digest))
             if serial and (thread := self._threads.get((scope, serial))):
                 known = thread
                 break
-        same = list(map(eq, units[first:], [reading.message.items for reading in known.readings]))
-        same += [False] * (len(units) - first - len(same))
-        readings = known.readings[: (shared := same.index(False) if False in same else len(same))]
-        for position in range(shared, len(same)):
-            old = known.readings[position] if same[position] else fresh.get(position)
-            readings.append(old or read(dialect, units, first + position))
+        units, shared = units[first:], len(known.items)
+        if units[:shared] == known.items:
+            same = [True] * shared
+        else:
+            same = list(map(eq, units, known.items))
+            shared = same.index(False) if False in same else len(same)
+        readings = known.readings[:shared]
+        for position in range(shared, len(units)):
+            old = known.readings[position] if position < len(same) and same[position] else fresh.get(position)
+            readings.append(old or read(dialect, whole, first + position))
         entries = _linked(readings, known.history.entries, shared if model == known.model else 0, model)
         extends = known is not like and len(entries) >= len(known.history)
         extends = extends and entries[len(known.history) - 1].key == known.history[-1].key
-        thread = Thread(readings, History(entries), model, known.serial if extends else object())
+        items = known.items[:shared] + [reading.message.items for reading in readings[shared:]]
+        size = known.size + _size(readings[shared:]) - _size(known.readings[shared:])
+        thread = Thread(readings, items, size, History(entries), model, known.serial if extends else object())
         if readings and keep:
-            weight = sum([reading.size for reading in readings]) + _ENTRY_OVERHEAD * len(readings)
-            self._threads.put((scope, thread.serial), thread, weight)
+            self._threads.put((scope, thread.serial), thread, size)
             self._tips.put((scope, dialect.api, len(readings) - 1, readings[-1].digest), thread.serial)
         return thread
 
@@ -92,11 +102,18 @@ class Recogniser:
 
 def read(dialect: Dialect, units: Sequence[Unit], index: int) -> Reading:
     message = dialect.read_units(units, index)
-    items = repaired(message.items)
-    if is_repaired := items is not message.items:
-        message = dialect.read_message(items)
-    markers = tuple(markers_in(items, dialect.marker_key))
-    return Reading(message, digest_of(message), len(to_json(items)), markers, is_repaired)
+    try:
+        encoded, is_repaired = encode(message.items), False
+    except UnicodeEncodeError:
+        message = dialect.read_message(repaired(message.items))
+        encoded, is_repaired = encode(message.items), True
+    markers = tuple(markers_in(message.items, dialect.marker_key))
+    return Reading(message, digest_of(message), len(encoded), markers, is_repaired)
+
+
+def _size(readings: Sequence[Reading]) -> int:
+    """About the bytes of memory that they come to take."""
+    return sum([_ENTRY_OVERHEAD + _MEMORY_PER_BYTE * reading.size for reading in readings])
 
 
 def _linked(readings: Sequence[Reading], known: Sequence[Entry], shared: int, model: str) -> list[Entry]:

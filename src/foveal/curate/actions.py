@@ -81,8 +81,8 @@ def _effect(verbs: list[str], command: str) -> Literal["reads", "asks", "runs", 
         return "reads" if _READING_COMMAND.match(first) else "runs"
     if _PLANNING.intersection(verbs) and "get" not in verbs:
         return "plans"
-    if verbs == ["task", "update"]:
-        return "runs"  # Ticking off a to-do item changes nothing in the world.
+    if verbs in (["task", "create"], ["task", "update"]):
+        return "runs"  # An item on the agent's own to-do list changes nothing in the world.
     for verb in verbs:
         if verb in _READING or verb in _ASKING:
             return "reads" if verb in _READING else "asks"

@@ -5,10 +5,11 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
+from sys import intern
 
 from msgspec import Struct
 
-from foveal.curate.passages import Span, line_at
+from foveal.curate.passages import Span, line_at, lowered
 from foveal.search.terms import terms
 
 _MOST_CUES, _MOST_HITS = 24, 12
@@ -23,7 +24,19 @@ _FIRM = (
 _BANS = ("never ", "do not ", "don't ")
 _SOFT = (
     *_BANS,
-    *("must ", "always ", "has to ", "instead of", "rather than", "until ", "cannot ", "can't ", "turns out", "caused by", "because"),
+    *(
+        "must ",
+        "always ",
+        "has to ",
+        "instead of",
+        "rather than",
+        "until ",
+        "cannot ",
+        "can't ",
+        "turns out",
+        "caused by",
+        "because",
+    ),
     *("the cause", "the problem is", "the issue is", "the bug is", "the fix", "we will", "we'll", "failed", "note:"),
     *("confirmed", "only if", "at most", "no more than"),
 )
@@ -33,9 +46,10 @@ _AMOUNT = re.compile(r"[$€£¥] ?\d|\d\.\d\d(?![\d.a-z]| ?[%a-z]{1,2}\b)|https
 _VALUE = re.compile(r"\d")
 _PASSING = re.compile(  # What is about to be done, or is true only for the moment.
     r"^\W*(thought: )?((now|next|first|then),? )?(let me|let's|i'll (now )?(check|look|read|run|verify))\b"
-    r"|\b(still (running|going)|in progress|meanwhile|right now|so far|at the moment|temporar|scratch|throwaway|queued|elapsed)"
+    r"|\b(still (running|going)|in progress|meanwhile|right now|so far|at the moment"
+    r"|temporar|scratch|throwaway|queued|elapsed)"
 )
-_PLAIN_WORD = re.compile(r"(?<![^ \t\"'(])[^\W\d_]{2,}(?![^ .,;:!?'\")])|[\u3040-\u9fff]{2}")
+_PLAIN_WORD = re.compile(r"(?<![^\s\"'(])[^\W\d_]{2,}(?![^\s.,;:!?'\")])|[\u3040-\u9fff]{2}")
 _LINE = re.compile(r"[^\n]{1,400}")
 _BRIEF_OUTPUT, _SHORT_OUTPUT = 600, 2_000  # Characters.
 _SHORTEST_CLAIM, _LONGEST_LINE, _FEWEST_WORDS = 20, 300, 5
@@ -70,27 +84,28 @@ def offsets_of(cue: str, folded: str) -> list[int]:
     return found if len(found) <= _MOST_HITS else []
 
 
-def claims_in_prose(text: str, folded: str) -> list[Claim]:
+def claims_in_prose(text: str) -> list[Claim]:
     """Every sentence of a message that could stand as a finding."""
+    folded = lowered(text)
     firm, soft = _offsets(_FIRM, folded), _offsets(_SOFT, folded)
     return _claims(text, folded, sentences(text), firm + firm + soft)
 
 
-def claims_in_output(text: str, folded: str, *, is_code: bool) -> list[Claim]:
+def claims_in_output(text: str, *, is_code: bool) -> list[Claim]:
     """The lines of a tool's output that could: any of a short report, and of a long one only those that stand out."""
     is_short = len(text) <= _SHORT_OUTPUT
     if is_code and not is_short:
         return []
+    folded = lowered(text)
     firm = _offsets(_FIRM, folded)
     cues = firm + firm + (_offsets(_SOFT, folded) if is_short else _offsets(_BANS, folded) + 2 * _odd_lines(folded))
     if is_short and not is_code:
         spans = [line.span() for line in _LINE.finditer(text)]
     else:
         spans = sorted({line_at(text, offset, _LONGEST_LINE) for offset in cues})
+    if spans and len(text) <= _BRIEF_OUTPUT:  # A line of a brief report means little without the others.
+        spans = [(0, len(text))]
     claims = _claims(text, folded, spans, cues)
-    if claims and len(text) <= _BRIEF_OUTPUT:  # A line of a brief report means little without the others.
-        words = tuple({word for claim in claims for word in claim.words})
-        claims = [Claim(0, len(text), max(claim.weight for claim in claims), words)]
     return [Claim(c.start, c.end, c.weight - 1, c.words) for c in claims] if is_code else claims
 
 
@@ -110,7 +125,7 @@ def _claims(text: str, folded: str, spans: Iterable[Span], cues: list[int]) -> l
             continue
         weight += 2 if _AMOUNT.search(sentence) else 0.5 * bool(_VALUE.search(sentence))
         weight -= 2 * bool(_PASSING.search(sentence))
-        claims.append(Claim(start, end, weight, tuple({word[:6] for word in words if len(word) > 3})))
+        claims.append(Claim(start, end, weight, tuple({intern(word[:6]) for word in words if len(word) > 3})))
     return claims
 
 

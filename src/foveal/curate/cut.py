@@ -5,16 +5,25 @@ from msgspec.structs import replace
 from foveal.curate import pins
 from foveal.curate.buffer import shape_large_results, squeeze
 from foveal.curate.ledger.build import gap_mark, ledger
+from foveal.curate.ledger.said import least_for_words
 from foveal.curate.plan import Note, Plan, Rewrite
-from foveal.curate.regions import SMALLEST_HISTORY, history_cap, pinned_tokens, room_for_config, room_for_messages
+from foveal.curate.regions import (
+    SMALLEST_HISTORY,
+    history_cap,
+    ledger_room,
+    pinned_tokens,
+    room_for_config,
+    room_for_messages,
+)
 from foveal.curate.summary import summarise
 from foveal.curate.turn import Turn
 
 _MOST_FOR_NEWEST = 0.6
 """The part of the free room that the newest exchange may take, so that the ledger and the next call have some too."""
+_MOST_FOR_TASK = 0.7
 _MOST_FOR_LEDGER = 0.75
 _SUMMARY_SHARE = 0.15
-_SMALLEST_LEDGER = 150
+_SMALLEST_LEDGER, _USEFUL_LEDGER = 150, 2_200
 
 
 def cut(turn: Turn, reason: str) -> Plan:
@@ -25,13 +34,13 @@ def cut(turn: Turn, reason: str) -> Plan:
     if turn.caps:
         room = min(room, history_cap(turn, pinned))
     free = room - pinned
-    start, rewrites = _recent_tier(turn, free)
+    start, rewrites = _recent_tier(turn, free - _room_for_words(turn, free))
     plan = replace(plan, start=start, kept=history.standing(start)).adding(*rewrites)
     if start == history.opening:
         return replace(plan, start=0, kept=())  # Nothing old enough to remove: shortening the newest had to do.
     left = room + turn.fixed - turn.size(plan)
-    target = int(turn.tuning.depth * free)
-    target = min(max(target - (free - left), target // 2), int(_MOST_FOR_LEDGER * left))
+    target = ledger_room(turn, free)
+    target = min(max(target - (free - left), target // 2, _USEFUL_LEDGER), int(_MOST_FOR_LEDGER * left))
     return _with_ledger(turn, plan, target, left)
 
 
@@ -45,9 +54,17 @@ def _pinned_tier(turn: Turn, reason: str) -> Plan:
     plan = Plan(len(history), history.standing(len(history)), reason=reason, summary_tokens=turn.plan.summary_tokens)
     plan = plan.adding(*config_notes(turn, 0))
     # The task stays whole while it is the work in hand. Once answered, its pasted bulk gives way like any other.
-    if history.requests > 1:
-        plan = plan.adding(*squeeze(turn, 0, max(SMALLEST_HISTORY, (turn.budget - turn.fixed) // 2), history.opening))
+    room = turn.budget - turn.fixed
+    if history.tokens(0, history.opening) > _MOST_FOR_TASK * room and history.requests > 1:
+        plan = plan.adding(*squeeze(turn, 0, max(SMALLEST_HISTORY, room // 3), history.opening))
     return plan.adding(*pins.after_a_cut(turn, plan))
+
+
+def _room_for_words(turn: Turn, free: int) -> int:
+    """What the user said earlier has a claim before the newest results do."""
+    history = turn.history
+    words = least_for_words(history, history.unanswered)
+    return min(free // 2, int((_SMALLEST_LEDGER + words) / _MOST_FOR_LEDGER)) if words else 0
 
 
 def _recent_tier(turn: Turn, free: int) -> tuple[int, list[Rewrite]]:
@@ -59,7 +76,7 @@ def _recent_tier(turn: Turn, free: int) -> tuple[int, list[Rewrite]]:
     newest = next((at for at in reversed(starts) if history[at].role != "system"), None)
     if newest is None:
         return len(history), []
-    start, allowance = newest, min(turn.share(turn.tuning.recent), int(turn.tuning.depth * free) // 2)
+    start, allowance = newest, min(turn.share(turn.tuning.recent), ledger_room(turn, free) // 2)
     for at in reversed(starts):
         if history.tokens(at) > allowance:
             break
@@ -92,11 +109,11 @@ def _with_ledger(turn: Turn, plan: Plan, target: int, left: int) -> Plan:
     note = Note(start, gap_mark(history, start, handles=handles))
     while most >= _SMALLEST_LEDGER:
         whole = Note(start, ledger(turn, plan, target=target, most=most))
-        if whole.tokens <= min(left - reserved, most * 5 // 4):
+        if whole.tokens <= min(left - reserved, most * 5 // 4 + _SMALLEST_LEDGER):
             note = whole
             break
-        scale = min(0.8, most / whole.tokens)  # The estimate fell short, as it does on dense text.
-        target, most = int(target * scale), int(most * scale)
+        # The estimate fell short, as it does on dense text. The user's words are the last to pay for that.
+        target, most = (target // 2, most) if target >= _SMALLEST_LEDGER // 2 else (0, most * 4 // 5)
     plan = plan.adding(note)
     if reserved < _SMALLEST_LEDGER // 3:
         return plan

@@ -19,7 +19,7 @@ Kind: TypeAlias = Literal["user", "system", "reply", "call", "result", "notice",
 
 RECALL = "recall"
 _NOTICE = re.compile(r"\s*<(system[-_]reminder|environment_context|local-command-\w+|task-notification|turn_aborted)>")
-_MOST_NAMED = 12
+_FEW, _MOST_NAMED = 2, 12
 _DOCUMENTS = (".md", ".txt", ".rst", ".log", ".csv", ".eml")
 _SERIAL = re.compile(r"(?<!\S)\S*?\d[a-f]?\d[a-f]?\d\S*")
 _CODE = re.compile(r"[{;]\n|\):\n| :?= ")
@@ -103,7 +103,8 @@ class Exhibit:
     def serials(self) -> frozenset[str]:
         """The names in a program's output that were made up on the spot: request ids, hashes, temporary folders."""
         is_output = self.kind == "result" and self.action.effect != "asks"
-        return frozenset(_SERIAL.findall(" ".join(self.names))) if is_output else frozenset()
+        serials = frozenset(_SERIAL.findall(" ".join(self.names)) if is_output else ())
+        return serials if len(serials) > _FEW else serials & self.paths  # One or two are what the call was made for.
 
     @cached_property
     def paths_by_file(self) -> dict[str, list[str]]:
@@ -120,7 +121,7 @@ class Exhibit:
     @cached_property
     def files_named(self) -> frozenset[str]:
         """The files that it draws attention to. A long listing draws attention to none."""
-        if self.kind == "call" or len(self.paths_by_file) > _MOST_NAMED or (self.is_code and self.action.files):
+        if self.kind == "call" or (self.file_names and self.is_code) or len(self.paths_by_file) > _MOST_NAMED:
             return self.file_names
         return self.file_names.union(self.paths_by_file)
 
@@ -137,16 +138,16 @@ class Exhibit:
     def lines(self) -> Lines:
         return Lines(self.text)
 
-    @cached_property
+    @property
     def folded(self) -> str:
         return lowered(self.text)
 
     @cached_property
     def claims(self) -> list[cues.Claim]:
         if self.kind in ("reply", "user"):
-            return cues.claims_in_prose(self.text, self.folded)
+            return cues.claims_in_prose(self.text)
         is_report = self.kind == "result" and not (self.action.effect == "changes" and self.action.files)
-        return cues.claims_in_output(self.text, self.folded, is_code=self.is_code) if is_report else []
+        return cues.claims_in_output(self.text, is_code=self.is_code) if is_report else []
 
     @cached_property
     def firmness(self) -> float:

@@ -4,6 +4,7 @@ An entry is built once, when its message first arrives, and shared by every late
 costly to know about it is worked out on first use and kept.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from hashlib import blake2b
@@ -11,11 +12,13 @@ from itertools import islice, pairwise
 
 import msgspec
 
+from foveal.curate.archive import Archive
 from foveal.curate.exhibits import Exhibit, exhibits_of
 from foveal.meter.sizes import MESSAGE_FRAME, count_part
 from foveal.wire.model import Call, Media, Message, Opaque, Part, Reasoning, Result, Text
 
 _PASSING_FIELDS = frozenset({"id", "status", "cache_control", "prompt_cache_breakpoint"})
+_ACTION = re.compile(r"```|</\w+>|^Action\b", re.MULTILINE)
 _LONGEST_OPENING = 8
 _CALL_LOOKBACK = 300
 
@@ -28,6 +31,8 @@ class Entry:
         follows_reply = bool(earlier) and earlier[-1].role == "assistant"
         self.turn: int = (earlier[-1].turn if earlier else 0) + (self.role == "assistant" and not follows_reply)
         """How many replies the model has begun, up to and including this message."""
+        self.archive: tuple[object, Archive] | None = None
+        """On a conversation's first entry: what its newest plan hides, with what identifies that."""
         self.exhibits = exhibits_of(message, len(earlier), self.turn, lambda call_id: _find_call(earlier, call_id))
 
     @cached_property
@@ -118,11 +123,12 @@ class History(Sequence[Entry]):
 
     @cached_property
     def requests(self) -> int:
-        """How many times the user has spoken: at the opening, and after each reply that called no tool."""
-        if not any(exhibit.kind == "result" and not exhibit.cause for exhibit in self.exhibits_in(0, 40)):
-            spoken = [exhibit.kind for exhibit in self.exhibits if exhibit.kind in ("user", "reply", "call", "result")]
-            return 1 + sum(pair == ("reply", "user") for pair in pairwise(spoken))
-        return 1  # Where tool output comes in the user's role, a new request cannot be told from it.
+        """How many things the user has asked: the opening, and one after each reply that did not call for action."""
+        spoken = [exhibit for exhibit in self.exhibits if exhibit.kind in ("user", "reply", "call", "result")]
+        # An agent without tools may still run a reply's code block, and send its output in the user's role.
+        has_tools = any(exhibit.kind == "call" for exhibit in spoken)
+        answered = (reply for reply, after in pairwise(spoken) if (reply.kind, after.kind) == ("reply", "user"))
+        return 1 + sum(has_tools or not _ACTION.search(reply.text) for reply in answered if reply.index >= self.opening)
 
     @cached_property
     def boundaries(self) -> list[int]:

@@ -4,9 +4,11 @@ A name is what an agent must copy exactly and cannot guess: an identifier, a pat
 """
 
 import re
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from sys import intern
 
 from msgspec import Struct
 
@@ -47,8 +49,10 @@ class Contents:
         return names_in(self.text)
 
     @cached_property
-    def lines(self) -> frozenset[str]:
-        return frozenset(lines_in(GUTTER.sub("", self.text) if GUTTER.search(self.text, 0, 600) else self.text))
+    def lines(self) -> Sequence[int]:
+        """As hashes, which take a tenth of the memory."""
+        bare = GUTTER.sub("", self.text) if GUTTER.search(self.text, 0, 600) else self.text
+        return array("q", map(hash, lines_in(bare)))
 
 
 class Passage(Struct, frozen=True, gc=False):
@@ -74,7 +78,7 @@ def lowered(text: str) -> str:
 
 
 def names_in(text: str) -> frozenset[str]:
-    return frozenset(_NAME.findall(f" {' '.join(set(words_in(text)))} "))
+    return frozenset(map(intern, _NAME.findall(f" {' '.join(set(words_in(text)))} ")))
 
 
 def lines_in(text: str) -> list[str]:
@@ -109,7 +113,11 @@ def split_passages(text: str, names: frozenset[str]) -> list[Passage]:
     """Passages end at a blank line where they can."""
     spaced, among = _spaced(text), names.intersection
     spans = (block.span() for block in _BLOCK.finditer(text))
-    return [Passage(start, end, tuple(sorted(among(spaced[start:end].split())))) for start, end in spans if end > start]
+    return [
+        Passage(start, end, tuple(sorted(map(intern, among(spaced[start:end].split())))))
+        for start, end in spans
+        if end > start
+    ]
 
 
 class Lines:

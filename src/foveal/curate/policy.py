@@ -11,7 +11,7 @@ from foveal.curate.timing import forced_reason, saving_reason
 from foveal.curate.turn import Turn
 
 _CUT_IN_SIGHT = 0.25
-_BATCH = (3_000, 8_000)  # Tokens: the least worth starting on, and about the most for one call.
+_LARGE_INPUT, _BATCH = 1_000, 8_000  # Tokens.
 
 
 def foveal(turn: Turn) -> Plan:
@@ -37,9 +37,10 @@ def _study(turn: Turn) -> None:
         return
     newest_first = (exhibit for entry in reversed(history.entries) for exhibit in entry.exhibits)
     backlog = list(takewhile(lambda exhibit: not exhibit.is_studied, newest_first))
-    if sum(map(history.size_of, backlog)) < _BATCH[0]:
+    is_slow_anyway = history.tokens(history.unanswered) > _LARGE_INPUT or history[-1].role == "user"
+    if not is_slow_anyway and sum(map(history.size_of, backlog)) < _BATCH:
         return
-    room = _BATCH[1]
+    room = _BATCH
     for exhibit in reversed(backlog):
         exhibit.study()
         if (room := room - history.size_of(exhibit)) <= 0:

@@ -74,7 +74,9 @@ def with_gaps(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool) -> str:
     return "\n".join(piece for piece in pieces if piece)
 
 
-def excerpt(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, edited: bool = False, same_file: bool = False) -> str:
+def excerpt(
+    exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, edited: bool = False, same_file: bool = False
+) -> str:
     """Runs of lines under the call that produced them, each after its line number where that means something."""
     text, lines, runs, at = exhibit.text, exhibit.lines, [], 0
     has_numbers = lines.numbered or (exhibit.kind == "result" and exhibit.action.effect == "reads")

@@ -90,10 +90,12 @@ def _lines(exhibit: Exhibit, lines: str | Sequence[int]) -> str:
 def _candidates(exhibits: Sequence[Exhibit], query: str) -> list[tuple[Exhibit, Passage]]:
     """The passages worth indexing: those with the query's rarest words. Indexing a whole history would be slow."""
     cues = list(dict.fromkeys(cue_words(query) + query.lower().split()[:24]))
+    folded = {exhibit: exhibit.folded for exhibit in exhibits}
     found: dict[tuple[Exhibit, Passage], None] = {}
-    for cue in sorted(cues, key=lambda cue: sum(exhibit.folded.count(cue) for exhibit in exhibits)):
-        for exhibit in (exhibit for exhibit in exhibits if cue in exhibit.folded):
-            holding = (each for each in exhibit.passages if exhibit.folded.find(cue, each.start, each.end) >= 0)
+    for cue in sorted(cues, key=lambda cue: sum(text.count(cue) for text in folded.values())):
+        for exhibit, text in folded.items():
+            passages = exhibit.passages if cue in text else ()
+            holding = (each for each in passages if text.find(cue, each.start, each.end) >= 0)
             found.update(dict.fromkeys((exhibit, passage) for passage in holding))
             if len(found) >= _MOST_SEARCHED:
                 return list(found)[:_MOST_SEARCHED]

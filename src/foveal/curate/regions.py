@@ -10,6 +10,7 @@ from foveal.curate.turn import Turn
 
 SMALLEST_HISTORY = 120
 """Tokens for a gap mark and the stub of one result."""
+_USUAL_BUDGET = 32_000
 _WORKING_MINIMUM, _WORKING_SHARE = 2_000, 0.25
 
 
@@ -20,6 +21,15 @@ def room_for_messages(turn: Turn, pinned: int) -> int:
         return room
     working = pinned + max(_WORKING_MINIMUM, turn.share(_WORKING_SHARE))
     return working if turn.window is None else min(working, turn.window - turn.fixed)
+
+
+def ledger_room(turn: Turn, free: int) -> int:
+    """What a cut leaves filled. Past the usual budget it grows more slowly, since each further token is worth less."""
+    return int(turn.tuning.depth * free / scale(turn) ** 0.25)
+
+
+def scale(turn: Turn) -> float:
+    return max(1, turn.budget / _USUAL_BUDGET)
 
 
 def history_cap(turn: Turn, pinned: int) -> int:

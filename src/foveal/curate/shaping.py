@@ -35,7 +35,8 @@ def _telling_lines(exhibit: Exhibit, cues: Iterable[str]) -> Iterator[Span]:
         failures = [] if exhibit.lines.numbered else failure_offsets(text)
         definitions = sorted(exhibit.text.find(f" {name}") + 1 for name in exhibit.definitions)
         kinds += [failures[:20], failures[:-21:-1], definitions]
-    kinds += (offsets_of(cue, exhibit.folded) for cue in cues)
+    folded = exhibit.folded
+    kinds += (offsets_of(cue, folded) for cue in cues)
     for offset in (offset for rank in zip_longest(*kinds) for offset in rank if offset is not None):
         yield line_at(text, offset, _LINE_REACH)
 

@@ -1,12 +1,13 @@
 """When to cut. A cached token is cheap to keep and dear to rewrite, so cuts are rare and deep."""
 
 from foveal.curate.plan import Plan
-from foveal.curate.regions import history_cap, measure, pinned_tokens, room_for_messages
+from foveal.curate.regions import history_cap, ledger_room, measure, pinned_tokens, room_for_messages
 from foveal.curate.turn import Turn
 
 # A cut also loses information, so a cache with dearer reads does not make Foveal cut sooner than the usual one does.
 _LEAST_PREMIUM = 11.5
-TK=dict(half=0,gain=1.25,first=.3,user=.6,cold=1.2)
+_LEAST_GAIN = 1.25
+_WHEN_THE_USER_SPEAKS = 0.6  # Between requests, less of what is in view is about to be needed.
 
 
 def forced_reason(turn: Turn, plan: Plan) -> str:
@@ -20,35 +21,37 @@ def forced_reason(turn: Turn, plan: Plan) -> str:
 
 def saving_reason(turn: Turn, plan: Plan) -> str:
     """Why a cut that the budget does not force would lower the bill, or empty."""
-    size, floor = turn.size(plan), _size_after_a_cut(turn, plan)
-    is_early = size <= turn.share(turn.tuning.early) and (not turn.cut_at or turn.tuning.early == 1 or TK["half"])
-    if is_early or size < TK["gain" if turn.warm else "cold"] * floor or _would_lose_reasoning(turn, plan):
+    if (size := turn.size(plan)) <= turn.share(turn.tuning.early) or size > turn.budget or turn.is_first:
+        return ""
+    pinned = turn.fixed + turn.history.tokens(0, turn.history.opening)
+    rewritten = _size_of_a_cut(turn, plan, turn.budget - pinned)
+    if size < _LEAST_GAIN * (pinned + rewritten) or _would_lose_reasoning(turn, plan):
         return ""
     if not turn.warm:
         return "the cache had gone cold, so a rewrite cost nothing extra"
     premium = max(_LEAST_PREMIUM, (turn.cache.write - turn.cache.read) / max(turn.cache.read, 1e-3))
-    rewritten = floor - turn.fixed - turn.history.tokens(0, turn.history.opening)
-    if _rent(turn, size - floor) > turn.tuning.patience * premium * rewritten * (TK["user"] if turn.history[-1].role == "user" else 1):
+    patience = turn.tuning.patience * (_WHEN_THE_USER_SPEAKS if turn.history[-1].role == "user" else 1)
+    if _rent(turn, size - pinned - rewritten) > patience * premium * rewritten:
         return "the rent on stale tokens had passed the price of a rewrite"
     return ""
 
 
-def _size_after_a_cut(turn: Turn, plan: Plan) -> int:
-    pinned = turn.fixed + turn.history.tokens(0, turn.history.opening)
+def _size_of_a_cut(turn: Turn, plan: Plan, free: int) -> int:
+    """What a cut would write: as much as the last one did, if there was one."""
     if not plan.start:
-        return int(pinned + TK["first"] * (turn.budget - pinned))
-    last_ledger = sum(note.tokens for note in plan.notes if note.kind != "excerpts")
-    return pinned + last_ledger + turn.share(turn.tuning.recent)
+        return ledger_room(turn, free)
+    return sum([note.tokens for note in plan.notes if note.kind != "excerpts"]) + turn.share(turn.tuning.recent)
 
 
 def _rent(turn: Turn, stale: int) -> int:
     """The tokens that a cut would remove, summed over the calls that have carried them."""
-    rent, entries = 0, turn.history.entries
-    for index in reversed(range(max(turn.cut_at, 1), len(entries))):
-        if (stale := stale - entries[index].tokens) <= 0:
+    rent, later = 0, turn.history[-1]
+    for entry in reversed(turn.history.entries[max(turn.cut_at - 1, 0) : -1]):
+        if (stale := stale - later.tokens) <= 0:
             break
-        if entries[index].turn > entries[index - 1].turn:
+        if later.turn > entry.turn:
             rent += stale
+        later = entry
     return rent
 
 

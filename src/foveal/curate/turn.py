@@ -1,9 +1,12 @@
 """What a policy is given, and the one signature that every policy has."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
+from msgspec import Struct
+
+from foveal.curate.archive import Archive
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.history import History
 from foveal.curate.passages import Contents
@@ -16,13 +19,12 @@ from foveal.wire.model import Result
 Summariser: TypeAlias = Callable[[str], str]
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(Struct, frozen=True, dict=True):
     """One call, before it is sent. Sizes are in the counter's tokens; the budget is already scaled to match."""
 
     history: History
     budget: int
-    plan: Plan = field(default_factory=Plan)
+    plan: Plan = Plan()
     """The plan of the last call. Returning it sends the last request plus the new messages."""
     sent: int = 0
     """How many messages the provider has seen. Changing any of them is a cut."""
@@ -33,7 +35,7 @@ class Turn:
     window: int | None = None
     cut_at: int = 0
     """The length of the history at the last cut, or 0."""
-    cache: CachePrices = field(default_factory=CachePrices)
+    cache: CachePrices = CachePrices()
     warm: bool = True
     binds_reasoning: bool = False
     """Whether a cut costs the model its earlier reasoning."""
@@ -44,21 +46,24 @@ class Turn:
     can_recall: bool = False
     pins: tuple[Pin, ...] = ()
     new_pins: tuple[Pin, ...] = ()
-    shares: Shares = field(default_factory=Shares)
-    tuning: Tuning = field(default_factory=Tuning)
+    shares: Shares = Shares()
+    tuning: Tuning = Tuning()
     caps: bool = False
     brief: Callable[[int], str] | None = None
     """Text for the config region, of at most so many tokens."""
     summarise: Summariser | None = None
     editable: Callable[[int], bool] = lambda _: True
     """Whether the wire format lets a message's text be rewritten."""
-    _sizes: dict[int, tuple[Plan, int]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def size(self, plan: Plan) -> int:
         """The whole request under a plan."""
         if id(plan) not in self._sizes:
             self._sizes[id(plan)] = plan, self._size(plan)  # Holding the plan keeps its id from being reused.
         return self._sizes[id(plan)][1]
+
+    @cached_property
+    def _sizes(self) -> dict[int, tuple[Plan, int]]:
+        return {}
 
     def _size(self, plan: Plan) -> int:
         entries = self.history.entries
@@ -91,13 +96,16 @@ class Turn:
         start, kept = plan.start, set(plan.kept)
         return lambda each: (each.index < start and each.index not in kept) or (each.index, each.part) in shortened
 
-    def hidden(self, plan: Plan) -> list[Exhibit]:
-        """The texts that the plan removes or shortens, oldest first."""
-        entries, kept = self.history.entries, set(plan.kept)
-        removed = [each for at in range(plan.start) if at not in kept for each in entries[at].exhibits]
-        shortened = sorted({rewrite.message for rewrite in plan.rewrites if plan.shows(rewrite.message)})
-        removed += filter(self.hides(plan), [each for at in shortened for each in entries[at].exhibits])
-        return [each for each in removed if each.kind not in ("system", "media")]
+    def hidden(self, plan: Plan) -> Archive:
+        """The texts that the plan removes or shortens. Between cuts that seldom changes, so it is kept."""
+        entries = self.history.entries
+        shortened = {each.message for each in plan.rewrites if each.replaces != "nothing" and plan.shows(each.message)}
+        key = plan.start, plan.kept, shortened, entries[max(0, plan.start - 1, *shortened)].key
+        if (known := entries[0].archive) is None or known[0] != key:
+            indexes = sorted(shortened.union(set(range(plan.start)).difference(plan.kept)))
+            exhibits = (each for at in indexes for each in entries[at].exhibits)
+            entries[0].archive = known = key, Archive(filter(self.hides(plan), exhibits))
+        return known[1]
 
     def in_view(self, plan: Plan) -> list[Contents]:
         is_hidden, entries = self.hides(plan), self.history.entries

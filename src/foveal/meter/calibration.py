@@ -37,7 +37,9 @@ class Gauge(Struct, frozen=True):
                 return Gauge(self.model, density, self.weight, counted, billed)  # Mostly the provider's own additions.
             slope = min(max(slope, _LEAST_DENSITY), _MOST_DENSITY)
             density += (slope - density) * moved / (moved + self.weight)
-        return Gauge(self.model, density, min(self.weight + moved, _MOST_WEIGHT), counted, billed)
+        # A first report cannot tell density from overhead, so the next ones may overrule it.
+        weight = min(self.weight + moved, _MOST_WEIGHT) if self.billed else self.weight
+        return Gauge(self.model, density, weight, counted, billed)
 
     def _least_density(self) -> float:
         # Far below the anchor, as after a cut, too steep a line would reach zero before the request does.

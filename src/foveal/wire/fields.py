@@ -1,7 +1,6 @@
 """Checked access to the JSON of a request, and copies of it that nobody else can change."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -27,12 +26,18 @@ class FieldError(InputError):
         return FieldError(f"{parent}.{self.path}".replace(".[", "[").rstrip("."), self.problem)
 
 
-@contextmanager
-def inside(path: str) -> Iterator[None]:
-    try:
-        yield
-    except FieldError as error:
-        raise error.under(path) from None
+class inside:  # noqa: N801 (a context manager, named as the standard library's are)
+    """Puts a field's name in front of the path of any `FieldError` raised within."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, FieldError):
+            raise error.under(self._path) from None
 
 
 def expect(value: object, kind: type[T], path: str = "") -> T:

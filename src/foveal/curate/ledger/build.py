@@ -1,26 +1,28 @@
 """Putting the ledger together within an allowance."""
 
 from collections.abc import Sequence
+from math import sqrt
 
 from foveal.curate.exhibits import Exhibit
+from foveal.curate.history import History
 from foveal.curate.ledger.evidence import TYPICAL_LINE, Evidence
 from foveal.curate.ledger.findings import findings
 from foveal.curate.ledger.forecast import Forecast
 from foveal.curate.ledger.said import users_words
 from foveal.curate.ledger.selection import Selection
-from foveal.curate.ledger.story import story
+from foveal.curate.ledger.story import Line, commitments, line_about, story
 from foveal.curate.ledger.versions import Versions
-from foveal.curate.history import History
 from foveal.curate.passages import Contents
 from foveal.curate.plan import Plan
+from foveal.curate.quoting import caption, fenced
+from foveal.curate.regions import scale
+from foveal.curate.shaping import shorten
 from foveal.curate.turn import Turn
 
-STORY_SHARE = 0.1
-_LEAST_STORY = 700
-_LEAST_FINDINGS = 900
-LEAST = 2e-5
-LEXP = 1.5
-HORIZON = 200_000
+_COMMITMENTS, _STORY, _FINDINGS = 1_200, 500, 900
+"""The most tokens for each at the usual budget. They grow more slowly than a larger one does."""
+_LEAST_WORTH = 2e-5
+_HORIZON = 200_000
 """Evidence comes from this many of the newest tokens, so that a cut takes no longer as a conversation grows."""
 _LONGEST_COMMAND = 400
 
@@ -35,7 +37,7 @@ def gap_mark(history: History, start: int, *, handles: bool) -> str:
 
 def least_worth(turn: Turn) -> float:
     """What a token must be worth to stay. A larger budget is a wish to lose less, and lowers the bar."""
-    return LEAST * (32_000 / max(turn.budget, 32_000)) ** LEXP
+    return _LEAST_WORTH / scale(turn)
 
 
 def ledger(turn: Turn, plan: Plan, *, target: int, most: int) -> str:
@@ -45,17 +47,35 @@ def ledger(turn: Turn, plan: Plan, *, target: int, most: int) -> str:
     lines = users_words(history, start, comfortable=comfortable, most=most, handles=handles)
     said = sum(line.tokens for line in lines)
     spare = min(max(target - said, target // 2), most - said)
-    lines += story(history, start, max(int(STORY_SHARE * spare), min(_LEAST_STORY, spare // 2)), handles=handles)
-    told = "\n".join(line.text for line in lines)
-    sources = [each for each in turn.hidden(plan) if each.kind in ("reply", "result")]
-    lines += findings(sources, told, max(int(STORY_SHARE * spare), min(_LEAST_FINDINGS, spare // 4)), handles=handles)
-    told = "\n".join(line.text for line in sorted(lines, key=lambda line: line.index))
-    spare -= sum(line.tokens for line in lines) - said
+    lines += _unseen_results(turn, start, (most - said) // 2)
+
+    def left() -> int:
+        return said + spare - sum(line.tokens for line in lines)
+
+    growth = sqrt(scale(turn))
+    lines += commitments(history, start, min(int(_COMMITMENTS * growth), left() * 2 // 3), handles=handles)
+    lines += story(history, start, min(int(_STORY * growth), left() // 3), handles=handles)
+    sources = [each for each in turn.hidden(plan).exhibits if each.kind in ("reply", "result")]
+    lines += findings(sources, _told(lines), min(int(_FINDINGS * growth), left() // 3), handles=handles)
+    told = _told(lines)
     sections = [gap_mark(history, start, handles=handles), _preface(history, handles=handles)]
     if told:
         sections.append(f"## What happened, oldest first\n{told}")
-    selection = _evidence(turn, plan, [Contents(told), *turn.in_view(plan)], spare)
+    selection = _evidence(turn, plan, [Contents(told), *turn.in_view(plan)], left())
     return "\n".join(sections + selection.sections(handles=handles))
+
+
+def _told(lines: Sequence[Line]) -> str:
+    return "\n".join(line.text for line in sorted(lines, key=lambda line: line.index))
+
+
+def _unseen_results(turn: Turn, start: int, room: int) -> list[Line]:
+    """The newest results, when their call was too large to keep and took them with it."""
+    results = [each for each in turn.history.exhibits_in(turn.history.unanswered, start) if each.kind == "result"]
+    if not results or (limit := room // len(results) - 2 * TYPICAL_LINE) < TYPICAL_LINE:
+        return []
+    quotes = {each: fenced(shorten(each, limit, handles=turn.can_recall), "tool output") for each in results}
+    return [line_about(each, f"- {caption(each, 80)} has just returned:\n{quote}") for each, quote in quotes.items()]
 
 
 def _preface(history: History, *, handles: bool) -> str:
@@ -63,16 +83,18 @@ def _preface(history: History, *, handles: bool) -> str:
     if handles:
         preface += " `recall` searches them, or opens a handle such as those below."
     if history.requests > 1:
-        preface += " Each request before the user's last, the opening one too, has had its reply: do not start it again."
+        preface += (
+            " Each request before the user's last, the opening one too, has had its reply: do not start it again."
+        )
     return preface
 
 
 def _evidence(turn: Turn, plan: Plan, in_view: Sequence[Contents], allowance: int) -> Selection:
     history, least = turn.history, least_worth(turn)
-    exhibits = history.exhibits_in(oldest := history.reach(HORIZON))
+    exhibits = history.exhibits_in(oldest := history.reach(_HORIZON))
     versions, forecast = Versions(exhibits), Forecast(exhibits, history.open_requests, history[-1].turn)
-    evidence = Evidence(versions, forecast.names(exhibits, least * TYPICAL_LINE / 4), in_view, least)
-    for exhibit in reversed([each for each in turn.hidden(plan) if each.index >= oldest]):
+    evidence = Evidence(versions, forecast.names(exhibits), in_view, least)
+    for exhibit in reversed([each for each in turn.hidden(plan).exhibits if each.index >= oldest]):
         evidence.offer_names(exhibit, exhibit.paths, "path")
         if not versions.is_superseded(exhibit):
             evidence.offer_names(exhibit, exhibit.definitions, "definition")

@@ -19,7 +19,7 @@ from foveal.curate.passages import Contents, Passage, Span, line_at, names_in, w
 
 _CHARACTERS_PER_TOKEN = 3.6
 _RUN_FRAME, _EXHIBIT_FRAME, TYPICAL_LINE = 3, 24, 20  # Tokens.
-_LINE_REACH = 100
+_LINE_REACH, _IMPORT_WORDS = 100, 16  # Characters.
 _CLOSE_ENOUGH = 0.8
 
 Listed: TypeAlias = Literal["path", "definition", "line", "command"]
@@ -48,7 +48,9 @@ class _Offer(Struct, gc=False):
 class Evidence:
     """Collects offers worth at least `least` for each token, and takes the best that fit."""
 
-    def __init__(self, versions: Versions, wanted: Mapping[str, float], in_view: Sequence[Contents], least: float) -> None:
+    def __init__(
+        self, versions: Versions, wanted: Mapping[str, float], in_view: Sequence[Contents], least: float
+    ) -> None:
         self._versions, self._in_view, self._least = versions, in_view, least
         self._wanted = dict(wanted)
         self._offers: list[tuple[float, int, _Offer]] = []
@@ -93,7 +95,7 @@ class Evidence:
             worth = sum([wanted[name] for name in content.names if name in wanted])
             if offer.worth:
                 shown = self._lines
-                novel = sum([len(line) for line in content.lines if line not in shown])
+                novel = sum([len(line) for line in content.lines if hash(line) not in shown])
                 worth += offer.worth * novel / (len(content.text) + 1)
             frame = _EXHIBIT_FRAME if content.spans and offer.exhibit not in taken.spans else 0
             rate = worth / (content.tokens + frame / 3)  # Later passages of the same exhibit will share its heading.
@@ -105,7 +107,7 @@ class Evidence:
             allowance -= content.tokens + frame
             self._satisfy(content.names)
             if content.lines:
-                self._lines.update(content.lines)
+                self._lines.update(map(hash, content.lines))
             if content.spans:
                 edited = self._versions.was_edited(offer.exhibit)
                 taken.add_excerpt(offer.exhibit, content.spans, content.names, edited=edited)
@@ -114,7 +116,7 @@ class Evidence:
         return taken
 
     @cached_property
-    def _lines(self) -> set[str]:
+    def _lines(self) -> set[int]:
         return set().union(*(contents.lines for contents in self._in_view))
 
     def _rate(self, passage: Passage, worth: float) -> float:
@@ -140,7 +142,11 @@ class Evidence:
             text = command_line(exhibit)
             return _Content(text, _tokens(text), sorted(exhibit.names), [exhibit.action.command])
         if offer.form != "line":
-            return _Content(offer.name, _tokens(offer.name), [offer.name])
+            # An import is little more than its path, and says more as the line that it is.
+            line = exhibit.text[slice(*line_at(exhibit.text, exhibit.text.find(offer.name), 400))]
+            line = exhibit.lines.bare(line).strip() if offer.form == "path" and exhibit.is_code else ""
+            text = line if f'"{offer.name}"' in line and len(line) <= len(offer.name) + _IMPORT_WORDS else offer.name
+            return _Content(text, _tokens(text), [offer.name])
         if offer.passage:
             start, end = offer.passage.start, offer.passage.end
         else:
@@ -148,7 +154,9 @@ class Evidence:
             start, end = line_at(exhibit.text, exhibit.text.find(offer.name) + half, _LINE_REACH + half)
         spans, text, lines = self._versions.current(exhibit, start, end)
         is_whole = offer.passage and spans == [(start, end)]
-        names = offer.passage.names if offer.passage and is_whole else sorted(exhibit.names.intersection(words_in(text)))
+        names = (
+            offer.passage.names if offer.passage and is_whole else sorted(exhibit.names.intersection(words_in(text)))
+        )
         return _Content(text, _tokens(text) + _RUN_FRAME * len(spans), names, lines, spans)
 
 

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from foveal.curate.exhibits import Exhibit
-from foveal.curate.ledger.story import Line
+from foveal.curate.ledger.story import Line, line_about
 from foveal.curate.passages import Span
 from foveal.curate.quoting import excerpt, inline
 from foveal.meter.tokens import count_text
@@ -34,12 +34,13 @@ def findings(exhibits: Iterable[Exhibit], told: str, allowance: int, *, handles:
             allowance -= tokens
         elif (misses := misses + 1) == _HOPELESS:
             break
-    texts = {exhibit: _quoted(exhibit, sorted(spans), handles=handles) for exhibit, spans in chosen.items()}
-    return [Line(exhibit.index, text, count_text(text) + 1) for exhibit, text in texts.items()]
+    return [line_about(each, _quoted(each, sorted(spans), handles=handles)) for each, spans in chosen.items()]
 
 
 def _ranked(exhibits: list[Exhibit]) -> Iterator[tuple[Exhibit, Span]]:
-    claims = {exhibit.text[claim.start : claim.end]: (exhibit, claim) for exhibit in exhibits for claim in exhibit.claims}
+    claims = {
+        exhibit.text[claim.start : claim.end]: (exhibit, claim) for exhibit in exhibits for claim in exhibit.claims
+    }
     repeats = Counter([exhibit.text[claim.start : claim.end] for exhibit in exhibits for claim in exhibit.claims])
     counts = Counter([word for _, claim in claims.values() for word in claim.words])
     rare = {word for word, count in counts.items() if count <= 2}

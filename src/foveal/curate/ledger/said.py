@@ -33,6 +33,12 @@ def users_words(history: History, start: int, *, comfortable: int, most: int, ha
     return lines
 
 
+def least_for_words(history: History, end: int) -> int:
+    """The tokens that keep every message before `end`, with bulk at its shortest."""
+    said = (exhibit for exhibit in history.exhibits_in(history.opening, end) if exhibit.kind == "user")
+    return sum(_FRAME + (size if size <= BULK else _STUB) for size in map(history.size_of, said))
+
+
 def _limits(
     said: Sequence[Exhibit], sizes: dict[Exhibit, int], comfortable: int, most: int, *, is_open: bool
 ) -> dict[Exhibit, int]:

@@ -26,7 +26,9 @@ class Selection:
         self._listed[form].append((exhibit, text))
 
     def sections(self, *, handles: bool) -> list[str]:
-        listed = {form: [each for each in rows if each[1] not in self._excerpted] for form, rows in self._listed.items()}
+        listed = {
+            form: [each for each in rows if each[1] not in self._excerpted] for form, rows in self._listed.items()
+        }
         commands = sorted(listed.get("command", ()), key=lambda row: row[0].index)
         blocks = (
             ("Paths seen", "tool output", sorted(path for _, path in listed.get("path", ()))),

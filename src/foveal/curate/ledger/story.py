@@ -14,10 +14,11 @@ from foveal.meter.tokens import count_text
 
 _ASSENT = re.compile(
     r"(?i)\W*(y|yes|yep|yeah|ok|okay|sure|go ahead|go for it|do it|do that|please do|proceed|confirm(ed)?|agreed?"
-    r"|approved?|sounds good|lgtm|correct|that works|let'?s|option|the (first|second|third|last)|\d"
+    r"|approved?|sounds good|lgtm|correct|that works|let'?s|i'll (go|take)|option|the (first|second|third|last)|\d"
     r"|ja|oui|s[ií]|sim|да|はい|好的?|是的?)\b"
 )
 _PROPOSAL, _LAST_REPLY, _REPLY, _STATEMENT = 1_400, 1_200, 300, 400  # Characters.
+_ARGUMENTS, _OUTCOME = 360, 150
 _HOPELESS = 8  # Misses in a row before a full allowance stops being offered more.
 
 
@@ -29,18 +30,34 @@ class Line(Struct, frozen=True):
     tokens: int
 
 
+def line_about(exhibit: Exhibit, text: str) -> Line:
+    return Line(exhibit.index, text, count_text(text) + 1)
+
+
+def commitments(history: History, start: int, allowance: int, *, handles: bool) -> list[Line]:
+    """What the user agreed to, and what was changed in the world beyond files: bookings, refunds, deployments."""
+    results = _results(history, start)
+    kinds = _proposals(_closing_replies(history, start), handles=handles), _events(results, handles=handles)
+    return _in_turns(kinds, allowance)
+
+
 def story(history: History, start: int, allowance: int, *, handles: bool) -> list[Line]:
-    """The kinds of entry take turns, each offering its most important first, until the allowance is spent."""
-    cut = history.exhibits_in(history.opening, start)
-    closing = _closing_replies(history, start)
-    results = [exhibit for exhibit in reversed(cut) if exhibit.kind == "result"]
+    results = _results(history, start)
     kinds = (
-        _proposals(closing, handles=handles),
-        _replies(closing, handles=handles),
-        _changes(results, handles=handles),
+        _replies(_closing_replies(history, start), handles=handles),
+        _edits(results),
         _failures(results, handles=handles),
-        _attachments(cut),
+        _attachments(history.exhibits_in(history.opening, start)),
     )
+    return _in_turns(kinds, allowance)
+
+
+def _results(history: History, start: int) -> list[Exhibit]:
+    return [exhibit for exhibit in reversed(history.exhibits_in(history.opening, start)) if exhibit.kind == "result"]
+
+
+def _in_turns(kinds: Iterable[Iterator[tuple[int, str]]], allowance: int) -> list[Line]:
+    """The kinds of entry take turns, each offering its most important first, until the allowance is spent."""
     chosen: list[Line] = []
     misses = 0
     for index, text in (entry for rank in zip_longest(*kinds) for entry in rank if entry):
@@ -70,7 +87,8 @@ def _accepts(answer: Exhibit) -> bool:
 
 
 def _proposals(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
-    return (_quote(reply, _PROPOSAL, handles=handles) for reply, answer in closing.items() if _accepts(answer))
+    for age, reply in enumerate(reply for reply, answer in closing.items() if _accepts(answer)):
+        yield _quote(reply, _PROPOSAL if age == 0 else _REPLY + _STATEMENT * (reply.firmness >= 2), handles=handles)
 
 
 def _replies(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
@@ -107,22 +125,23 @@ def _abridged(text: str, spans: Iterable[tuple[int, int]]) -> str:
     return "".join(pieces).strip()
 
 
-def _changes(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
-    """A file's edits are listed once. Any other change is an event of its own, and its output may hold an id."""
-    seen: set[tuple[str, ...]] = set()
+def _events(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+    """Each with the start of its output, which tends to hold the id of what was made."""
     for result in results:
         action = result.action
-        if action.effect != "changes" or result.failure or action.files in seen:
-            continue
-        if action.files:
-            seen.add(action.files)
+        if action.effect == "changes" and not (action.files or action.command or result.failure):
+            outcome = f", tool output: {inline(result.text, _OUTCOME)}" if result.text else ""
+            yield result.index, f"- {caption(result, _ARGUMENTS)}{outcome}{_handle(result, handles)}"
+
+
+def _edits(results: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
+    """The last change to each file, and commands that changed something."""
+    seen: set[object] = set()
+    for result in results:
+        subject = result.action.files or result.action.command
+        if result.action.effect == "changes" and subject and subject not in seen and not result.failure:
+            seen.add(subject)
             yield result.index, f"- {caption(result, 160)}"
-        else:
-            outcome = f", tool output: {inline(result.text, 160 if action.command else 360)}" if result.text else ""
-            yield (
-                result.index,
-                f"- {caption(result, 160 if action.command else 480)}{outcome}{_handle(result, handles)}",
-            )
 
 
 def _failures(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:

@@ -30,7 +30,7 @@ class Versions:
         if call.kind != "call":
             return False
         was_repeated = self._newest_run.get(_purpose(call), 0) > call.index
-        return was_repeated or any([edit.action.overwrites for edit in self._edits_after(exhibit)])
+        return was_repeated or any(edit.action.overwrites for edit in self._edits_after(exhibit))
 
     def was_edited(self, exhibit: Exhibit) -> bool:
         return bool(self._edits_after(exhibit))

@@ -1,0 +1,72 @@
+import json
+import lzma
+
+import pytest
+
+from foveal.wire.formats import DIALECTS, dialect_of, read_request, write_request
+from foveal.wire.model import Call, Result, Text
+from foveal.wire.rules import violations
+from tests.support.conversations import APIS, Talk, accepted
+from tests.support.outside import shared_data
+
+FILES = {"messages": "anthropic_messages", "chat": "openai_chat", "responses": "openai_responses"}
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_every_recorded_request_is_recognised_valid_and_written_back_unchanged(api):
+    for line in lzma.decompress(shared_data(f"calls/{FILES[api]}.jsonl.xz")[0].read_bytes()).splitlines():
+        body = json.loads(line)["request"]
+        request = read_request(body)
+        assert request.api == api
+        assert json.dumps(write_request(request)) == json.dumps(json.loads(line)["request"])
+        if isinstance(listed := body[DIALECTS[api].list_field], list):
+            assert [item for message in (*request.system, *request.messages) for item in message.items] == listed
+        assert violations(request) == [] or not dialect_of(body).holds_whole_history(body)
+
+
+@pytest.mark.parametrize("target", APIS)
+@pytest.mark.parametrize("source", APIS)
+def test_a_request_means_the_same_in_another_format(source, target):
+    talk = Talk(source, "Read it.").use("read", {"path": "a"}, "text", text="Reading.")
+    body = write_request(read_request(talk.body), target)
+    request = read_request(accepted(target, {"max_tokens": 9, **body} if target == "messages" else body), target)
+    task, remark, call, result = (part for message in request.messages for part in message.parts)
+    assert (task, remark, result) == (Text("Read it."), Text("Reading."), Result("call_1", "text"))
+    assert isinstance(call, Call)
+    assert json.loads(call.arguments) == {"path": "a"}
+    assert [message.text for message in request.system] == ["Be careful."]
+    assert [tool.name for tool in request.tools] == ["read", "run"]
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize(("removed", "complaint"), [(-1, "has no result"), (-2, "has no call")])
+def test_a_broken_pair_is_a_violation(api, removed, complaint):
+    talk = Talk(api).work(1)
+    del talk.items[removed]
+    (found,) = violations(read_request(talk.body, api))
+    assert complaint in found
+
+
+def marked(ttl):
+    return {"type": "text", "text": "a", "cache_control": {"type": "ephemeral", "ttl": ttl}}
+
+
+@pytest.mark.parametrize(
+    ("talk", "complaint"),
+    [
+        (Talk("messages", [marked("5m")] * 5), "5 cache markers"),
+        (Talk("messages", [marked("5m"), marked("1h")]), "one-hour"),
+        (Talk("messages").say("Note.", "system").say("Hi."), "directly before a user"),
+        (Talk("messages", " "), "empty"),
+    ],
+)
+def test_the_rules_of_messages(talk, complaint):
+    (found,) = violations(read_request(talk.body))
+    assert complaint in found
+
+
+def test_a_reasoning_item_is_read_with_the_item_that_follows_it():
+    talk = Talk("responses").work(1)
+    talk.items.insert(1, {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "abc"})
+    assert [len(message.items) for message in read_request(talk.body).messages] == [1, 2, 1]
+    assert "reasoning item lacks" in violations(read_request({"input": talk.items[:2]}))[0]
