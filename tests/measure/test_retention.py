@@ -47,6 +47,14 @@ def test_with_no_model_it_says_what_is_in_view():
     assert all(row.marks.rate("right").value is None for row in rows.values())
 
 
+def test_foveal_keeps_both_facts_on_54_percent_fewer_tokens():
+    full, ours = Retention([example_story(0, Audience())], conditions(["full", "foveal"])[1:3], SETUP).rows()
+    assert ours.in_view == ALL
+    assert ours.all_calls <= 0.46 * full.all_calls
+    last_request = Replayer(example.example()).run("foveal", SETUP).steps[-2]
+    assert not {example.RULE_TICKET, example.FACT_HOST} & set(last_request.missing)
+
+
 def test_tokens_agree_with_a_replay():
     (row,) = Retention([example_story(0, Audience())], [Condition("full")], SETUP).rows()
     steps = Replayer(example.example()).run("full", SETUP).steps[:-1]

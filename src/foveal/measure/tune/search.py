@@ -122,4 +122,4 @@ def _measure(corpus: Corpus, families: Set[str], planting: Planting | None, setu
 def _no_saving(new: Figures, old: Figures) -> str:
     if new == old:
         return "no effect"
-    return "" if new.score.bill < _WORTH_A_STEP * old.score.bill else "saves nothing"
+    return "" if new.score.bill < _WORTH_A_STEP * old.score.bill else "saves too little"

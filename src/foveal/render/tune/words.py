@@ -41,7 +41,13 @@ def alone(tuned: Tuned) -> Iterator[list[str]]:
     for tried in effective(tuned):
         name, value = tried.change.name, tried.change.value
         remark = tried.objection or ("proposed" if taken[name] == value else "only alone")
-        yield [name, _step(old[name], value), _bill(tried.figures, start), str(tried.figures.recall), remark]
+        yield [
+            name.rpartition(".")[2],
+            _step(old[name], value),
+            _bill(tried.figures, start),
+            str(tried.figures.recall),
+            remark,
+        ]
 
 
 def sides(tuned: Tuned) -> list[tuple[str, list[list[str]]]]:
