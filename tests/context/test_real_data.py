@@ -42,10 +42,10 @@ def agreed(messages):
 def test_a_customers_details_and_what_was_agreed_stay_in_view():
     tools = load(shared_data("retrieval/catalogue-tau-airline.json.xz")[0])
     for path in shared_data("logs/tau-airline-*"):
-        messages, context = load(path)["traj"], Context(7_000)
+        messages, context = load(path)["traj"], Context(6_000)
         for at in (at for at, message in enumerate(messages) if message["role"] == "assistant"):
             prepared = context.curate({"model": "gpt-4o", "messages": messages[:at], "tools": tools})
             view = text_of(prepared.body)
-            assert prepared.account.tokens <= 7_000
+            assert prepared.account.tokens <= 6_000
             assert [fact for fact in agreed(messages[:at]) if fact not in view] == [], (path.name, at)
         assert prepared.account.cuts, path.name

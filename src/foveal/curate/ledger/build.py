@@ -53,7 +53,7 @@ def ledger(turn: Turn, plan: Plan, *, target: int, most: int) -> str:
         return said + spare - sum(line.tokens for line in lines)
 
     growth = sqrt(scale(turn))
-    lines += commitments(history, start, min(int(_COMMITMENTS * growth), left() * 2 // 3), handles=handles)
+    lines += commitments(history, start, min(int(_COMMITMENTS * growth), left() * 9 // 10), handles=handles)
     lines += story(history, start, min(int(_STORY * growth), left() // 3), handles=handles)
     sources = [each for each in turn.hidden(plan).exhibits if each.kind in ("reply", "result")]
     lines += findings(sources, _told(lines), min(int(_FINDINGS * growth), left() // 3), handles=handles)

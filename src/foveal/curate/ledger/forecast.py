@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.passages import file_name
 
-_NAME, _PASSAGE, _COMMAND, _STANDING = 0.004, 0.0035, 0.06, 0.02
+_NAME, _PASSAGE, _COMMAND, _PLAN = 0.004, 0.0035, 0.06, 0.02
 _PASSAGE_CHARACTERS = 250
 _PASSAGE_KINDS = {
     ("call", "runs"): 4.0,
@@ -38,16 +38,13 @@ class Forecast:
         self._last_used: dict[str, int] = {}
         self._last_touched: dict[str, int] = {}
         self._uses: Counter[str] = Counter()
-        self._users_names = set().union(*(request.names for request in requests))
-        self._heat = dict.fromkeys(self._users_names, _ASKED_FOR)
+        self._heat = {name: _ASKED_FOR for request in requests for name in request.names}
         for exhibit in exhibits:
             if exhibit.kind in ("call", "reply", "user"):
                 self._last_used.update(dict.fromkeys(exhibit.names, exhibit.turn))
                 self._last_touched.update(dict.fromkeys(exhibit.files_named, exhibit.turn))
             if exhibit.kind == "call":
                 self._uses.update(exhibit.names)
-            elif exhibit.kind == "user":
-                self._users_names.update(exhibit.names)
         for name, turn in self._last_used.items():
             self._heat[name] = self._heat.get(name, 0) + self._fading(turn, 1)
 
@@ -93,12 +90,10 @@ class Forecast:
     def _per_character(self, exhibit: Exhibit) -> float:
         effect, is_own = exhibit.action.effect, exhibit.kind == "call"
         if is_own and effect == "plans":
-            return _STANDING / _PASSAGE_CHARACTERS  # A plan holds until another replaces it.
+            return _PLAN / _PASSAGE_CHARACTERS  # A plan holds until another replaces it.
         worth = _PASSAGE * _PASSAGE_KINDS.get((exhibit.kind, effect), _OTHER_PASSAGE) * self._attention(exhibit)
         worth *= self._recency(exhibit, 0.7 if is_own else 1)
         worth *= _OF_AN_EARLIER_REQUEST if exhibit.turn <= self._request_turn else 1
-        if exhibit.cause and effect == "asks" and exhibit.cause.names & self._users_names:
-            worth = max(worth, _STANDING / (1 + len(exhibit.text) / 2_000))  # The record that the user asked about.
         return worth / _PASSAGE_CHARACTERS
 
     def _attention(self, exhibit: Exhibit) -> float:

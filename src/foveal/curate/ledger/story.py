@@ -10,6 +10,7 @@ from foveal.curate.cues import sentences
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.history import History
 from foveal.curate.quoting import caption, fenced, inline, merged
+from foveal.curate.shaping import shorten
 from foveal.meter.tokens import count_text
 
 _ASSENT = re.compile(
@@ -19,6 +20,7 @@ _ASSENT = re.compile(
 )
 _PROPOSAL, _LAST_REPLY, _REPLY, _STATEMENT = 1_400, 1_200, 300, 400  # Characters.
 _ARGUMENTS, _OUTCOME = 360, 150
+_RECORD = 450  # Tokens.
 _HOPELESS = 8  # Misses in a row before a full allowance stops being offered more.
 
 
@@ -35,9 +37,11 @@ def line_about(exhibit: Exhibit, text: str) -> Line:
 
 
 def commitments(history: History, start: int, allowance: int, *, handles: bool) -> list[Line]:
-    """What the user agreed to, and what was changed in the world beyond files: bookings, refunds, deployments."""
+    """What binds the agent: changes beyond files such as a booking, the user's own records, and what was agreed."""
     results = _results(history, start)
-    kinds = _proposals(_closing_replies(history, start), handles=handles), _events(results, handles=handles)
+    proposals = _proposals(_closing_replies(history, start), handles=handles)
+    records = _records(history, results, handles=handles)
+    kinds = _events(results, handles=handles), records, proposals, _notices(history, start)
     return _in_turns(kinds, allowance)
 
 
@@ -126,12 +130,36 @@ def _abridged(text: str, spans: Iterable[tuple[int, int]]) -> str:
 
 
 def _events(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
-    """Each with the start of its output, which tends to hold the id of what was made."""
+    """Each with the start of its output, which tends to hold the id of what was made. A tool's older ones are brief."""
+    seen: set[str] = set()
     for result in results:
         action = result.action
         if action.effect == "changes" and not (action.files or action.command or result.failure):
-            outcome = f", tool output: {inline(result.text, _OUTCOME)}" if result.text else ""
-            yield result.index, f"- {caption(result, _ARGUMENTS)}{outcome}{_handle(result, handles)}"
+            arguments, output = (_ARGUMENTS // 3, _OUTCOME // 2) if result.tool in seen else (_ARGUMENTS, _OUTCOME)
+            seen.add(result.tool)
+            outcome = f", tool output: {inline(result.text, output)}" if result.text else ""
+            yield result.index, f"- {caption(result, arguments)}{outcome}{_handle(result, handles)}"
+
+
+def _records(history: History, results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+    """What was looked up by an id that the user gave: an account, an order, a ticket. The first is who they are."""
+    given = frozenset().union(*(each.names for each in history.exhibits if each.kind == "user"))
+    lookups = (each for each in reversed(results) if each.action.effect == "asks" and not each.failure)
+    newest = {each.cause.text: each for each in lookups if each.cause and given & _values(each.cause)}
+    for record in newest.values():
+        title = f"- {caption(record, _OUTCOME)}{_handle(record, handles)}"
+        yield record.index, f"{title}\n{fenced(shorten(record, _RECORD, handles=handles), 'tool output')}"
+
+
+def _values(call: Exhibit) -> set[str]:
+    return {value for name, value in call.arguments if "date" not in name}
+
+
+def _notices(history: History, start: int) -> Iterator[tuple[int, str]]:
+    """Short messages from the client itself, such as a new working directory or an interruption."""
+    alone = (entry.exhibits[0] for entry in history.entries[history.opening : start] if len(entry.exhibits) == 1)
+    newest = {each.text: each for each in alone if each.kind == "notice" and len(each.text) <= _PROPOSAL}
+    return ((each.index, fenced(text, "client notice")) for text, each in reversed(newest.items()))
 
 
 def _edits(results: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
