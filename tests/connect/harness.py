@@ -51,9 +51,11 @@ def resource_of(client: Any, api: str) -> Any:
 
 
 @contextmanager
-def proxy_to(upstream: str, setup: Setup | None = None, **options: Any) -> Iterator[Proxy]:
+def proxy_to(upstream: str, setup: Setup | None = None, erasers: Any = (), **options: Any) -> Iterator[Proxy]:
     """A proxy on a thread of its own. Leaving the block drains it."""
-    proxy = Proxy(setup or Setup(Context()), Options(upstreams=Upstreams(upstream, upstream, upstream), **options))
+    proxy = Proxy(
+        setup or Setup(Context()), Options(upstreams=Upstreams(upstream, upstream, upstream), **options), erasers
+    )
     loop, listening = asyncio.new_event_loop(), proxy.listening()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()

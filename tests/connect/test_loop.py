@@ -275,3 +275,30 @@ def test_previous_response_id_continues_from_the_last_hidden_round(stream):
     sent = provider.log[-1].request
     assert sent.body["previous_response_id"] == provider.log[1].response["id"]
     assert {item["call_id"] for item in sent.items} == {item["call_id"] for item in provider.log[1].response["output"]}
+
+
+@each_mode
+def test_the_clients_cache_marker_follows_the_hidden_rounds(stream):
+    marker = {"type": "ephemeral", "ttl": "1h"}
+    task = [{"type": "text", "text": long_task(), "cache_control": marker}]
+    script = in_turn(Reply(calls=[RECALL]), Reply(calls=[RECALL]), "Done.")
+    with Provider(script) as provider, connected("wrap", "messages", provider.url, Context(), stream=stream) as agent:
+        agent.ask(task)
+
+    assert [after.usage.cached for after in provider.log[1:]] == [before.usage.input for before in provider.log[:-1]]
+    *earlier, last = [block for item in provider.log[-1].request.items for block in item["content"]]
+    assert (last["cache_control"], "cache_control" in str(earlier)) == (marker, False)
+    assert task[0]["cache_control"] == marker
+
+
+@each_api
+@each_mode
+def test_an_empty_last_round_is_not_replayed_as_an_empty_message(api, stream):
+    script = in_turn(Reply("Let me look.", [RECALL]), Reply(), "Done.")
+    with Provider(script) as provider, connected("wrap", api, provider.url, Context(), stream=stream) as agent:
+        assert agent.ask("Go.").text.strip() == "Let me look."
+        assert agent.ask("Go on.").text == "Done."
+
+    replayed = [item for item in provider.log[-1].request.items if item.get("role") == "assistant"]
+    assert all(item.get("content") or item.get("tool_calls") for item in replayed)
+    assert (len(provider.log[-1].request.results), provider.rejections) == (1, [])

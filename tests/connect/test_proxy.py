@@ -2,9 +2,10 @@ import base64
 import gzip
 import json
 import socket
+import sqlite3
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anthropic
@@ -20,8 +21,9 @@ from foveal.connect.proxy.server import Options
 from foveal.connect.proxy.upstream import Upstreams
 from foveal.connect.turn import Setup
 from foveal.context import Context
-from foveal.errors import InputError
+from foveal.errors import InputError, StoreError
 from foveal.sources.memory import Memory
+from foveal.traces.tracer import Tracer, scope_digest
 from tests.connect.harness import APIS, KEY, PATHS, Agent, body_for, client_for, proxy_to
 from tests.support.provider import Call, Provider, Reply, Reset, Stall, Status, in_turn
 
@@ -271,13 +273,47 @@ def test_a_note_about_a_user_needs_a_named_scope(tmp_path):
     save = Call("save_memory", {"key": "diet", "text": "Eats no fish", "about": "user"})
     with (
         Memory(tmp_path / "notes.db") as memory,
-        Provider(in_turn(Reply(calls=[save]), "No.", Reply(calls=[save]), "Yes.")) as provider,
+        Provider(in_turn(Reply(calls=[save]), "No.", *[Reply(calls=[save]), "So."] * 2)) as provider,
     ):
         with proxy_to(provider.url, Setup(Context(sources=[Shared(memory)]))) as proxy:
-            for headers in ({}, {"Foveal-Scope": "ann"}):
+            for headers in ({}, {"Foveal-Scope": ""}, {"Foveal-Scope": "ann"}):
                 Agent(client_for("chat", proxy.url), "chat").ask("I eat no fish.", extra_headers=headers)
         assert [scope.partition("/")[2] for scope in memory.scopes()] == ["ann"]
-    assert "Nothing was saved" in provider.log[1].request.results[0]
+    assert all("Nothing was saved" in provider.log[at].request.results[0] for at in (1, 3))
+
+
+def test_a_caller_erases_its_own_scope_everywhere_and_no_other(tmp_path, http):
+    save = Reply(calls=[Call("save_memory", {"key": "diet", "text": "Eats no fish", "about": "user"})])
+    callers = [(KEY, "ann"), (KEY, "bob"), ("another-key", "ann")]
+    ann, *others = [{"authorization": f"Bearer {key}", "foveal-scope": name} for key, name in callers]
+    with (
+        Memory(tmp_path / "notes.db") as memory,
+        Context(store=tmp_path / "state.db", sources=[Shared(memory)]) as context,
+        Tracer(tmp_path / "traces") as tracer,
+        Provider(lambda request: "Saved." if request.results else save) as provider,
+        proxy_to(provider.url, Setup(context, listeners=[tracer.call]), [tracer.forget]) as proxy,
+    ):
+        for headers in (ann, *others):
+            http.post(proxy.url + PATHS["chat"], json=CHAT, headers=headers)
+        assert http.get(f"{proxy.url}/foveal/scope", headers=others[0]).status_code == 405
+        assert http.delete(f"{proxy.url}/foveal/scope", headers=ann).json() == {"erased": scope_of(ann, {})}
+
+        kept = {scope_of(headers, {}) for headers in others}
+        assert set(memory.scopes()) == kept
+        assert {path.name.split(".")[1] for path in (tmp_path / "traces").iterdir()} == set(map(scope_digest, kept))
+        with closing(sqlite3.connect(tmp_path / "state.db")) as decisions:
+            assert {scope for (scope,) in decisions.execute("SELECT scope FROM decisions")} == kept
+
+
+def test_erasing_takes_no_unverified_token_and_owns_up_to_a_failure(provider, http):
+    def broken(_):
+        raise StoreError("The disk is full.")
+
+    erased = []
+    with proxy_to(provider.url, erasers=[erased.append, broken]) as proxy:
+        tokens = (jwt(iss="issuer", sub="ann"), "sk-ant-oat01-made-up", KEY)
+        replies = [http.delete(f"{proxy.url}/foveal/scope", headers={"authorization": f"Bearer {t}"}) for t in tokens]
+    assert ([reply.status_code for reply in replies], len(erased), provider.log) == ([403, 403, 503], 1, [])
 
 
 @each_api
@@ -393,3 +429,21 @@ def test_metrics(http):
         3,
         0,
     ]
+
+
+def test_a_refusal_after_an_overflow_is_traced_and_is_no_recovery(provider, http, caplog):
+    rounds, history = [], [*ASK, {"role": "assistant", "content": "Fine. " * 900}, *ASK]
+    provider.fail(Status(400, "prompt is too long: 3000 tokens > 1000 maximum"))
+    with proxy_to(provider.url, Setup(Context(), listeners=[rounds.append])) as proxy:
+        body = body_for("messages", history, system="Be kind. " * 500, max_tokens=100)
+        assert "Foveal: prompt is too long" in http.post(proxy.url + PATHS["messages"], json=body).text
+
+    assert [(each.error, each.recovery) for each in rounds] == [("400", "overflow"), ("BudgetError", "")]
+    assert proxy.tally.summary(observed=False) == "Calls: 2, failed: 2"
+    assert "sent it again" not in caplog.text
+
+
+def test_a_recovery_counts_once_it_has_worked(provider, proxy, http):
+    provider.fail(Status(400, "Unknown field: stream_options"))
+    http.post(proxy.url + PATHS["chat"], json={**CHAT, "stream": True})
+    assert 'foveal_recoveries_total{kind="usage option"} 1.0' in http.get(f"{proxy.url}/metrics").text

@@ -47,6 +47,7 @@ def test_a_command_runs_through_it_and_the_saving_is_told(tmp_path):
     assert max(each.usage.input for each in provider.log) <= 2_500
     assert re.search(r"Calls: 12, cuts: \d+\n.*Sent [\d,]+ input tokens in place of [\d,]+: [\d,]+ fewer", done.stderr)
     assert f"The provider counted {sum(each.usage.input for each in provider.log):,} in" in done.stderr
+    assert f"foveal report {tmp_path}/.local/state/foveal/traces" in done.stderr
     written = [path for path in (tmp_path / ".local").rglob("*") if path.is_file()]
     assert {path.suffix for path in written} >= {".db", ".jsonl"}
     assert not any(KEY.encode() in path.read_bytes() or stat.S_IMODE(path.stat().st_mode) & 0o77 for path in written)
@@ -60,6 +61,12 @@ def test_observing_goes_to_the_gateway_that_the_environment_names(tmp_path):
     assert provider.log[-1].usage.input > 2_500
     assert re.search(r"would have sent [\d,]+ fewer", done.stderr)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_old_traces_expire_at_the_start_though_no_call_comes(tmp_path):
+    (old := tmp_path / "2020-01-01.scope.foveal.jsonl").touch()
+    serve(tmp_path, "--upstream", "http://127.0.0.1:1", "--traces", str(tmp_path), "--", sys.executable, "-c", "")
+    assert not old.exists()
 
 
 def test_codex_is_pointed_at_it_by_a_setting(tmp_path):

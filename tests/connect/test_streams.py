@@ -2,13 +2,17 @@
 
 import itertools
 import json
+import time
+from email.utils import formatdate
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from foveal.connect import chained
 from foveal.connect.complaints import Overflow, overflow_in
 from foveal.connect.loop import run
+from foveal.connect.retries import pause_before_retry
 from foveal.connect.sse import Framer, frame
 from foveal.connect.steps import Head, drive
 from foveal.connect.turn import Setup, Turn
@@ -190,3 +194,45 @@ def test_a_stream_that_stops_halfway_is_not_passed_off_as_whole():
     recall = block(0, {"type": "tool_use", "id": "a", "name": "recall", "input": {}})
     events = through("messages", Canned(message("tool_use", *recall), message("end_turn")[:1]))
     assert "message_stop" not in [event["type"] for event in events]
+
+
+@pytest.mark.parametrize("stop", ["pause_turn", "refusal", "server_timeout"])
+def test_a_stop_in_a_hidden_round_reaches_the_client_and_ends_the_loop(stop):
+    recall = block(0, {"type": "tool_use", "id": "a", "name": "recall", "input": {"query": "x"}})
+    upstream = Canned(message("tool_use", *recall), message(stop, *recall))
+    events = through("messages", upstream)
+    assert (events[-2]["delta"], len(upstream.sent), "recall" in str(events)) == ({"stop_reason": stop}, 2, False)
+
+
+@pytest.mark.parametrize(("asked", "sent"), [(None, "box"), ({"skills": []}, {"skills": [], "id": "box"})])
+def test_a_hidden_round_runs_in_the_container_of_the_round_before(asked, sent):
+    first = message("tool_use", *block(0, {"type": "tool_use", "id": "a", "name": "recall", "input": {"query": "x"}}))
+    first[-2]["delta"]["container"] = {"id": "box"}
+    through("messages", upstream := Canned(first, message("end_turn")), container=asked)
+    assert upstream.sent[1]["container"] == sent
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "least", "most"),
+    [
+        (429, {"retry-after-ms": "250", "retry-after": "9"}, 0.25, 0.25),
+        (409, {"retry-after": "1.5"}, 1.5, 1.5),
+        (520, {"retry-after": "nan"}, 0.75, 1),
+        (400, {"x-should-retry": "true", "retry-after": "soon"}, 0.75, 1),
+        (503, {"retry-after": "DATE"}, 90, 100),
+    ],
+)
+def test_the_pause_is_the_one_that_the_provider_asks_for(status, headers, least, most):
+    date = formatdate(time.time() + 100, usegmt=True)
+    assert least <= pause_before_retry(status, {k: v.replace("DATE", date) for k, v in headers.items()}, 1) <= most
+
+
+@pytest.mark.parametrize(("status", "advice"), [(400, ""), (429, "false"), (200, "true")])
+def test_what_another_try_would_not_help_is_not_retried(status, advice):
+    assert pause_before_retry(status, {"x-should-retry": advice}, 0) is None
+
+
+def test_a_damaged_sequel_is_left_out():
+    store, body = Context().store, {"previous_response_id": "one", "input": "Go."}
+    store.keep("", {"rone": b"\xff{"}, 0)
+    assert chained.follow(store, "", body) == body

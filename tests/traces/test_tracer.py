@@ -1,11 +1,12 @@
 import json
 import stat
 import threading
+import time
 
 import pytest
 from anthropic.types import TextBlock
-from foveal.context import Context
 
+from foveal.context import Context
 from foveal.errors import InputError
 from foveal.traces.files import default_folder
 from foveal.traces.records import CallTrace, EventTrace, ToolUse, from_json
@@ -153,3 +154,27 @@ def test_the_first_format_still_reads_and_a_newer_is_refused():
         from_json(call | {"foveal_trace": 2})
     with pytest.raises(InputError, match=r"damaged.*time"):
         from_json(call | {"time": "noon"})
+
+
+def test_an_idle_tracer_expires_traces_too(tmp_path, monkeypatch):
+    with Tracer(tmp_path, clock=lambda: NOW) as tracer:
+        tracer.event("old", {})
+    with Tracer(tmp_path, clock=lambda: NOW + 40 * DAY) as tracer:
+        tracer.forget("another")
+    assert len(traces(tmp_path)) == 1
+
+    monkeypatch.setattr("foveal.traces.tracer.SWEEP_SECONDS", 0.01)
+    with Tracer(tmp_path, clock=lambda: NOW + 40 * DAY):
+        deadline = time.monotonic() + 10
+        while any(tmp_path.iterdir()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+    assert traces(tmp_path) == []
+
+
+def test_a_tracer_that_nobody_closes_leaves_no_thread(tmp_path):
+    before = set(threading.enumerate())
+    tracer = Tracer(tmp_path)
+    [sweeper] = set(threading.enumerate()) - before
+    del tracer
+    sweeper.join(10)
+    assert not sweeper.is_alive()

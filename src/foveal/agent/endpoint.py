@@ -1,7 +1,6 @@
 """A model behind any of the three APIs: a body goes in, a response comes out, and what it cost is added up."""
 
 import copy
-import random
 import time
 from collections.abc import Sequence
 from threading import Lock
@@ -11,6 +10,7 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
+from foveal.connect.retries import pause_before_retry
 from foveal.errors import FovealError, InputError
 from foveal.meter.models import price
 from foveal.wire.fields import optional, to_json
@@ -19,6 +19,7 @@ from foveal.wire.model import Api, Json, Message, Request, Text, Tool, Usage
 
 PATHS: dict[Api, str] = {"messages": "/messages", "chat": "/chat/completions", "responses": "/responses"}
 _REPLY_LIMITS = {"messages": "max_tokens", "chat": "max_completion_tokens", "responses": "max_output_tokens"}
+_REPLY_FIELDS = ("content", "choices", "output")
 _LONGEST_WAIT = 60.0
 
 
@@ -119,11 +120,21 @@ class Endpoint:
         for purse in self._purses:
             purse.check()
         body = {"model": self.model, **body}
-        response = self._decode(self._post(to_json(body).encode()))
+        response = self._decode(self._post(self._url, body))
         usage = self.usage(response)
         for purse in self._purses:
             purse.add(Tally(1, usage, price(body["model"], usage) if response.get("usage") else None))
         return response
+
+    def ask(self, path: str, body: Json) -> Json:
+        """The answer of a route that costs nothing, such as a token counter. Raises `EndpointError`.
+
+        `path` goes after the model's own, as `count_tokens` does. With a leading slash, it goes after the server's.
+        """
+        base = self._url.path
+        if path.startswith("/"):
+            base = base.removesuffix(PATHS[self.api]).removesuffix("/v1")
+        return self._decode(self._post(self._url.copy_with(path=f"{base}/{path.removeprefix('/')}"), body), ())
 
     def usage(self, response: Json) -> Usage:
         return self.dialect.read_usage(optional(response, "usage", dict))
@@ -147,37 +158,33 @@ class Endpoint:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @property
-    def _shown(self) -> str:
-        """The address for messages, without the parts that may hold a secret."""
-        return str(self._url.copy_with(userinfo=b"", query=None))
-
-    def _post(self, content: bytes) -> httpx2.Response:
-        attempt = 0
+    def _post(self, url: httpx2.URL, body: Json) -> httpx2.Response:
+        content, attempt = to_json(body).encode(), 0
         while True:
             try:
-                response = self._client.post(self._url, content=content)
+                response = self._client.post(url, content=content)
             except httpx2.HTTPError as error:
-                raise EndpointError(f"No response from {self._shown}: {error or type(error).__name__}") from None
-            passing = response.status_code == 429 or response.is_server_error
-            if not passing or attempt >= self._retries:
+                raise EndpointError(f"No response from {_shown(url)}: {error or type(error).__name__}") from None
+            pause = pause_before_retry(response.status_code, response.headers, attempt)
+            if pause is None or attempt >= self._retries:
                 return response
-            time.sleep(_pause(response, attempt))
+            time.sleep(min(pause, _LONGEST_WAIT))
             attempt += 1
 
-    def _decode(self, response: httpx2.Response) -> Json:
+    def _decode(self, response: httpx2.Response, fields: Sequence[str] = _REPLY_FIELDS) -> Json:
+        """The JSON object, which must have one of `fields` if there are any."""
         try:
             decoded = msgspec.json.decode(response.content, type=dict)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (ValueError, RecursionError):
             decoded = {}
         error = decoded.get("error")
-        if response.is_success and not error and decoded.keys() & {"content", "choices", "output"}:
+        if response.is_success and not error and decoded and (not fields or decoded.keys() & fields):
             return decoded
         reason = error.get("message") if isinstance(error, dict) else error
         said = str(reason or response.text or response.reason_phrase)[:500]
         if response.is_success and not error:
             said = f"this is not a model's response: {said}"
-        message = f"{self._shown} answered {response.status_code}: {said}"
+        message = f"{_shown(response.url)} answered {response.status_code}: {said}"
         raise EndpointError(message, response.status_code, response.content)
 
 
@@ -211,7 +218,6 @@ def _headers(api: Api, key: str) -> dict[str, str]:
     return headers
 
 
-def _pause(response: httpx2.Response, attempt: int) -> float:
-    asked = response.headers.get("retry-after", "")
-    wait = float(asked) if asked.replace(".", "", 1).isdecimal() else 2**attempt * random.uniform(0.5, 1)
-    return min(wait, _LONGEST_WAIT)
+def _shown(url: httpx2.URL) -> str:
+    """An address for messages, without the parts that may hold a secret."""
+    return str(url.copy_with(userinfo=b"", query=None))

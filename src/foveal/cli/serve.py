@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import logging
 import os
+import shlex
 import sys
 from collections import Counter
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ from foveal.connect.turn import Setup
 from foveal.context import Context
 from foveal.errors import InputError
 from foveal.store.location import is_url
+from foveal.traces.files import TraceFiles
 from foveal.traces.otel import OpenTelemetry
 from foveal.traces.tracer import Tracer
 
@@ -53,9 +55,16 @@ def run(args: argparse.Namespace) -> int:
     with ExitStack() as stack:
         context = stack.enter_context(_context(args, settings))
         tracers = [stack.enter_context(_tracer(settings))] if settings.traces else []
-        proxy = Proxy(Setup(context, args.observe, [tracer.call for tracer in tracers]), options)
+        for tracer in tracers:
+            tracer.expire()
+        proxy = Proxy(
+            Setup(context, args.observe, [tracer.call for tracer in tracers]), options, [t.forget for t in tracers]
+        )
         status = _run_command(proxy, args.command) if args.command else _run_alone(proxy)
     _say(proxy.tally.summary(args.observe))
+    for tracer in tracers:
+        if proxy.tally.calls and isinstance(tracer.sink, TraceFiles):
+            _say(f"To see more: foveal report {shlex.quote(str(tracer.sink.folder))}")
     return status
 
 

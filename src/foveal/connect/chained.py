@@ -4,6 +4,7 @@ A stream keeps the id of its first round, while the provider's history ends at t
 calls to Foveal, whose results the client cannot send.
 """
 
+import logging
 from collections.abc import Sequence
 
 import msgspec
@@ -12,6 +13,8 @@ from msgspec import Struct
 from foveal.store.base import Store
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Json, Message, Result
+
+log = logging.getLogger("foveal")
 
 _RESPONSES = DIALECTS["responses"]
 
@@ -32,7 +35,11 @@ def follow(store: Store, scope: str, body: Json) -> Json:
     key = _key(body["previous_response_id"])
     if (stored := store.get(scope, [key]).get(key)) is None:
         return body
-    sequel = msgspec.json.decode(stored, type=_Sequel)
+    try:
+        sequel = msgspec.json.decode(stored, type=_Sequel)
+    except ValueError:
+        log.warning("A stored hidden exchange is damaged, and is left out.")
+        return body
     return {**body, "previous_response_id": sequel.last_id, "input": [*sequel.owed, *_RESPONSES.items(body)]}
 
 

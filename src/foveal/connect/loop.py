@@ -8,6 +8,7 @@ decisions, `Reply` writes what the client sees, and this module only moves betwe
 from functools import partial
 
 from foveal.connect.payload import encode, object_in
+from foveal.connect.retries import pause_before_retry
 from foveal.connect.routes import RECOVERED
 from foveal.connect.sse import Event, Framer
 from foveal.connect.steps import Head, Read, Send, Steps, Work
@@ -15,7 +16,6 @@ from foveal.connect.turn import Turn, surviving
 
 RETRIES = 2
 LONGEST_WAIT = 20.0
-_TRANSIENT = (408, 429, 500, 502, 503, 504, 529)
 
 
 def run(turn: Turn) -> Steps[None]:
@@ -41,9 +41,8 @@ def _send(turn: Turn, hidden: bool) -> Steps[Head]:
     body = yield Work(turn.prepare)
     head: Head = yield Send(body)
     for attempt in range(RETRIES if hidden else 0):
-        asked = head.header("retry-after")
-        wait = float(asked) if asked.isdecimal() else 0.5 * 2**attempt
-        if head.status not in _TRANSIENT or wait > LONGEST_WAIT:
+        wait = pause_before_retry(head.status, dict(head.headers), attempt)
+        if wait is None or wait > LONGEST_WAIT:
             break
         head = yield Send(body, wait)
     return head

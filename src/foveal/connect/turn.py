@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from foveal.connect import chained, complaints
+from foveal.connect import chained, complaints, hidden
 from foveal.connect.replies import REPLIES
 from foveal.connect.routes import credentials_in
 from foveal.context import Context
@@ -26,13 +26,14 @@ log = logging.getLogger("foveal")
 ROUNDS = 8
 """The most rounds that the model may spend on Foveal's tools alone before it has to reply."""
 RECOVERIES = 4
+REFUSED = BudgetError.__name__
 LAST_LOOK = "\n\n[Foveal: that was the last look-up for this reply. Go on with what you have.]"
 GAVE_UP = f"[Foveal ended this reply: the model was still only looking things up after {ROUNDS} rounds.]"
 
 
 class Round(Finished, frozen=True, kw_only=True):
-    hidden: bool
-    """The client did not ask for this call: it follows one in which the model used Foveal's tools."""
+    mended: tuple[str, ...] = ()
+    """The recoveries that this call shows to have worked."""
 
 
 class Setup(Struct, frozen=True):
@@ -62,6 +63,8 @@ class Turn:
         self._observing = setup.observe or bool(body.get("background"))
         self._hidden: list[Json] = []
         self._discarded: list[Json] = []
+        self._unproven: list[str] = []
+        """The recoveries since the last round that got a reply."""
         self._finished: Round | None = None
         self._account: Account | None = None
         self._began: float | None = None
@@ -72,8 +75,15 @@ class Turn:
         history, is_first = self._history(), not (self._hidden or self.recoveries)
         self._account, sent = None, history
         self.reply.begin(frozenset())
-        with surviving("prepare a request"):
-            sent = self._curated(history)
+        try:
+            with surviving("prepare a request"):
+                sent = self._curated(history)
+        except BudgetError:
+            self._began = time.perf_counter()
+            self._end_round(error=REFUSED)
+            raise
+        if self._unproven:
+            log.warning("%s", complaints.DISCLOSURES[self._unproven[-1]])
         self._began = time.perf_counter()
         return None if is_first and sent == self.body else sent
 
@@ -120,7 +130,8 @@ class Turn:
             return history
         self.reply.begin(prepared.own_tools)
         if sent.get("previous_response_id"):
-            sent = chained.follow(self._context._store, self._scope, sent)
+            sent = chained.follow(self._context.store, self._scope, sent)
+        sent = hidden.in_container(sent, self.rounds)
         if len(self.rounds) == ROUNDS:
             sent = {**sent, "tool_choice": {"type": "none"} if self.api == "messages" else "none"}
         return sent if sent == self.body or "usage option" in self.recoveries else self.reply.measurable(sent)
@@ -128,6 +139,9 @@ class Turn:
     def _end_round(self, response: Json | None = None, error: str = "interrupted", recovery: str = "") -> None:
         """Note how the round in flight ended, if there is one."""
         began, self._began = self._began, None
+        mended: tuple[str, ...] = ()
+        if response and not recovery:
+            mended, self._unproven = tuple(self._unproven), []
         if began is None or not self._setup.listeners:
             return
         self._finished = Round(
@@ -145,6 +159,7 @@ class Turn:
             recovery=recovery,
             secrets=credentials_in(self._headers),
             hidden=bool(self._hidden),
+            mended=mended,
         )
 
     def _header(self, *names: str) -> str:
@@ -152,9 +167,7 @@ class Turn:
 
     def _history(self) -> Json:
         """The request as the client would have built it, had it seen the hidden rounds."""
-        if not self._hidden:
-            return self.body
-        return {**self.body, self._dialect.list_field: [*self._dialect.items(self.body), *self._hidden]}
+        return hidden.continued(self.body, self._hidden, self._dialect) if self._hidden else self.body
 
     def _mend(self, complaint: str) -> str:
         history = self._history()
@@ -171,7 +184,7 @@ class Turn:
         if not recovery or self.reply.spoke or len(self.recoveries) >= RECOVERIES:
             return False
         self.recoveries.append(recovery)
-        log.warning("%s", complaints.DISCLOSURES[recovery])
+        self._unproven.append(recovery)
         return True
 
     def _again(self, response: Json) -> bool:
@@ -230,13 +243,13 @@ class Turn:
         if usage := self.reply.usage([*self._discarded, *self.rounds]):
             joined["usage"] = usage
         self.ending += self.reply.close(joined)
-        shown, actual = self._dialect.reply_items(joined), [*self._hidden, *last]
+        shown, actual = self._dialect.reply_items(joined), hidden.sendable([*self._hidden, *last])
         with surviving("remember a hidden exchange"):
-            if shown != actual:
+            if hidden.sendable(shown) != actual:
                 self._context.remember(self.body, shown, actual, owed, scope=self._scope, api=self.api)
             if self.api == "responses" and self.body.get("store") is not False:
                 last_id = next(response["id"] for response in reversed(self.rounds) if "id" in response)
-                chained.leave(self._context._store, self._scope, joined["id"], last_id, owed, time.time())
+                chained.leave(self._context.store, self._scope, joined["id"], last_id, owed, time.time())
 
 
 @contextmanager

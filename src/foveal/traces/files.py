@@ -13,6 +13,7 @@ from foveal.traces.records import Trace, to_json
 
 # Exact, because the folder may be one of the user's with other files in it.
 _ANY_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+SUFFIX = ".foveal.jsonl"
 
 
 def default_folder() -> Path:
@@ -26,7 +27,7 @@ class TraceFiles:
     def write(self, trace: Trace) -> None:
         line = json.dumps(to_json(trace), separators=(",", ":")).encode() + b"\n"
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = self.folder / f"{_day(trace.time)}.{trace.scope}.foveal.jsonl"
+        path = self.folder / f"{_day(trace.time)}.{trace.scope}{SUFFIX}"
         # Opened for each record, since another process may have erased the file. One write keeps a line whole.
         with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             if file.tell():
@@ -45,7 +46,7 @@ class TraceFiles:
         """No file stays open."""
 
     def _files(self, scope: str) -> Iterator[Path]:
-        return self.folder.glob(f"{_ANY_DAY}.{scope}.foveal.jsonl")
+        return self.folder.glob(f"{_ANY_DAY}.{scope}{SUFFIX}")
 
     def _erase(self, paths: Iterator[Path]) -> None:
         try:

@@ -37,6 +37,8 @@ class CallTrace(_Record, frozen=True, kw_only=True, tag="call"):
     conversation: str = ""
     observed: bool = False
     """Foveal only measured: the request went out as it came."""
+    hidden: bool = False
+    """The client did not ask for this call: it follows one in which the model used Foveal's tools."""
 
     # Copied from the call's `Account`, not nested, so that the engine can change without changing this format.
     budget: int = 0
@@ -45,6 +47,8 @@ class CallTrace(_Record, frozen=True, kw_only=True, tag="call"):
     original_tokens: int = 0
     excess: int = 0
     regions: dict[str, int] = {}
+    ledger_tokens: int = 0
+    """The part of the history region that stands in for removed messages."""
     cut: str = ""
     """Why this call cut the history, or empty if it did not."""
     cuts: int = 0
@@ -65,7 +69,7 @@ class CallTrace(_Record, frozen=True, kw_only=True, tag="call"):
     """US dollars at list prices, or None when the model or the usage is unknown."""
 
     error: str = ""
-    """Why there was no reply: an HTTP status or the name of an exception."""
+    """Why there was no reply: an HTTP status, `failed reply`, `interrupted`, or Foveal's own `BudgetError`."""
     recovery: str = ""
     """What Foveal then did about it."""
     fault: str = ""

@@ -7,6 +7,7 @@ import logging
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -32,11 +33,12 @@ if TYPE_CHECKING:
 log = logging.getLogger("foveal")
 
 DAY = 86_400
+SWEEP_SECONDS = 3_600.0
 BACKLOG = 1_000
 """Reports that may wait for a slow sink. Later ones are dropped, so that tracing never holds up a call."""
 _FROM_ACCOUNT = (
     *("conversation", "budget", "tokens", "original_tokens", "excess", "regions", "cut", "cuts", "shaped"),
-    *("brought_back", "reasoning_removed", "summary_tokens"),
+    *("brought_back", "reasoning_removed", "summary_tokens", "ledger_tokens"),
 )
 
 
@@ -55,6 +57,7 @@ class Finished(Struct, frozen=True, kw_only=True):
     session: str = ""
     agent: str = ""
     observed: bool = False
+    hidden: bool = False
     error: str = ""
     recovery: str = ""
     secrets: Sequence[str] = ()
@@ -81,10 +84,14 @@ class Tracer:
         self.sink = _opened(sink) if sink is None or isinstance(sink, str | os.PathLike) else sink
         self._outlets: list[Exporter] = [self.sink, export] if export else [self.sink]
         self._content, self._days, self._clock = content, days, clock
-        self._next_expiry = 0.0
+        self._has_swept = False
         self._warned: set[str] = set()
         self._room = threading.Semaphore(BACKLOG)
         self._worker = ThreadPoolExecutor(1, "foveal-traces")  # Python drains it at exit.
+        self._closed = threading.Event()
+        weakref.finalize(self, self._closed.set)
+        sweeping = (weakref.WeakMethod(self.expire), self._closed)
+        threading.Thread(target=_sweep, args=sweeping, name="foveal-expiry", daemon=True).start()
 
     def call(self, finished: Finished) -> None:
         began = self._clock() - finished.latency
@@ -108,11 +115,19 @@ class Tracer:
         """Erase a scope's traces, those still waiting included."""
         self._worker.submit(self.sink.forget, scope_digest(scope)).result()
 
+    def expire(self) -> None:
+        """Erase old traces, in the background. This happens anyway on the first record, and every hour.
+
+        It does not happen on opening, so a tracer made only to `forget` cannot shorten the life of another's traces.
+        """
+        self._attempt(self._worker.submit, self._attempt, self._expire)
+
     def flush(self) -> None:
         """Wait until all that was reported is written."""
         self._worker.submit(lambda: None).result()
 
     def close(self) -> None:
+        self._closed.set()
         self._worker.shutdown()
         for outlet in self._outlets:
             self._attempt(outlet.close)
@@ -135,9 +150,12 @@ class Tracer:
         trace = from_json(redact(to_json(build()), secrets))
         for outlet in self._outlets:
             self._attempt(outlet.write, trace)
-        if (now := self._clock()) >= self._next_expiry:
-            self._next_expiry = now + DAY / 24
-            self.sink.expire(max(0, now - self._days * DAY))
+        if not self._has_swept:
+            self._expire()
+
+    def _expire(self) -> None:
+        self._has_swept = True
+        self.sink.expire(max(0, self._clock() - self._days * DAY))
 
     def _attempt(self, action: Callable[..., object], *arguments: Any) -> None:
         try:
@@ -149,6 +167,13 @@ class Tracer:
         if (kind := type(error).__name__) not in self._warned:
             self._warned.add(kind)
             log.warning("Traces are being lost, and calls go on. %s: %s", kind, redact(str(error)))
+
+
+def _sweep(expire: "weakref.WeakMethod[Callable[[], None]]", closed: threading.Event) -> None:
+    """Holds no tracer alive, since `wrap` makes some that nobody closes."""
+    while not closed.wait(SWEEP_SECONDS) and (method := expire()):
+        method()
+        del method
 
 
 def _opened(location: Location | None) -> Sink:
@@ -173,6 +198,7 @@ def _call_trace(call: Finished, began: float, model: str, body: str | None) -> C
         api=call.api,
         model=model,
         observed=call.observed,
+        hidden=call.hidden,
         latency=round(call.latency, 6),
         error=call.error,
         recovery=call.recovery,
@@ -181,7 +207,7 @@ def _call_trace(call: Finished, began: float, model: str, body: str | None) -> C
     if account := call.account:
         # An exception's message, after the colon, may quote the conversation.
         fault = account.fault if body else account.fault.partition(":")[0]
-        trace = replace(trace, fault=fault, **{name: getattr(account, name) for name in _FROM_ACCOUNT})
+        trace = replace(trace, fault=fault, **{name: getattr(account, name, 0) for name in _FROM_ACCOUNT})
     return _with_response(trace, call.response, call.own_tools) if call.response else trace
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from foveal.connect.proxy.refusal import RefusalError
-from foveal.connect.turn import Round
+from foveal.connect.turn import REFUSED, Round
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Usage
 
@@ -37,12 +37,12 @@ class Tally:
         replied = dialect.read_items(dialect.reply_items(response)) if response and call.own_tools else []
         with self.lock:
             self.calls[call.api, "error" if call.error else "ok"] += 1
-            self.recoveries.update([call.recovery] if call.recovery else [])
+            self.recoveries.update(call.mended)
             self.seconds += call.latency
             self.latencies[bisect_left(_BUCKETS, call.latency)] += 1
             self.usage += dialect.read_usage(response.get("usage") or {})
             self.recalls += sum(each.name in call.own_tools for message in replied for each in message.calls)
-            self.faults += account is None or bool(account.fault)
+            self.faults += bool(account.fault) if account else call.error != REFUSED
             self.cuts += bool(account and account.cut)
             if account and not call.error:
                 self.curated += account.tokens
@@ -56,12 +56,11 @@ class Tally:
         failed = sum(count for (_, outcome), count in self.calls.items() if outcome == "error")
         events = {"calls": calls, "failed": failed, "cuts": self.cuts, "recalls": self.recalls, "faults": self.faults}
         events |= {f"recovered ({kind})": count for kind, count in self.recoveries.items()}
-        lines = [
-            ", ".join(f"{name}: {count:,}" for name, count in events.items() if count).capitalize(),
-            f"Sent unchanged: {self.original:,} input tokens. Foveal would have sent {change}."
-            if observed
-            else f"Sent {self.curated:,} input tokens in place of {self.original:,}: {change}.",
-        ]
+        lines = [", ".join(f"{name}: {count:,}" for name, count in events.items() if count).capitalize()]
+        if self.original and observed:
+            lines.append(f"Sent unchanged: {self.original:,} input tokens. Foveal would have sent {change}.")
+        elif self.original:
+            lines.append(f"Sent {self.curated:,} input tokens in place of {self.original:,}: {change}.")
         if usage.input:
             cached = f"{usage.cache_read / usage.input:.0%} read from the cache"
             lines.append(f"The provider counted {usage.input:,} in, {cached}, and {usage.output:,} out.")

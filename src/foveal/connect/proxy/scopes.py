@@ -17,6 +17,8 @@ from foveal.connect.routes import SCOPE, credentials_in
 from foveal.sources.base import Caller, OwnTool, Source
 from foveal.wire.model import Json
 
+_OAUTH = "sk-ant-oat"
+
 
 def scope_of(headers: Mapping[str, str], body: Json) -> str:
     caller = [_lasting(credential, headers, body) or credential for credential in credentials_in(headers)]
@@ -24,6 +26,14 @@ def scope_of(headers: Mapping[str, str], body: Json) -> str:
     if not (name := headers.get(SCOPE, "")).isprintable():
         raise RefusalError(400, "the Foveal-Scope header must be printable UTF-8 text.")
     return f"{digest}/{name}" if name else digest
+
+
+def proven_scope(headers: Mapping[str, str]) -> str:
+    """The scope, for a request that no provider will check. Claims in a token prove nothing there."""
+    for credential in credentials_in(headers):
+        if credential.startswith(_OAUTH) or _lasting(credential, headers, {}):
+            raise RefusalError(403, "the proxy cannot verify an OAuth token or a JWT. Erase its scope in the store.")
+    return scope_of(headers, {})
 
 
 class Shared:
@@ -35,6 +45,10 @@ class Shared:
     def tools(self) -> Sequence[OwnTool]:
         return [OwnTool(tool.definition, partial(_run, tool)) for tool in self._source.tools()]
 
+    def forget(self, scope: str) -> None:
+        if forget := getattr(self._source, "forget", None):
+            forget(scope)
+
 
 def _run(tool: OwnTool, arguments: Json, caller: Caller) -> str:
     is_nobody = arguments.get("about") == "user" and "/" not in caller.scope
@@ -42,7 +56,7 @@ def _run(tool: OwnTool, arguments: Json, caller: Caller) -> str:
 
 
 def _lasting(token: str, headers: Mapping[str, str], body: Json) -> list[object]:
-    if token.startswith("sk-ant-oat"):
+    if token.startswith(_OAUTH):
         metadata = body.get("metadata")
         user = object_in(str(metadata.get("user_id")) if isinstance(metadata, dict) else "")
         if user.get("device_id"):  # Random, and known only to this installation of Claude Code.

@@ -1,9 +1,10 @@
 """The HTTP server: model calls go through the tool loop, and all else straight through."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, asynccontextmanager
+from contextlib import ExitStack, aclosing, asynccontextmanager
 from functools import partial
 from typing import cast
 
@@ -16,13 +17,15 @@ from foveal.connect.loop import run
 from foveal.connect.proxy import guard
 from foveal.connect.proxy.metrics import Tally, exposition
 from foveal.connect.proxy.refusal import RefusalError, refusal_for
-from foveal.connect.proxy.scopes import scope_of
+from foveal.connect.proxy.scopes import proven_scope, scope_of
 from foveal.connect.proxy.upstream import ModelCall, Upstreams, end_to_end, open_session, outer_proxy
 from foveal.connect.routes import BYPASS, api_of, bypasses
 from foveal.connect.steps import Head, drive_async
 from foveal.connect.turn import Setup, Turn
-from foveal.errors import BudgetError, InputError
+from foveal.errors import BudgetError, InputError, StoreError
 from foveal.wire.model import Api
+
+log = logging.getLogger("foveal")
 
 WORKERS = 4
 """Threads for the `Context`. They overlap its waits on the store; more would only hold more histories half read."""
@@ -55,8 +58,10 @@ class Proxy:
     url: str
     """Set once it listens."""
 
-    def __init__(self, setup: Setup, options: Options) -> None:
+    def __init__(self, setup: Setup, options: Options, erasers: Sequence[Callable[[str], object]] = ()) -> None:
+        """`erasers` forget a scope wherever the listeners keep it."""
         self.tally = Tally()
+        self._erasers = (setup.context.forget, *erasers)
         self._setup, self._options = replace(setup, listeners=[*setup.listeners, self.tally.add]), options
         self._calls: set[asyncio.Task[object]] = set()
         self._draining = False
@@ -111,6 +116,8 @@ class Proxy:
             if self._draining:
                 raise RefusalError(503, "the proxy is shutting down.")
             self._calls.add(task)
+            if request.path == "/foveal/scope":
+                return await self._forget(request)
             api = api_of(request.method, request.path)
             if api is None or bypasses(request.headers.get(BYPASS, "")):
                 return await self._pass_through(request)
@@ -119,6 +126,22 @@ class Proxy:
             return self._refusal(error).response()
         finally:
             self._calls.discard(task)
+
+    async def _forget(self, request: web.Request) -> web.Response:
+        if request.method != "DELETE":
+            raise RefusalError(405, "this route takes only DELETE, which erases the caller's scope.")
+        scope = proven_scope({name.lower(): value for name, value in request.headers.items()})
+        try:
+            await asyncio.to_thread(self._erase, scope)
+        except StoreError as error:
+            log.warning("%s", error)
+            raise RefusalError(503, "the scope is not wholly erased, since a store failed. Try again.") from None
+        return web.json_response({"erased": scope})
+
+    def _erase(self, scope: str) -> None:
+        with ExitStack() as each:  # One that fails does not keep the others from being erased.
+            for erase in self._erasers:
+                each.callback(erase, scope)
 
     async def _model_call(self, request: web.Request, api: Api) -> web.StreamResponse:
         content = await guard.read_body(request)
