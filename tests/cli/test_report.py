@@ -147,3 +147,17 @@ def test_a_page_never_replaces_a_log(report, tmp_path):
 )
 def test_a_mistaken_command_is_explained(report, arguments, message):
     assert message in report(*arguments, status=2)
+
+
+def test_a_terminal_gets_a_slow_simulation_after_the_screen(report, tmp_path, monkeypatch):
+    monkeypatch.setattr("foveal.measure.report.findings.saving.ALLOWANCE", 0)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "foveal.toml").write_text("budget = 8000")
+    log = write_log(tmp_path / "log.jsonl")
+    assert "add --budget 8000" in report(log)
+
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    screen, _, last = report(log).partition("--html FILE shows all the evidence.")
+    assert "--budget" not in screen
+    assert "What Foveal would have saved" in last
+    assert re.search(r"\d+% of their input bill at a budget of 8,000", report(log, "--budget", 8_000))[0] in last

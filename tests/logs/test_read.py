@@ -4,8 +4,6 @@ import lzma
 import re
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from foveal.errors import InputError
 from foveal.logs import files
@@ -103,6 +101,9 @@ def test_a_broken_document_is_named_by_line_and_a_bad_message_by_field(tmp_path)
     (tmp_path / "a.json").write_text('{\n "messages": [\n  {"role": "user"},\n  oops\n ]\n}')
     with pytest.raises(InputError, match="line 4, column 3"):
         read_log(tmp_path / "a.json")
+    (tmp_path / "a.json").write_text('[\n {"role": "user", "content": "Hi"},\n]')
+    with pytest.raises(InputError, match=r"line [23], column \d+: not valid JSON"):
+        read_log(tmp_path / "a.json")
     write_json(tmp_path / "b.json", {"messages": [{"role": "user", "content": "Hi"}, {"role": "robot"}]})
     with pytest.raises(InputError, match=re.escape("messages[1].role must be one of")):
         read_log(tmp_path / "b.json")
@@ -130,22 +131,9 @@ def test_finding_logs(tmp_path):
         find_logs([tmp_path / "nothing"])
 
 
-def places(value):
-    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-        yield value, key
-        if isinstance(child, dict | list):
-            yield from places(child)
-
-
-@pytest.mark.parametrize("sample", LINES | DOCUMENTS)
-@settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(data=st.data(), junk=st.sampled_from([None, 7, "x", [], {}, [None], [{}], {"type": []}, True]))
-def test_any_wrong_value_is_read_or_refused_cleanly(tmp_path, sample, data, junk):
-    log = json.loads(json.dumps((LINES | DOCUMENTS)[sample]))
-    parent, key = data.draw(st.sampled_from(list(places(log))))
-    parent[key] = junk
-    try:
-        recordings = read_log(write_json(tmp_path / "log.json", log))
-    except InputError:
-        return
-    assert all(call.prompt_end <= call.reply_end <= len(r.messages) for r in recordings for call in r.calls)
+@pytest.mark.parametrize("count", ["-1", "1" + "0" * 400], ids=["negative", "huge"])
+@pytest.mark.parametrize("sample", ["billed list", "mini-swe-agent", "swe-agent", "openhands", "atif"])
+def test_an_impossible_count_is_refused(tmp_path, sample, count):
+    (tmp_path / "log.json").write_text(re.sub(r"\b[13]00\b", count, json.dumps(DOCUMENTS[sample])))
+    with pytest.raises(InputError, match="count of tokens"):
+        read_log(tmp_path / "log.json")

@@ -3,13 +3,16 @@
 import pytest
 from playwright.sync_api import expect
 
+from foveal.logs.read import read_log
 from foveal.measure.batch import Outcome
 from foveal.measure.report.build import Options, build_report
 from foveal.measure.report.overview import build_overview, log_row
 from foveal.render.page import write_page
 from foveal.render.report.html import report_page
+from tests.logs.samples import trace
 from tests.support.browser import chromium, visit
 from tests.support.diary import Diary, compacted, lines
+from tests.support.logs import write_lines
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--<script>{{7*7}}\x1b[31m"
 SHOWN = MARKUP.replace("\x1b", r"\x1b")
@@ -112,3 +115,14 @@ def test_five_thousand_calls(browser, page_of):
         expect(page.locator("#items code").first).to_be_visible()
         expect(page.locator("#more")).to_have_text("Show more of the 9,999")
         assert page.locator("body *").count() < 2_000  # The page draws paths, not an element for each call.
+
+
+def test_a_trace_without_text_shows_what_foveal_did(browser, page_of, tmp_path):
+    figures = {"tokens": 90, "original_tokens": 300, "budget": 100, "regions": {"system": 30, "history": 60}}
+    log = write_lines(tmp_path / "traces", [trace(90, **figures), trace(100, **figures, cut=MARKUP)])
+    with visit(browser, page_of(read_log(log)), width=360) as page:
+        expect(page.locator("#events")).to_have_text(f"Cut by Foveal: {SHOWN}.")
+        expect(page.locator("#curation")).to_contain_text("≈90 of ≈300 tokens, for a budget of 100")
+        expect(page.locator("#traced")).to_contain_text(SHOWN)
+        expect(page.locator("#listing")).to_be_hidden()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360

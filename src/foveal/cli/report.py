@@ -6,26 +6,32 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from foveal.cli import settings
 from foveal.errors import InputError
-from foveal.logs.read import ACCEPTED, find_logs, read_log
+from foveal.logs.read import ACCEPTED, find_logs, read_log, read_traces
 from foveal.measure.report.anonymous import anonymous
-from foveal.measure.report.build import Options, build_report
+from foveal.measure.report.build import Options, build_report, simulated_saving
 from foveal.measure.report.exact import Count
-from foveal.measure.report.values import Overview, Report
+from foveal.measure.report.findings.saving import put_off
+from foveal.measure.report.values import Finding, Overview, Report
+from foveal.traces.files import SUFFIX
 from foveal.wire.fields import repaired
 
 _HOMES = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
 _LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".xz")  # `--html *.jsonl` is an easy slip.
 _WIDEST = 120
 _GC_THRESHOLD = 200_000  # Nearly all that is made here lives to the end, so frequent collections only cost time.
+
+_Later: TypeAlias = Callable[[], Finding | str] | None
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +64,11 @@ def run(args: argparse.Namespace) -> int:
     if args.html and args.html.is_file() and (args.html.suffix in _LOG_SUFFIXES or any(map(args.html.samefile, paths))):
         raise InputError(f"--html {args.html} would overwrite a log. Name another file.")
     many = len(args.paths) > 1 or any(path.is_dir() for path in args.paths)
-    report: Report | Overview = _overview(args, paths) if many else _report(args)
+    report: Report | Overview
+    if many and not all(path.name.endswith(SUFFIX) for path in paths):
+        report, later = _overview(args, paths), None
+    else:
+        report, later = _report(args, paths)
     if args.no_content:
         report = anonymous(report)
     if args.html:
@@ -69,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         _print_json(report)
     else:
-        _print_screen(report, args.html)
+        _print_screen(report, args.html, later)
     return 0
 
 
@@ -84,15 +94,18 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError("Say which kind of endpoint counts: --count anthropic, openai or llama.")
 
 
-def _report(args: argparse.Namespace) -> Report:
+def _report(args: argparse.Namespace, paths: list[Path]) -> tuple[Report, _Later]:
+    """The report, and the simulated saving if that is slow and a person can read the screen in the meantime."""
     budget = settings.load(args).budget
     if args.example:
         from foveal.cli.replay import EXAMPLE_BUDGET
         from foveal.logs.example import example
 
         name, recordings, budget = "A synthetic incident", [example()], budget or EXAMPLE_BUDGET
+    elif len(paths) > 1:
+        name, recordings = "Traces", read_traces("Traces", paths, _not_read)
     else:
-        name, recordings = args.paths[0].name, read_log(args.paths[0])
+        name, recordings = paths[0].name, read_log(paths[0])
     with _counter(args) as count:
         only_finds = args.find and not (args.json or args.html)
         options = Options(
@@ -104,7 +117,17 @@ def _report(args: argparse.Namespace) -> Report:
             count=count,
             count_all=args.count_all,
         )
-        return build_report(name, recordings, options)
+        report = build_report(name, recordings, options)
+    if put_off(budget) not in report.notes or args.json or args.html or not sys.stdout.isatty():
+        return report, None
+    notes = [note for note in report.notes if note != put_off(budget)]
+    return replace(report, notes=notes), partial(simulated_saving, recordings, budget)
+
+
+def _not_read(error: InputError) -> None:
+    from foveal.render.text import one_line
+
+    print(one_line(f"foveal: Not read in full: {error}", 400), file=sys.stderr)
 
 
 def _overview(args: argparse.Namespace, paths: list[Path]) -> Overview:
@@ -145,10 +168,10 @@ def _print_json(report: Report | Overview) -> None:
     print(json.dumps(repaired(value), indent=2))
 
 
-def _print_screen(report: Report | Overview, page: Path | None) -> None:
+def _print_screen(report: Report | Overview, page: Path | None, later: _Later) -> None:
     from rich.console import Console
 
-    from foveal.render.report.terminal import screen
+    from foveal.render.report.terminal import postscript, screen
     from foveal.render.text import one_line
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -158,3 +181,8 @@ def _print_screen(report: Report | Overview, page: Path | None) -> None:
     console.print(screen(report, console.width))
     closing = f"Wrote {one_line(str(page))}" if page else "--html FILE shows all the evidence."
     console.print(closing, style="dim", soft_wrap=True)
+    if later:
+        with suppress(KeyboardInterrupt):
+            with console.status("Simulating what Foveal would have saved. Ctrl-C skips it."):
+                saving = later()
+            console.print(postscript(saving))

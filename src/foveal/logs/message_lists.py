@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from foveal.logs.files import Fields, LogFile, decode, fields_of, kind_of
 from foveal.logs.recording import Recording
-from foveal.logs.transcript import Transcript
+from foveal.logs.transcript import Transcript, reported
 from foveal.wire.fields import FieldError, expect, optional
 from foveal.wire.formats import dialect_of
 from foveal.wire.model import Json, Usage
@@ -61,7 +61,7 @@ def _from_object(name: str, body: Json) -> Recording:
     for index, time in enumerate(beside.call_times or ()):
         calls[index] = replace(calls[index], time=time)
     for index, billed in enumerate(beside.billed_input or ()):
-        calls[index] = replace(calls[index], usage=Usage(billed) if billed else None)
+        calls[index] = replace(calls[index], usage=reported(Usage(billed or 0)))
     return _finished(transcript, is_request="model" in body).recording()
 
 

@@ -1,14 +1,14 @@
 """Finding logs, and reading each with the reader that its content calls for."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
 from foveal.errors import InputError
 from foveal.logs import atif, claude_code, codex, message_lists, mini_swe_agent, openhands, pairs, swe_agent, traces
-from foveal.logs.files import Fields, LogFile, fields_of, is_json
+from foveal.logs.files import Fields, LogFile, decode, fields_of, is_json
 from foveal.logs.recording import Recording
 
 
@@ -51,6 +51,18 @@ def read_log(path: str | os.PathLike[str]) -> list[Recording]:
         return [recording for recording in _reader(log).read(log) if recording.calls]
 
 
+def read_traces(name: str, paths: Iterable[Path], unread: Callable[[InputError], object]) -> list[Recording]:
+    """Several of Foveal's trace files as one log. One that cannot be read goes to `unread`, and stops nothing."""
+    gathered = traces.Gathered(name)
+    for path in paths:
+        try:
+            with LogFile(path) as log:
+                gathered.add(log)
+        except InputError as error:
+            unread(error)
+    return gathered.recordings()
+
+
 def find_logs(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """The files named and the likely logs under the folders named, each once.
 
@@ -79,6 +91,8 @@ def _reader(log: LogFile) -> Reader:
     for record in islice(log, _RECORDS_TO_TRY):
         # A broken line is left for its reader to report, and a broken document is reported here.
         looks_whole = is_json(record) if len(log) > 1 else record.lstrip().startswith((b"{", b"["))
+        if looks_whole and record.lstrip().startswith(b"["):
+            decode(record, list)
         fields = fields_of(record) if looks_whole else {}
         for reader in READERS:
             if reader.recognises(fields):

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from foveal.traces.records import CallTrace, Trace
 from foveal.wire.model import Api, Message, Tool, Usage
 
 
@@ -21,6 +22,8 @@ class RecordedCall(Struct, frozen=True):
     """What this call sent in place of the recording's opening system messages and tools, where it differed."""
     curated: bool = False
     """Foveal changed the request, so `usage` is for its view and not for this prompt."""
+    trace: CallTrace | None = None
+    """Foveal's own figures for the call, without its content."""
 
 
 class Recording(Struct, frozen=True):
@@ -45,3 +48,5 @@ class Recording(Struct, frozen=True):
     """The name of the recording that the client compacted to start this one."""
     total_usage: Usage | None = None
     """The usage of all the calls together, where the log gives only that."""
+    asides: tuple[Trace, ...] = ()
+    """The failed calls and the client's events in a log of traces. Its first recording holds them all."""

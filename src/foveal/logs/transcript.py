@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.wire.fields import expect, inside
+from foveal.wire.fields import FieldError, expect, inside
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Api, Json, Message, Tool, Usage
+
+_MOST_TOKENS = 10**12
 
 
 class Transcript:
@@ -86,7 +88,13 @@ class Transcript:
 
 def reported(usage: Usage | None) -> Usage | None:
     """Servers that do not count write zeros, and no real call is free."""
+    check_counts(astuple(usage) if usage else ())
     return usage if usage and (usage.input or usage.output) else None
+
+
+def check_counts(counts: Iterable[int]) -> None:
+    if not all(0 <= count < _MOST_TOKENS for count in counts):
+        raise FieldError("A count of tokens", f"is negative, or {_MOST_TOKENS:,} or more")
 
 
 def seconds(stamp: object) -> float | None:

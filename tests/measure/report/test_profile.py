@@ -28,7 +28,7 @@ def test_each_kind_of_content_has_its_bucket():
     diary.reply(Reasoning("Hm."), "I will look.", Call("a", "look", "{}"))
     diary.add("tool", Result("a", "seen", extras=(Media("image"),))).reply("Done.")
     last = report_of(diary.recording()).calls[-1]
-    assert [bucket for bucket, tokens in last.buckets.items() if not tokens] == ["unlogged"]
+    assert [bucket for bucket, tokens in last.buckets.items() if not tokens] == ["unlogged", "history"]
     assert last.buckets["media"] > 1_000 > last.buckets["results"]
     assert last.results_by_tool.keys() == {"look"}
     assert (last.estimated, last.free_tokens) == (True, last.window - last.input_tokens)

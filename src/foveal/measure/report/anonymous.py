@@ -31,6 +31,8 @@ def anonymous(report: _Value) -> _Value:
         "tool": tool,
         "results_by_tool": lambda tokens: {tool(name): count for name, count in tokens.items()},
         "quote": lambda _: "",
+        "reason": lambda reason: reason and "the policy chose to",
+        "snapshot": lambda _: {},
         "text": lambda _: "",
         "time": lambda _: None,
     }

@@ -23,7 +23,8 @@ from foveal.measure.report.notes import notes
 from foveal.measure.report.profile import profile_log
 from foveal.measure.report.selection import billed
 from foveal.measure.report.timeline import Step, Timeline
-from foveal.measure.report.values import VERSION, Evidence, Report
+from foveal.measure.report.traced import traced, traced_evidence
+from foveal.measure.report.values import VERSION, Evidence, Finding, Report
 from foveal.wire.model import Usage
 
 _ONLY_COSTS = ("huge_results", "repeated_results")  # One that no call read is no fault.
@@ -49,18 +50,22 @@ def build_report(name: str, recordings: Sequence[Recording], options: Options | 
     options = options or Options()
     if not (counted := billed(recordings)):
         raise InputError(f"{name} holds no model call, so there is nothing to report.")
+    has_text = any(recording.messages for recording in counted)
+    if (options.find or options.count) and not has_text:
+        raise InputError(f"{name} holds no text to search or count. Traces do only with --trace-content.")
     timeline = Timeline(profile_log(counted, quick=options.quick))
     largest = max(timeline.main, key=lambda step: step.moment.usage.input)
     exact, marginal, remarks = _count(timeline, largest, options)
     exchanges, breaks = exchanges_in(timeline), cache_breaks(timeline)
     again = losses.refetches(timeline, exchanges)
-    labels = losses.label(timeline) if options.hindsight else None
+    labels = losses.label(timeline) if options.hindsight and has_text else None
     saved = saving(recordings, timeline, options.budget, patient=options.patient) if options.hindsight else ""
     evidence = chain(
         definition_evidence(timeline, marginal),
         unknown_tool_evidence(timeline, exchanges),
         cache_evidence(timeline, breaks),
         result_evidence(exchanges),
+        traced_evidence(timeline),
         losses.loss_evidence(again, labels.lost if labels else ()),
         [("foveal", saved)] if isinstance(saved, Evidence) else [],
     )
@@ -82,12 +87,19 @@ def build_report(name: str, recordings: Sequence[Recording], options: Options | 
         findings=findings_of((kind, each) for kind, each in evidence if each.cost.tokens or kind not in _ONLY_COSTS),
         health=health(timeline, exchanges, again),
         proxy=labels.proxy if labels else None,
+        traced=traced(recordings, timeline),
         tools=rows.tool_rows(timeline, exchanges, marginal),
         search=find(timeline, options.find) if options.find else None,
         notes=[*notes(recordings, timeline), *remarks, *([saved] if saved and isinstance(saved, str) else [])],
         histories=rows.histories(timeline, exchanges, with_items=options.items),
         calls=calls,
     )
+
+
+def simulated_saving(recordings: Sequence[Recording], budget: int | None) -> Finding | str:
+    """The one finding that a report on a long log puts off, or a note that says why there is none."""
+    saved = saving(recordings, Timeline(profile_log(billed(recordings))), budget, patient=True)
+    return findings_of([("foveal", saved)])[0] if isinstance(saved, Evidence) else saved
 
 
 def _count(timeline: Timeline, largest: Step, options: Options) -> tuple[dict[int, Exact], dict[str, int], list[str]]:

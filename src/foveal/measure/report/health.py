@@ -7,12 +7,13 @@ from foveal.measure.report.exchanges import Exchange
 from foveal.measure.report.losses import Refetch
 from foveal.measure.report.pieces import Bucket
 from foveal.measure.report.timeline import Timeline
+from foveal.measure.report.traced import recalls_in
 from foveal.measure.report.values import Signal
 
 _LEAST_CALLS = 5
 _LARGE_PROMPT = 50_000  # Growth that ends below this has cost too little to be worth a cut.
 _MOST_SUMMARY, _MOST_REFETCHED = 0.5, 0.1
-_RECENT: tuple[Bucket, ...] = ("user", "assistant", "reasoning", "arguments", "results", "media")
+_RECENT: tuple[Bucket, ...] = ("history", "user", "assistant", "reasoning", "arguments", "results", "media")
 
 
 def health(timeline: Timeline, exchanges: Sequence[Exchange], again: Sequence[Refetch]) -> list[Signal]:
@@ -49,13 +50,21 @@ def _summary(timeline: Timeline) -> Signal:
 
 
 def _refetching(timeline: Timeline, exchanges: Sequence[Exchange], again: Sequence[Refetch]) -> Signal:
-    if not any(track.compacted_from for track in timeline.tracks):
+    traces = (step.moment.call.trace for step in timeline.steps)
+    if after_cuts := [trace for trace in traces if trace and trace.cuts and not trace.observed]:
+        later = sum(len(trace.tool_calls) + len(trace.recalls) for trace in after_cuts)
+        return _went_back(sum(map(recalls_in, after_cuts)) + len(again), later)
+    if not any(track.compacted_from and track.pieces for track in timeline.tracks):
         was_cut = any(step.moment.cut for step in timeline.steps)
         reading = "The log does not show what was discarded." if was_cut else "The log shows no cut."
         return Signal("refetching", None, False, reading)
-    if not (later := sum(bool(exchange.track.compacted_from) for exchange in exchanges)):
-        return Signal("refetching", None, False, "No tool was called after a compaction.")
-    share, count = len(again) / later, f"{len(again):,} of {later:,} tool calls"
+    return _went_back(len(again), sum(bool(exchange.track.compacted_from) for exchange in exchanges))
+
+
+def _went_back(again: int, later: int) -> Signal:
+    if not later:
+        return Signal("refetching", None, False, "No tool was called after a cut.")
+    share, count = again / later, f"{again:,} of {later:,} tool calls"
     if share >= _MOST_REFETCHED:
         return Signal("refetching", share, True, f"Dropping what the task needs: {count}.")
     return Signal("refetching", share, False, f"Sound: only {count} went back.")

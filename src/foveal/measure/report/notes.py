@@ -19,7 +19,7 @@ def notes(recordings: Sequence[Recording], timeline: Timeline) -> Iterator[str]:
     elif not any(step.moment.call.usage for step in timeline.steps):
         yield "The log has no usage, so every count is an estimate and prices assume no cache."
     if not any(recording.messages for recording in recordings):
-        yield "The log holds no messages, only figures. Record content to see what filled the window."
+        yield "Traces hold no text. Add --trace-content to foveal serve for more findings."
     elif recordings[0].tools is None and timeline.steps[0].moment.buckets["unlogged"]:
         yield "“Not in the log” was billed but not recorded, such as the client's tools."
     reported, held = sum(step.moment.usage.output for step in timeline.steps), sum(map(_reply, timeline.steps))

@@ -14,12 +14,12 @@ from foveal.wire.fields import to_json
 from foveal.wire.model import Call, Media, Message, Opaque, Part, Reasoning, Result, Text, Tool
 
 Bucket: TypeAlias = Literal[
-    "unlogged", "system", "instructions", "tools", "summary",
+    "unlogged", "system", "instructions", "tools", "summary", "history",
     "user", "assistant", "reasoning", "arguments", "results", "media",
 ]  # fmt: skip
 BUCKETS: tuple[Bucket, ...] = get_args(Bucket)
 NO_TOOL = "(unnamed)"
-"""The tool of a result whose call is not in the log, or was made in plain text."""
+"""The tool of a result whose call is not in the log, or was made in plain text, or that a trace cannot single out."""
 
 _SLICES, _SLICE = 5, 200
 

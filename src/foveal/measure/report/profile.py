@@ -7,7 +7,7 @@ What the pieces cannot explain is `unlogged`. So the buckets of a call always ad
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from statistics import median
 from typing import Literal, TypeAlias, TypeVar
@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.report.pieces import BUCKETS, Bucket, Piece, Splitter
+from foveal.measure.report.regions import sent_tokens, sized, was_cut
 from foveal.meter.models import model_named
 from foveal.wire.model import Usage
 
@@ -26,6 +27,7 @@ _Key = TypeVar("_Key")
 # Between these multiples of its estimate, give or take the slack, a change in usage is put down to the new pieces.
 _LEAST, _MOST, _SLACK = 0.6, 1.4, 40
 _LEAST_CUT = 0.05  # The share of a prompt that must vanish for it to count as a cut.
+_MOST_DENSITY = 3  # No tokenizer makes this many tokens of one of the counter's.
 _TELLING_STEP = 200  # A smaller step says more about a provider's framing than about its tokenizer.
 
 
@@ -43,6 +45,8 @@ class Moment(Struct, frozen=True):
     cut: Cut | None
     reasoning_from: int
     """The provider no longer read reasoning that came before this piece."""
+    arrived: dict[str, int] = {}
+    """The results that are new on this call, by tool. Only for a trace without text, which has no pieces."""
 
 
 class Profile(Struct, frozen=True):
@@ -61,6 +65,9 @@ def profile_log(recordings: Sequence[Recording], *, quick: bool = False) -> list
     omitted: dict[str, int] = {}
     profiles = []
     for recording, pieces in zip(recordings, split, strict=True):
+        if not recording.messages and all(call.trace for call in recording.calls):
+            profiles.append(Profile(recording, [], [], list(_from_traces(recording))))
+            continue
         window = _Window(recording, pieces, omitted.get(recording.agent, 0))
         moments = [window.advance(call, densities[call.model]) for call in recording.calls]
         window.admit(len(pieces), densities[recording.calls[-1].model])  # The last reply, which no prompt holds.
@@ -80,6 +87,19 @@ def apportion(total: int, weights: Sequence[float]) -> list[int]:
 def piece_at(pieces: Sequence[Piece], message: int) -> int:
     """The index of the first piece in that message or after it."""
     return bisect_left(pieces, message, key=lambda piece: piece.message)
+
+
+def _from_traces(recording: Recording) -> Iterator[Moment]:
+    traces = [call.trace for call in recording.calls if call.trace]
+    for call, trace, window in zip(recording.calls, traces, sized(traces), strict=True):
+        usage, counted = call.usage or Usage(sent_tokens(trace)), sum(window.buckets.values())
+        # Foveal sizes no history that the provider keeps, so there the difference is not a matter of scale.
+        explained = usage.input if usage.input <= _MOST_DENSITY * counted else counted
+        buckets = rescaled(window.buckets, explained) | {"unlogged": usage.input - explained}
+        compacted = recording.compacted_from and call is recording.calls[0]
+        cut: Cut | None = "compaction" if compacted else "cleared" if window.is_cut else None
+        arrived = {window.tool: window.arrived * explained // counted} if window.arrived else {}
+        yield Moment(call, usage, 0, buckets, rescaled(window.results, buckets["results"]), cut, 0, arrived)
 
 
 def _sharing(total: Usage, moments: list[Moment]) -> list[Moment]:
@@ -104,7 +124,7 @@ def _densities(recordings: Sequence[Recording], split: Sequence[list[Piece]]) ->
             step = totals[piece_at(pieces, after.prompt_end)] - totals[piece_at(pieces, before.prompt_end)]
             if before.usage and after.usage and step >= _TELLING_STEP:
                 ratios[after.model].append((after.usage.input - before.usage.input) / step)
-    plausible = {model: [ratio for ratio in found if 0.5 < ratio < 3] for model, found in ratios.items()}
+    plausible = {model: [ratio for ratio in found if 0.5 < ratio < _MOST_DENSITY] for model, found in ratios.items()}
     models = {call.model for recording in recordings for call in recording.calls}
     return {
         model: median(plausible[model]) if len(plausible.get(model, ())) >= 3 else model_named(model).density
@@ -133,6 +153,8 @@ class _Window:
             self._open(end, density, call.usage.input)
         elif self._grow(end, density, call.usage.input) > _LEAST_CUT * call.usage.input:
             cut = "cleared"
+        if call.trace and was_cut(call.trace):
+            cut = cut or "cleared"
         self._last = call
         reply = self._pieces[end : piece_at(self._pieces, call.reply_end)]
         usage = call.usage or Usage(self._held(), round(density * sum(piece.counted for piece in reply)))

@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from foveal.measure.report.exact import Exact
 from foveal.measure.report.exchanges import Exchange
 from foveal.measure.report.timeline import Step, Timeline, Track
+from foveal.measure.report.traced import curation, traced_tools
 from foveal.measure.report.values import CallRow, History, Item, ToolRow
 from foveal.meter.models import model_named
 
@@ -39,6 +42,7 @@ def call_row(step: Step, cache_break: str | None, exact: Exact | None) -> CallRo
         free_tokens=window - usage.input if window else None,
         cut=moment.cut,
         cache_break=cache_break,
+        curation=curation(moment.call.trace) if moment.call.trace else None,
     )
 
 
@@ -57,11 +61,19 @@ def tool_rows(timeline: Timeline, exchanges: Sequence[Exchange], exact: Mapping[
         failures[name] += exchange.failed
         arguments[name] += exchange.argument_tokens
         results[name] += exchange.result_tokens
-    rows = (
-        ToolRow(name, calls[name], failures[name], definitions.get(name), name in exact, arguments[name], results[name])
-        for name in dict.fromkeys([*calls, *definitions])
+    rows = {
+        name: ToolRow(
+            name, calls[name], failures[name], definitions.get(name), name in exact, arguments[name], results[name]
+        )
+        for name in [*calls, *definitions]
+    }
+    for row in traced_tools(timeline):
+        rows[row.tool] = replace(
+            row, calls=row.calls + calls[row.tool], result_tokens=row.result_tokens + results[row.tool]
+        )
+    return sorted(
+        rows.values(), key=lambda r: -(r.result_tokens + (r.argument_tokens or 0) + (r.definition_tokens or 0))
     )
-    return sorted(rows, key=lambda row: -(row.result_tokens + row.argument_tokens + (row.definition_tokens or 0)))
 
 
 def histories(timeline: Timeline, exchanges: Sequence[Exchange], *, with_items: bool) -> list[History]:

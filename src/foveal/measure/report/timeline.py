@@ -68,7 +68,9 @@ class Track:
 
     def rent(self, piece: int, tokens: int, skip: int = 0) -> Cost:
         """What that many tokens of a piece cost until it may have been cleared, less its first `skip` calls."""
-        arrival = self.arrival(piece)
+        return self.rent_from(self.arrival(piece), tokens, skip)
+
+    def rent_from(self, arrival: int, tokens: int, skip: int = 0) -> Cost:
         first, end = arrival + skip, self.next_clearing(arrival)
         if first >= end:
             return self._cost(0, 0)

@@ -1,7 +1,7 @@
 """What a report says. These values are also its JSON, which docs/report.md describes.
 
-Text from a log stands only in fields named `name`, `agent`, `model`, `tool`, `quote` and `text`, and in the keys of
-`results_by_tool`. Every other string is Foveal's own, which is what lets `anonymous` remove all content.
+Text from a log stands only in fields named `name`, `agent`, `model`, `tool`, `quote`, `reason` and `text`, and in the
+keys of `results_by_tool` and `snapshot`. Every other string is Foveal's own, so `anonymous` can remove all content.
 """
 
 from msgspec import Struct
@@ -20,6 +20,21 @@ class Cost(Struct, frozen=True):
     def __add__(self, other: "Cost") -> "Cost":
         known = [dollars for dollars in (self.dollars, other.dollars) if dollars is not None]
         return Cost(self.tokens + other.tokens, sum(known) if known else None)
+
+
+class Curation(Struct, frozen=True):
+    """What Foveal did on one call, by its own count. If it only observed, what it would have done."""
+
+    observed: bool
+    hidden: bool
+    budget: int
+    tokens: int
+    original_tokens: int
+    reason: str
+    """Why it cut, or empty."""
+    shaped: int
+    brought_back: int
+    recalls: int
 
 
 class CallRow(Struct, frozen=True):
@@ -45,6 +60,7 @@ class CallRow(Struct, frozen=True):
     cut: Cut | None
     cache_break: str | None
     """The cause."""
+    curation: Curation | None
 
 
 class Item(Struct, frozen=True, array_like=True):
@@ -97,11 +113,12 @@ class Bill(Struct, frozen=True):
 class ToolRow(Struct, frozen=True):
     tool: str
     calls: int
-    failures: int
+    failures: int | None
+    """None for traces without text, like `argument_tokens`."""
     definition_tokens: int | None
     """What declaring it adds to each prompt, or None when the log omits its definition."""
     definition_exact: bool
-    argument_tokens: int
+    argument_tokens: int | None
     result_tokens: int
 
 
@@ -158,6 +175,35 @@ class Search(Struct, frozen=True):
     sightings: list[Sighting]
 
 
+class Sent(Struct, frozen=True):
+    """Input tokens by Foveal's count, with it and without."""
+
+    tokens: int
+    original_tokens: int
+
+
+class Reason(Struct, frozen=True):
+    reason: str
+    calls: list[int]
+
+
+class Traced(Struct, frozen=True):
+    """What Foveal's own traces add up to."""
+
+    curated: Sent | None
+    observed: Sent | None
+    cuts: list[Reason]
+    recalls: int
+    brought_back: int
+    summary_tokens: int
+    errors: dict[str, int]
+    """Calls that got no reply, by cause. They are not among the report's calls."""
+    retried: int
+    faults: int
+    snapshot: dict[str, int]
+    """The Claude Agent SDK's last account of its own context, by category."""
+
+
 class Report(Struct, frozen=True, tag="report", tag_field="kind"):
     version: int
     name: str
@@ -171,6 +217,7 @@ class Report(Struct, frozen=True, tag="report", tag_field="kind"):
     findings: list[Finding]
     health: list[Signal]
     proxy: Proxy | None
+    traced: Traced | None
     tools: list[ToolRow]
     search: Search | None
     notes: list[str]

@@ -35,4 +35,5 @@ def _data(report: Report) -> dict[str, object]:
 
 def _shown(call: CallRow) -> CallRow:
     results = {safe(tool): tokens for tool, tokens in call.results_by_tool.items()}
-    return replace(call, agent=safe(call.agent), model=safe(call.model), results_by_tool=results)
+    curation = call.curation and replace(call.curation, reason=safe(call.curation.reason))
+    return replace(call, agent=safe(call.agent), model=safe(call.model), results_by_tool=results, curation=curation)

@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from foveal.measure.report.pieces import Bucket
-from foveal.measure.report.values import Bill, Finding, LogRow, Overview, Report, Search
+from foveal.measure.report.values import Bill, Finding, LogRow, Overview, Report, Search, Traced
 from foveal.render.report import words
 from foveal.render.text import compact, money, one_line, percent, plural, safe, sparkline
 
@@ -17,6 +17,7 @@ _COLOURS: dict[Bucket, str] = {
     "instructions": "medium_purple",
     "tools": "hot_pink3",
     "summary": "indian_red",
+    "history": "tan",
     "user": "orange3",
     "assistant": "dark_cyan",
     "reasoning": "dark_sea_green",
@@ -33,6 +34,11 @@ def screen(report: Report | Overview, width: int) -> Group:
     return Group(title, *(each for block in blocks if block for each in ("", *block)))
 
 
+def postscript(saving: Finding | str) -> Group:
+    """The simulated saving, when it comes after the screen."""
+    return Group(Text(), Text(saving, "dim") if isinstance(saving, str) else _ranked([saving]))
+
+
 def _report(report: Report, width: int) -> Iterator[list[RenderableType]]:
     if report.search:
         yield [_trend(report, width), *_search(report.search, report.last_call)]
@@ -40,6 +46,7 @@ def _report(report: Report, width: int) -> Iterator[list[RenderableType]]:
     yield [_figures(report), *_models(report.bill)]
     yield [_trend(report, width), _window(report)]
     yield list(_tools(report))
+    yield list(_done(report.traced))
     yield list(_findings(report.findings))
     yield [_health(report)]
     yield [Text(note, "dim") for note in report.notes]
@@ -124,8 +131,21 @@ def _tools(report: Report) -> Iterator[Text]:
         yield _line(("Each tool adds  ", "bold"), (costs, ""))
 
 
+def _done(traced: Traced | None) -> Iterator[Table]:
+    if traced and (lines := words.done(traced)):
+        grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
+        grid.add_row(Text("Foveal", "bold"))
+        for label, text in lines:
+            grid.add_row(Text(label), Text(one_line(text, 300), "dim"))
+        yield grid
+
+
 def _findings(findings: Sequence[Finding]) -> Iterator[RenderableType]:
     yield _line(("Findings", "bold"), ("  by estimated cost; they can overlap" if findings else "  none", "dim"))
+    yield _ranked(findings)
+
+
+def _ranked(findings: Sequence[Finding]) -> Table:
     grid = Table.grid(Column(justify="right", no_wrap=True), Column(ratio=1), padding=(0, 2), expand=True)
     for rank, finding in enumerate(findings):
         count = f"  ×{len(finding.evidence):,}" * (len(finding.evidence) > 1)
@@ -136,7 +156,7 @@ def _findings(findings: Sequence[Finding]) -> Iterator[RenderableType]:
             shown = " · ".join(filter(None, parts))
             grid.add_row("", _line((shown, "dim")) if first.quote else Text(one_line(shown, 300), "dim"))
             grid.add_row("", Text(finding.remedy, "green"))
-    yield grid
+    return grid
 
 
 def _health(report: Report) -> Table:

@@ -6,7 +6,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from foveal.measure.report.pieces import Bucket
-from foveal.measure.report.values import Bill, Cost, Evidence, Overview, Proxy, Report, Search, Signal
+from foveal.measure.report.values import Bill, Cost, Evidence, Overview, Proxy, Report, Search, Sent, Signal, Traced
 from foveal.render.text import NO_FIGURE, compact, money, percent, plural
 
 BUCKET_NAMES: dict[Bucket, str] = {
@@ -15,6 +15,7 @@ BUCKET_NAMES: dict[Bucket, str] = {
     "instructions": "Instructions, memory",
     "tools": "Tool definitions",
     "summary": "Summary",
+    "history": "History, not itemised",
     "user": "User's words",
     "assistant": "Assistant text",
     "reasoning": "Reasoning",
@@ -117,6 +118,32 @@ def signal_value(signal: Signal) -> str:
 
 def proxy(labels: Proxy) -> str:
     return f"A proxy, from {plural(labels.quotes, 'quote')}: not task success."
+
+
+def done(traced: Traced) -> list[tuple[str, str]]:
+    """What Foveal did, as labelled lines."""
+    failed = ", ".join(f"{count:,} {cause}" for cause, count in traced.errors.items())
+    back = (
+        traced.recalls and f"{plural(traced.recalls, 'recall')} by the model",
+        traced.brought_back and f"{compact(traced.brought_back)} tokens unasked",
+    )
+    lines = [
+        ("Sent", traced.curated and _change(traced.curated)),
+        ("Would send", traced.observed and _change(traced.observed)),
+        *((f"Cut ×{len(cut.calls):,}", f"{cut.reason} ({calls(cut.calls)})") for cut in traced.cuts),
+        ("Brought back", ", ".join(each for each in back if each)),
+        ("Summaries", traced.summary_tokens and f"{compact(traced.summary_tokens)} tokens, not in the bill above"),
+        ("No reply", failed + f"; Foveal retried {traced.retried:,}" * bool(traced.retried)),
+        ("Faults", traced.faults and f"in Foveal or its store, on {plural(traced.faults, 'call')}"),
+        ("SDK's own count", ", ".join(f"{name} {compact(tokens)}" for name, tokens in traced.snapshot.items())),
+    ]
+    return [(label, text) for label, text in lines if text]
+
+
+def _change(sent: Sent) -> str:
+    share = 1 - sent.tokens / sent.original_tokens
+    change = f"{percent(abs(share))} {'fewer' if share >= 0 else 'more'}"
+    return f"≈{compact(sent.tokens)} tokens in place of ≈{compact(sent.original_tokens)}: {change}"
 
 
 def search_verdict(search: Search, last_call: int) -> list[str]:

@@ -58,6 +58,14 @@ KINDS = {
         "A compaction dropped what was needed later",
         "Keep the lines in use across a cut, and leave a way to recall the rest.",
     ),
+    "recalls": (
+        "The model used recall, which takes another call",
+        "If that is frequent, raise the budget or pin what the task needs.",
+    ),
+    "over_budget": (
+        "What cannot be cut is over the budget",
+        "Raise the budget, defer tools, or shorten the system prompt or task.",
+    ),
     "foveal": (
         "What Foveal would have saved, in simulation",
         "Use foveal.wrap or foveal serve. Compare budgets with foveal replay.",

@@ -16,6 +16,7 @@ _TELLING = 0.005
 
 def saving(recordings: Sequence[Recording], timeline: Timeline, budget: int | None, *, patient: bool) -> Evidence | str:
     """The evidence, or a note that says why there is none. The note is empty if Foveal would have had nothing to do."""
+    recordings = [recording for recording in recordings if recording.messages]
     if any(call.curated for recording in recordings for call in recording.calls):
         return "Foveal curated these calls: totals are for what it sent, and the text is the whole history."
     steps = defaultdict(list)
@@ -26,8 +27,13 @@ def saving(recordings: Sequence[Recording], timeline: Timeline, budget: int | No
     large = [(each, steps[each.name]) for each in recordings if any(_logged(s) > least for s in steps[each.name])]
     sizes = [list(map(_logged, calls)) for _, calls in large]
     if not patient and sum(sum(each) + _NEW_TOKEN_WORK * max(each) for each in sizes) > ALLOWANCE:
-        return f"For what Foveal would have saved, add --budget {budget or DEFAULT_BUDGET}. That takes longer."
+        return put_off(budget)
     return _replayed(large, budget) if large else ""
+
+
+def put_off(budget: int | None) -> str:
+    """The note that stands in for a replay that would take too long."""
+    return f"For what Foveal would have saved, add --budget {budget or DEFAULT_BUDGET}. That takes longer."
 
 
 def _replayed(histories: list[tuple[Recording, list[Step]]], budget: int | None) -> Evidence | str:

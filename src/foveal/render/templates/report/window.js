@@ -139,10 +139,29 @@ function select(at) {
     `${about}${whole(call.output_tokens)} out`,
   ];
   $("facts").textContent = facts.filter(Boolean).join(" · ");
-  $("events").textContent = [CUTS[call.cut], call.cache_break && `Cache break: ${call.cache_break}.`].filter(Boolean).join(" ");
+  const cut = call.cut === "cleared" && call.curation?.reason ? `Cut by Foveal: ${call.curation.reason}.` : CUTS[call.cut];
+  $("events").textContent = [cut, call.cache_break && `Cache break: ${call.cache_break}.`].filter(Boolean).join(" ");
   fill("buckets", bucketRows(call));
+  showCuration(call.curation);
+  $("listing").hidden = !data.histories[call.history].length;
   listItems(PAGE);
   $("contents").scrollTop = 0;
+}
+
+function showCuration(done) {
+  $("curated").hidden = !done;
+  if (!done) return;
+  $("doing").textContent = done.observed ? "What Foveal would have done" : "What Foveal did";
+  const lines = {
+    "In view": done.tokens && `≈${whole(done.tokens)} of ≈${whole(done.original_tokens)} tokens, for a budget of ${whole(done.budget)}`,
+    Cut: done.reason,
+    "Shortened parts": done.shaped && whole(done.shaped),
+    "Brought back": done.brought_back && `≈${whole(done.brought_back)} tokens`,
+    "Recalls in the reply": done.recalls && whole(done.recalls),
+    "Hidden round": done.hidden && "It gave the model the results of Foveal's own tools",
+  };
+  const row = ([label, text]) => element("tr", "", {}, element("th", "", {}, label), element("td", "soft", {}, text));
+  fill("curation", Object.entries(lines).filter(([, text]) => text).map(row));
 }
 
 function* bucketRows(call) {

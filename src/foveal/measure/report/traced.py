@@ -1,0 +1,118 @@
+"""What only Foveal's own traces can tell: what it cut and why, what the model went back for, and what failed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from foveal.logs.recording import Recording
+from foveal.measure.report.findings.results import HUGE, PAGE
+from foveal.measure.report.regions import was_cut
+from foveal.measure.report.timeline import Step, Timeline, Track
+from foveal.measure.report.values import Cost, Curation, Evidence, Reason, Sent, ToolRow, Traced
+from foveal.traces.records import CallTrace, EventTrace
+
+
+def curation(trace: CallTrace) -> Curation:
+    return Curation(
+        observed=trace.observed,
+        hidden=trace.hidden,
+        budget=trace.budget,
+        tokens=trace.tokens,
+        original_tokens=trace.original_tokens,
+        reason=trace.cut,
+        shaped=trace.shaped,
+        brought_back=trace.brought_back,
+        recalls=recalls_in(trace),
+    )
+
+
+def recalls_in(trace: CallTrace) -> int:
+    """Foveal answers other tools too, such as those of its memory."""
+    return sum(use.name.removeprefix("foveal_") == "recall" for use in trace.recalls)
+
+
+def traced(recordings: Sequence[Recording], timeline: Timeline) -> Traced | None:
+    steps = [(step, trace) for step in timeline.steps if (trace := step.moment.call.trace)]
+    if not steps:
+        return None
+    answered, asides = [trace for _, trace in steps], [each for recording in recordings for each in recording.asides]
+    failed = [each for each in asides if isinstance(each, CallTrace)]
+    curated = [trace for trace in answered if not trace.observed]
+    cuts = defaultdict(list)
+    for step, trace in steps:
+        if was_cut(trace):
+            cuts[trace.cut].append(step.number)
+    summarised = {(trace.scope, trace.conversation): trace.summary_tokens for trace in curated}  # A running total.
+    return Traced(
+        curated=_sent(curated),
+        observed=_sent([trace for trace in answered if trace.observed]),
+        cuts=sorted((Reason(*each) for each in cuts.items()), key=lambda reason: -len(reason.calls)),
+        recalls=sum(map(recalls_in, curated)),
+        brought_back=sum(trace.brought_back for trace in curated),
+        summary_tokens=sum(summarised.values()),
+        errors=dict(Counter(_kind_of(trace.error) for trace in failed).most_common()),
+        retried=sum(bool(trace.recovery) for trace in failed),
+        faults=sum(bool(trace.fault) for trace in answered),
+        snapshot=_snapshot([each for each in asides if isinstance(each, EventTrace)]),
+    )
+
+
+def traced_evidence(timeline: Timeline) -> Iterator[tuple[str, Evidence]]:
+    over: list[tuple[Step, int]] = []
+    for track in timeline.tracks:
+        yield from _huge_results(track)
+    for step in timeline.steps:
+        if not (trace := step.moment.call.trace) or trace.observed:
+            continue
+        if trace.excess:
+            over.append((step, trace.excess))
+        if trace.hidden and step.previous and (asked := step.previous.moment.call.trace) and recalls_in(asked):
+            cost = Cost(step.moment.usage.input, step.rates.total if step.rates else None)
+            yield "recalls", Evidence("one more call, to read what was recalled", cost, (step.number,))
+    if over:
+        cost = sum((_held(step, tokens) for step, tokens in over), Cost())
+        note = f"by up to {max(tokens for _, tokens in over):,} tokens"
+        yield "over_budget", Evidence(note, cost, tuple(step.number for step, _ in over))
+
+
+def traced_tools(timeline: Timeline) -> list[ToolRow]:
+    """For the conversations that have no text."""
+    calls, results = Counter[str](), Counter[str]()
+    for step in timeline.steps:
+        if (trace := step.moment.call.trace) and not step.track.recording.messages:
+            calls.update(use.name for use in (*trace.tool_calls, *trace.recalls))
+            results.update(step.moment.arrived)
+    return [ToolRow(name, calls[name], None, None, False, None, results[name]) for name in calls | results]
+
+
+def _huge_results(track: Track) -> Iterator[tuple[str, Evidence]]:
+    for position, step in enumerate(track.steps):
+        for tool, tokens in step.moment.arrived.items():
+            if tokens >= HUGE:
+                note = f"{tokens:,} tokens of results in one turn"
+                yield "huge_results", Evidence(note, track.rent_from(position, tokens - PAGE), (step.number,), tool)
+
+
+def _held(step: Step, tokens: int) -> Cost:
+    return Cost(tokens, tokens * step.span(0, step.moment.usage.input) if step.rates else None)
+
+
+def _sent(traces: Sequence[CallTrace]) -> Sent | None:
+    """Without Foveal there would have been no hidden round, so one counts against it."""
+    original = sum(trace.original_tokens for trace in traces if not trace.hidden)
+    return Sent(sum(trace.tokens for trace in traces), original) if original else None
+
+
+def _kind_of(error: str) -> str:
+    """In Foveal's own words, so that a report can be shared whatever the trace holds."""
+    if error.isdecimal() and len(error) == 3:
+        return f"status {error}"
+    return {"BudgetError": "too long for Foveal to send", "interrupted": "interrupted"}.get(
+        error, "failed in mid-reply"
+    )
+
+
+def _snapshot(events: Sequence[EventTrace]) -> dict[str, int]:
+    snapshots = sorted((each for each in events if each.name == "context_snapshot"), key=lambda each: each.time)
+    categories = snapshots[-1].data.get("categories") if snapshots else None
+    sizes = categories.items() if isinstance(categories, dict) else ()
+    return {name: tokens for name, tokens in sizes if isinstance(tokens, int) and 0 < tokens < 2**63}

@@ -1,0 +1,137 @@
+"""`foveal report` on the traces that Foveal writes by default, which hold no text."""
+
+import json
+import time
+from itertools import count
+
+import pytest
+
+from foveal.cli import main
+from foveal.connect.wrap import wrap
+from foveal.context import Context
+from foveal.traces.tracer import Tracer
+from tests.connect.harness import Agent, client_for
+from tests.logs.samples import trace
+from tests.support.logs import write_lines
+from tests.support.provider import Call, Provider, Reply, Status
+
+BUDGET = 4_000
+
+
+def run_agent(folder, **options):
+    """Twenty turns with one recall and one failed call, then a sub-agent. Returns the calls that were billed."""
+
+    def script(request):
+        call = Call("read", {"path": f"f{request.number}.py"})
+        return Reply("Next.", [Call("recall", {"query": "value_f1_7"}) if request.number == recall_at else call])
+
+    recall_at, ticks = None if options.get("observe") else 17, count(time.time())
+    with (
+        Provider(script) as provider,
+        Tracer(folder, clock=lambda: next(ticks), **options.pop("tracing", {})) as tracer,
+    ):
+        client = wrap(
+            client_for("messages", provider.url, max_retries=1), context=Context(BUDGET), tracer=tracer, **options
+        )
+        main_agent, fields = Agent(client, "messages"), {"system": "Be careful. " * 100}
+        main_agent.ask("Read the zebra's files.", **fields)
+        provider.fail(Status(529))
+        for _ in range(19):
+            main_agent.step(**fields)
+        Agent(client, "messages").ask("Help.", extra_headers={"x-claude-code-agent-id": "a1"})
+        tracer.event("subagent_start", {"subagent_type": "Explore"}, scope="other", agent="a1")
+        tracer.event("context_snapshot", {"categories": {"Messages": 4_000}}, scope="other")
+    return [each for each in provider.log if each.status == 200]
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("traces")
+    return folder, run_agent(folder)
+
+
+@pytest.fixture
+def report(capsys):
+    def run(*arguments, status=0):
+        assert main(["report", *map(str, arguments)]) == status
+        printed = capsys.readouterr()
+        return json.loads(printed.out) if "--json" in arguments else "".join(printed)
+
+    return run
+
+
+def test_each_call_is_broken_down_and_adds_up_to_its_usage(served, report):
+    folder, billed = served
+    value = report(folder, "--json")
+    calls = value["calls"]
+    assert [sum(call["buckets"].values()) for call in calls] == [each.usage.input for each in billed]
+    assert value["bill"]["buckets"]["unlogged"] == 0
+    # Before the first cut, all that grows is the results and the short replies.
+    growth = billed[3].usage.input - billed[0].usage.input
+    assert 0.8 * growth < calls[3]["results_by_tool"]["read"] <= growth
+    assert {row["tool"]: row["calls"] for row in value["tools"]} == {"read": 21, "recall": 1}
+    assert calls[-1]["agent"] == "Explore a1"
+
+
+def test_cuts_recalls_and_failures_are_told(served, report):
+    value = report(served[0], "--json")
+    traced, calls = value["traced"], value["calls"]
+    sizes = [call["input_tokens"] for call in calls[:-1]]
+    shrank = [at + 1 for at in range(1, len(sizes)) if sizes[at] < sizes[at - 1]]
+    assert shrank
+    assert sorted(number for cut in traced["cuts"] for number in cut["calls"]) == shrank
+    assert [call["number"] for call in calls if call["cut"]] == shrank
+    assert (traced["recalls"], traced["errors"], traced["snapshot"]) == (1, {"status 529": 1}, {"Messages": 4_000})
+    assert traced["curated"]["original_tokens"] == sum(
+        c["curation"]["original_tokens"] for c in calls if c["number"] != 19
+    )
+    assert [each["evidence"][0]["calls"] for each in value["findings"] if each["kind"] == "recalls"] == [[19]]
+    refetching = value["health"][2]
+    assert refetching["value"] == pytest.approx(1 / (len(sizes) - shrank[0] + 1))
+
+
+def test_the_screen_and_the_page_show_it(served, report, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    screen = report(served[0], "--html", tmp_path / "page.html")
+    assert "Not in the log" not in screen
+    assert len(screen.splitlines()) <= 45
+    for words in ("System prompt", "Tool results", "in place of", "Cut ×", "1 recall", "1 status 529", "tool calls"):
+        assert words in screen
+        assert words in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "--trace-content" in report(served[0], "--find", "zebra", status=2)
+
+
+def test_an_observers_cuts_were_never_made(tmp_path, report):
+    billed = run_agent(tmp_path, observe=True)
+    value = report(tmp_path, "--json")
+    traced = value["traced"]
+    assert (traced["curated"], traced["cuts"], any(call["cut"] for call in value["calls"])) == (None, [], False)
+    assert traced["observed"]["tokens"] < traced["observed"]["original_tokens"]
+    assert value["calls"][19]["buckets"]["results"] > 0.8 * billed[19].usage.input
+
+
+def test_traces_with_content_tell_the_same_of_foveal(served, tmp_path, report):
+    run_agent(tmp_path, tracing={"content": True})
+    full, bare = report(tmp_path, "--json"), report(served[0], "--json")
+    assert full["traced"] == bare["traced"]
+    assert full["bill"]["buckets"]["user"] > 0
+
+
+def test_a_run_is_followed_across_files_and_a_compaction_and_a_bad_file_stops_nothing(tmp_path, report):
+    def call(time, conversation, history, **fields):
+        regions = {"system": 100, "history": history}
+        known = {"tokens": 100 + history, "regions": regions, "session": "s", "latency": 5}
+        return trace(100 + history, time=time, conversation=conversation, **known, **fields)
+
+    boundary = {"foveal_trace": 1, "kind": "event", "time": 31, "session": "s", "name": "compact_boundary"}
+    write_lines(tmp_path / "2027-01-01.a.foveal.jsonl", [call(10, "one", 500)])
+    later = [call(20, "one", 900, ledger_tokens=800, cut="zebra"), call(30, "two", 50, error="zebra", usage=None)]
+    write_lines(tmp_path / "2027-01-02.a.foveal.jsonl", [*later, call(30, "two", 50)])
+    write_lines(tmp_path / "2027-01-02.b.foveal.jsonl", [boundary])
+    write_lines(tmp_path / "2027-01-03.a.foveal.jsonl", [trace(-5)])
+
+    value = report(tmp_path, "--json")
+    assert ([call["cut"] for call in value["calls"]], value["conversations"]) == ([None, "cleared", "compaction"], 1)
+    assert (value["health"][1]["value"], value["health"][1]["warning"]) == (pytest.approx(8 / 9), True)
+    assert "2027-01-03.a.foveal.jsonl: A count of tokens" in report(tmp_path)
+    assert "zebra" not in str(report(tmp_path, "--json", "--no-content"))
