@@ -12,6 +12,8 @@ from foveal.wire.model import Json, Tool
 
 A = TypeVar("A", bound=msgspec.Struct)
 
+_JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
+
 
 def typed_tool(name: str, description: str, arguments: type[A], run: Callable[[A, Caller], str]) -> OwnTool:
     def checked(given: Json, caller: Caller) -> str:
@@ -29,10 +31,19 @@ def typed_tool(name: str, description: str, arguments: type[A], run: Callable[[A
 
 
 def _schema(arguments: type[msgspec.Struct]) -> Json:
-    """Without titles and defaults, which would be paid for on every call."""
     (full,) = msgspec.json.schema_components([arguments])[1].values()
-    properties = {
-        name: {key: value for key, value in field.items() if key != "default"}
-        for name, field in full["properties"].items()
-    }
+    properties = {name: _field(field) for name, field in full["properties"].items()}
     return {"type": "object", "properties": properties, "required": full["required"]}
+
+
+def _field(schema: Json) -> Json:
+    """Without a default, which would be paid for on every call. Strict providers refuse an `enum` with no type."""
+    field = {key: value for key, value in schema.items() if key != "default"}
+    if "enum" in field:
+        kinds = sorted({_JSON_TYPES[type(choice)] for choice in field["enum"]})
+        field["type"] = kinds[0] if len(kinds) == 1 else kinds
+    if isinstance(field.get("items"), dict):
+        field["items"] = _field(field["items"])
+    if "anyOf" in field:
+        field["anyOf"] = [_field(option) for option in field["anyOf"]]
+    return field
