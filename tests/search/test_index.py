@@ -40,6 +40,17 @@ def test_a_weaker_match_stays_only_if_it_answers_another_part_of_the_query():
     assert positions(Index(TEXTS), "staging PostgreSQL backups, and when to deploy") == [0, 1]
 
 
+def test_an_everyday_word_is_no_part_of_the_query_to_answer():
+    index = Index([*TEXTS, "The office has a new kettle"])
+    assert positions(index, "a new linter") == [2]
+    assert positions(index, "what is new?") == [5]
+
+
+def test_a_text_about_a_subject_stays_behind_one_that_only_mentions_it():
+    index = Index([*TEXTS, "Invoices are rendered by Quill", "Quill: page Mara when Quill is down"])
+    assert positions(index, "Quill rendered the invoices badly") == [5, 6]
+
+
 def test_a_term_that_every_text_holds_still_matches():
     assert positions(Index(["redis one", "redis two"]), "redis") == [0, 1]
 
@@ -96,3 +107,15 @@ def test_a_backlog_past_patience_is_embedded_only_where_words_match():
     assert positions(index, "car") == [1]
     assert embed.asked == ["a car", "car"]
     assert list(kept) == [1]
+
+
+def test_a_long_message_finds_what_one_of_its_sentences_asks():
+    aside, question = "I had a long day.", "Is my car safe?"
+    vectors = {aside: [0, 1, 0], question: [1, 0, 0], f"{aside} {question}": [0.6, 0.8, 0]}
+    vectors |= {"tyres": [1, 0, 0], "commuting": [0.48, 0.64, 0.6]}  # The second is closer to the whole message.
+    index = Index(["commuting", "tyres"], Meanings(lambda text: array("f", vectors[text]).tobytes(), math.inf))
+    assert positions(index, f"{aside} {question}") == [1, 0]
+
+
+def test_an_empty_index_has_no_meanings_to_compare():
+    assert Index([], Meanings(Topics(), math.inf)).search("dog", 5) == []

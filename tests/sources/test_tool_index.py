@@ -37,6 +37,11 @@ def test_the_words_in_a_path_are_not_the_need():
     assert ToolIndex(OTHERS, semantic=False).search("show /home/customer/invoice.txt") == ["read_file"]
 
 
+@pytest.mark.parametrize(("query", "name"), [("save a file", "write_file"), ("remove a file", "deleteFile")])
+def test_another_verb_for_the_same_action_finds_the_tool(query, name):
+    assert ToolIndex([*OTHERS, Tool("write_file"), Tool("deleteFile")], semantic=False).search(query)[0] == name
+
+
 def test_a_malformed_definition_is_named():
     with pytest.raises(InputError, match=r"tools\[1\].description"):
         ToolIndex([NAME, {"name": "x", "description": 3}], semantic=False)

@@ -1,12 +1,13 @@
 """The one search: texts ranked by the words they share with a query and, given an embedder, by meaning too."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import sqrt
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from foveal.search.lexical import Lexicon
+from foveal.search.lexical import EVERYDAY, Lexicon
 from foveal.search.terms import terms
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 _CANDIDATES = 30  # From each of the two rankings.
 _WORDS_WEIGHT = 0.8  # The most that shared words can add to a cosine.
 _USUAL_COSINE, _CHANCE_COSINE = 0.1, 0.15  # What unrelated texts often reach, and seldom pass.
-_STRONG, _FAINT = 0.5, 0.2  # Shares of the best score.
+_STRONG, _FAINT, _FAINT_WITH_MEANING = 0.5, 0.2, 0.3  # Shares of the best score.
 _FRONT = 0.05  # The share of texts that count as leading.
 
 
@@ -48,7 +49,7 @@ class Index:
 
     def search(self, query: str, limit: int) -> list[Hit]:
         """Best first. `limit` is a ceiling: weak matches are left out."""
-        if limit < 1 or not (length := len(set(terms(query)))):
+        if limit < 1 or not self._lexicon or not (length := len(set(terms(query)))):
             return []
         weights, count = self._lexicon.weigh(query), max(limit, _CANDIDATES)
         scores = self._lexicon.best(weights, count)
@@ -65,19 +66,21 @@ class Index:
         return scores
 
     def _without_weak(self, scores: Mapping[int, float], weights: Mapping[str, float], limit: int) -> list[Hit]:
-        """A hit stays if it is nearly as good as the best, or answers a part of the query that no better hit does.
+        """A hit stays if it is nearly as good as the best, or names a subject of the query more than better hits do.
 
         Coming second of a thousand texts is evidence, and second of ten is not. So the bar rises with the share of
         all texts that rank above the hit.
         """
         hits: list[Hit] = []
-        unanswered, best = dict(weights), max(scores.values(), default=0)
+        subjects, best = weights.keys() - EVERYDAY, max(scores.values(), default=0)
+        # A true match scores by meaning too, so there a shared word alone is less of a reason.
+        floor = max(0, best * (_FAINT_WITH_MEANING if self._meanings else _FAINT))
+        covered: Counter[str] = Counter()
         for rank, (position, score) in enumerate(sorted(scores.items(), key=lambda item: (-item[1], item[0]))):
-            if len(hits) == limit or score <= max(0, _FAINT * best):
+            if len(hits) == limit or score <= floor:
                 break
-            answered = self._lexicon.shared(unanswered, position)
-            if answered or score >= _STRONG * best * min(1, rank / (_FRONT * len(self._lexicon))):
+            mentions = self._lexicon.mentions(subjects, position)
+            if mentions - covered or score >= _STRONG * best * min(1, rank / (_FRONT * len(self._lexicon))):
                 hits.append(Hit(position, score))
-                for term in answered:
-                    del unanswered[term]
+                covered |= mentions
         return hits

@@ -7,11 +7,14 @@ from heapq import nlargest
 from math import log, sqrt
 
 from foveal.search.terms import terms
+from foveal.search.words import EVERYDAY_WORDS
+
+EVERYDAY = frozenset(terms(EVERYDAY_WORDS))
 
 _SATURATION = 1.5
 _LENGTH_WEIGHT = 0.3  # Low, because a longer note or description says more; it is seldom just wordier.
 _ROOT = 5  # Letters that two forms of one word must share.
-_RELATIVE_WEIGHT = 0.6
+_RELATIVE_WEIGHT, _EVERYDAY_WEIGHT = 0.6, 0.4
 _MOST_POSTINGS = 20_000  # Past this many, only a shortlist is scored in full.
 _SHORTLIST = 300
 _SHORTLIST_TERMS = 48
@@ -57,7 +60,7 @@ class Lexicon:
         weights: dict[str, float] = {}
         for term, count in Counter(terms(query)).items():
             if self._holders[term]:
-                weights[term] = sqrt(count) * self._rarity(term)
+                weights[term] = sqrt(count) * self._rarity(term) * (_EVERYDAY_WEIGHT if term in EVERYDAY else 1)
             else:
                 for relative in self._relatives(term):
                     weights.setdefault(relative, _RELATIVE_WEIGHT * self._rarity(relative))
@@ -75,9 +78,9 @@ class Lexicon:
         positions = list(positions)
         return self._sum((weight, self._counts(term, positions)) for term, weight in weights.items())
 
-    def shared(self, weights: Mapping[str, float], position: int) -> set[str]:
-        """The query's terms that this text holds."""
-        return {term for term in weights if self._counts(term, [position])}
+    def mentions(self, wanted: Iterable[str], position: int) -> Counter[str]:
+        """How often this text holds each of these terms."""
+        return Counter({term: count for term in wanted for count in self._counts(term, [position]).values()})
 
     def _changed(self, found: list[str], sign: int) -> None:
         self._size += sign

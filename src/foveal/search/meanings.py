@@ -1,5 +1,6 @@
 """How close in meaning texts are to a query. This is the only part of search that needs numpy."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
@@ -9,6 +10,8 @@ Embedder: TypeAlias = Callable[[str], bytes]
 """Text to a float32 vector of length one, or of length zero for text that the model cannot read."""
 
 _BATCH = 256
+_SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|\n+")
+_FEWEST_WORDS, _MOST_SENTENCES = 4, 10
 _ONE_SUBJECT, _MOST_READ, _DILUTION = 150, 1_200, 0.15  # Characters, characters, and an exponent.
 
 
@@ -45,12 +48,15 @@ class Meanings:
         due = [*self._waiting] if self._waiting_length <= self._patience else [*self._waiting.keys() & matched]
         for start in range(0, len(due), _BATCH):
             self._catch_up(due[start : start + _BATCH])
-        wanted = np.frombuffer(self._embed(query), np.float32)
+        wanted, *sentences = (np.frombuffer(self._embed(text), np.float32) for text in (query, *_sentences(query)))
         self._make_room(len(wanted))
         # einsum keeps to one thread. A threaded product stalls for milliseconds when the cores are busy.
         cosines = np.einsum("ij,j->i", self._vectors[: self._size], wanted)
         closest = np.argpartition(-cosines, count)[:count].tolist() if count < self._size else range(self._size)
-        return {position: float(cosines[position]) for position in (*matched, *closest)}
+        found = [*matched, *closest]
+        if sentences:  # A long message asks in one sentence, and the whole only sets the scene.
+            cosines[found] = (cosines[found] + np.einsum("ij,kj->ik", self._vectors[found], sentences).max(axis=1)) / 2
+        return dict(zip(found, cosines[found].tolist(), strict=True))
 
     def _catch_up(self, positions: list[int]) -> None:
         made = {position: self._embed(self._waiting[position]) for position in positions}
@@ -71,3 +77,9 @@ class Meanings:
             grown = np.zeros((self._size * 3 // 2, width), np.float32)
             grown[: len(self._vectors), : self._vectors.shape[1]] = self._vectors
             self._vectors = grown
+
+
+def _sentences(query: str) -> list[str]:
+    """Nothing if there is just one, or so many that this is a pasted document."""
+    sentences = [each for each in _SENTENCE_END.split(query) if len(each.split()) >= _FEWEST_WORDS]
+    return sentences if 1 < len(sentences) <= _MOST_SENTENCES else []

@@ -17,6 +17,14 @@ _FUNCTION_WORDS = {
 }
 STOP_WORDS = frozenset(word for words in _FUNCTION_WORDS.values() for word in words.split())
 
+# These seldom name a subject, though in a small collection they can be as rare as a word that does.
+EVERYDAY_WORDS = """able actually after again all already always another anything around back before best better big
+    both come day different each else enough even ever every everything few first get give good got great help keep
+    kind know last let like little long look lot make many maybe more most much must never new next now off often okay
+    old once one only other out over own part put quite really right same say see seem several since small something
+    soon still sure take tell thank thing think three through time today try two under until up use usual way week
+    well without work year yes yet"""
+
 # Identifiers shorten what questions spell out.
 ABBREVIATIONS = {
     "addr": "address",

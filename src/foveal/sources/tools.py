@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from threading import Lock
 
+from foveal.search.terms import terms
 from foveal.sources.embedding import new_index
 from foveal.wire.model import Json, Tool
 from foveal.wire.tools import read_tools
@@ -13,6 +14,16 @@ _NAME_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|[_.-]+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n\s*\n")
 _URL = re.compile(r"\bhttps?://(?:www\.)?([^/\s]+)\S*")
 _PATH = re.compile(r"(?<!\S)(?:~|\.{1,2})?(?:/[\w.-]+)+/[\w-]+\.(\w+)")
+_SAME_ACTION = (
+    "add append include insert",
+    "change edit modify update",
+    "create generate make",
+    "delete erase remove",
+    "find lookup search",
+    "list show",
+    "load open read",
+    "save store write",
+)
 
 
 class ToolIndex:
@@ -28,7 +39,7 @@ class ToolIndex:
         self._names = list(by_name)
         self._index, self._lock = new_index(semantic, _PATIENCE), Lock()
         for tool in by_name.values():
-            self._index.add(f"{tool.name} {tool.name} {_documentation(tool)}", _gist(tool))
+            self._index.add(f"{tool.name} {tool.name} {_other_verbs(tool.name)} {_documentation(tool)}", _gist(tool))
 
     def search(self, query: str, limit: int = 5) -> list[str]:
         """Names, best first. `limit` is a ceiling: weak matches are left out. A tool's exact name always finds it."""
@@ -36,6 +47,12 @@ class ToolIndex:
             hits = self._index.search(_without_arguments(query), limit)
         named = [query.strip()] if query.strip() in self._names else []
         return list(dict.fromkeys(named + [self._names[hit.position] for hit in hits]))[: max(limit, 0)]
+
+
+def _other_verbs(name: str) -> str:
+    """A request to save a file is one for `write_file`."""
+    parts = set(terms(name))
+    return " ".join(verbs for verbs in _SAME_ACTION if parts.intersection(terms(verbs)))
 
 
 def _documentation(tool: Tool) -> str:
