@@ -183,6 +183,9 @@ class Call:
             regions=self.regions,
             cut=plan.reason if step.is_cut and step.length == len(history) else "",
             cuts=step.cuts,
+            ledger_tokens=round(
+                self.gauge.density * sum(n.tokens for n in plan.notes if n.kind in ("ledger", "summary"))
+            ),
             shaped=sum(rewrite.replaces != "nothing" and plan.shows(rewrite.message) for rewrite in plan.rewrites),
             brought_back=round(self.gauge.density * sum(riders + appended)),
             reasoning_removed=sum(bool(history[at].sealed) for at in plan.shown(step.unbound) if at < step.unbound),

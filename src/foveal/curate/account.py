@@ -34,6 +34,8 @@ class Account(Struct, frozen=True):
     cut: str = ""
     """Why this call changed what had been sent, or empty if it extends the last."""
     cuts: int = 0
+    ledger_tokens: int = 0
+    """The part of the history region that stands for removed messages: the ledger, and any summary."""
     shaped: int = 0
     """Parts that are in view in shortened form."""
     brought_back: int = 0

@@ -107,8 +107,9 @@ def _paths_out_of_view(turn: Turn, plan: Plan, files: Iterable[str]) -> dict[str
 
 
 def _matching_lines(exhibits: Sequence[Exhibit], request: str) -> list[tuple[float, Exhibit, int]]:
-    """The lines of prose and of tool reports that share the request's rarer words. Code is found by its names."""
-    prose = [each for each in exhibits[-_MOST_SEARCHED:] if each.kind != "call" and not each.is_code]
+    """The lines that share the request's rarer words. Code is found by its names, unless the user asks a question."""
+    is_question = "?" in request or "？" in request
+    prose = [each for each in exhibits[-_MOST_SEARCHED:] if each.kind != "call" and (is_question or not each.is_code)]
     texts = [exhibit.folded for exhibit in prose]
     scores: defaultdict[tuple[int, int], list[float]] = defaultdict(list)
     for cue in cue_words(request)[:_MOST_CUES]:

@@ -31,9 +31,9 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
 
     depth: float = 0.40
     """The most of the room for messages that a cut leaves filled, unless the user's words need more."""
-    recent: float = 0.05
+    recent: float = 0.04
     """The part of the budget that a cut keeps as verbatim exchanges. The newest exchange stays whatever its size."""
-    result_limit: float = 0.15
+    result_limit: float = 0.12
     """The part of the budget that a shortened result keeps, up to the buffer's share."""
     ahead: float = 0.015
     """The part of the budget that one call may spend on excerpts brought back ahead of need."""

@@ -9,7 +9,7 @@ _RECORD_OVERHEAD = 400
 
 
 class MemoryStore:
-    def __init__(self, limit: int = 128 * 2**20) -> None:
+    def __init__(self, limit: int = 64 * 2**20) -> None:
         self._records: Bounded[tuple[str, str], tuple[bytes, float]] = Bounded(limit)
         self._settling = Lock()
 

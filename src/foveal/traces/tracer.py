@@ -207,7 +207,7 @@ def _call_trace(call: Finished, began: float, model: str, body: str | None) -> C
     if account := call.account:
         # An exception's message, after the colon, may quote the conversation.
         fault = account.fault if body else account.fault.partition(":")[0]
-        trace = replace(trace, fault=fault, **{name: getattr(account, name, 0) for name in _FROM_ACCOUNT})
+        trace = replace(trace, fault=fault, **{name: getattr(account, name) for name in _FROM_ACCOUNT})
     return _with_response(trace, call.response, call.own_tools) if call.response else trace
 
 

@@ -203,7 +203,10 @@ def tokens_in(usage: Json, *path: str) -> int:
     value: Any = usage
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
-    return int(value) if isinstance(value, int | float) else 0
+    try:
+        return int(value or 0)
+    except (TypeError, ValueError, OverflowError):
+        raise FieldError(".".join(("usage", *path)), f"must be a number, but is {str(value)[:40]!r}") from None
 
 
 def openai_usage(usage: Json, prompt: str, reply: str) -> Usage:

@@ -19,7 +19,7 @@ from foveal.curate.regions import scale
 from foveal.curate.shaping import shorten
 from foveal.curate.turn import Turn
 
-_COMMITMENTS, _STORY, _FINDINGS = 1_200, 500, 900
+_COMMITMENTS, _STORY, _FINDINGS = 1_200, 400, 900
 """The most tokens for each at the usual budget. They grow more slowly than a larger one does."""
 _LEAST_WORTH = 2e-5
 _HORIZON = 200_000

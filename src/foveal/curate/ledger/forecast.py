@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.passages import file_name
 
-_NAME, _PASSAGE, _COMMAND, _PLAN = 0.004, 0.0035, 0.06, 0.02
+_NAME, _PASSAGE, _COMMAND, _PLAN = 0.007, 0.003, 0.06, 0.02
 _PASSAGE_CHARACTERS = 250
 _PASSAGE_KINDS = {
     ("call", "runs"): 4.0,
@@ -27,7 +27,7 @@ _DEFINED, _PATH, _SERIAL, _OF_A_FILE_IN_USE = 1.5, 2.0, 0.1, 2.5
 _COLD, _WARMTH, _WARMEST, _SPILL, _ASKED_FOR = 0.6, 6.0, 0.5, 0.3, 0.15
 _OF_AN_EARLIER_REQUEST = 0.6
 _IMPORTS, _IMPORT_PASSAGES = 1.5, 4
-_NAME_TURNS, _USE_TURNS, _PASSAGE_TURNS, _FILE_TURNS = 6, 40, 12, 2
+_NAME_TURNS, _USE_TURNS, _PASSAGE_TURNS, _FILE_TURNS = 6, 40, 16, 2
 """After how many of the model's turns each has lost half of its pull."""
 
 
