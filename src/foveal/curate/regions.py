@@ -25,7 +25,7 @@ def room_for_messages(turn: Turn, pinned: int) -> int:
 
 def ledger_room(turn: Turn, free: int) -> int:
     """What a cut leaves filled. Past the usual budget it grows more slowly, since each further token is worth less."""
-    return int(turn.tuning.depth * free / scale(turn) ** 0.25)
+    return int(turn.tuning.depth * free / scale(turn) ** (1 / 3))
 
 
 def scale(turn: Turn) -> float:
