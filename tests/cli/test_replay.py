@@ -114,6 +114,13 @@ def test_mistakes_are_explained(replay, log, options, expected):
     assert expected in replay(log, *options, status=2)
 
 
+def test_a_glob_after_html_does_not_cost_its_first_log(replay, log, tmp_path):
+    first = write_lines(tmp_path / "logs/a.jsonl", claude_session())
+    before = first.read_bytes()
+    assert "would overwrite a log" in replay("--html", first, log, status=2)
+    assert first.read_bytes() == before
+
+
 @pytest.mark.parametrize(
     "option", ["--budget=0", "--budget=lots", "--budget=32.000", "--cache-read=2", "--cache-lifetime=1d"]
 )

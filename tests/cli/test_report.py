@@ -140,7 +140,6 @@ def test_a_page_never_replaces_a_log(report, tmp_path):
     [
         ((), "Name a log"),
         (("--example", "--find", " "), "needs some text"),
-        (("--example", "--budget", "0"), "above 0"),
         (("--example", "--count", "llama"), "--count-url"),
         (("--example", "--count-all"), "which kind of endpoint"),
     ],
@@ -160,4 +159,4 @@ def test_a_terminal_gets_a_slow_simulation_after_the_screen(report, tmp_path, mo
     screen, _, last = report(log).partition("--html FILE shows all the evidence.")
     assert "--budget" not in screen
     assert "What Foveal would have saved" in last
-    assert re.search(r"\d+% of their input bill at a budget of 8,000", report(log, "--budget", 8_000))[0] in last
+    assert re.search(r"\d+% of their input bill at a budget of 8,000", report(log, "--budget", "8k"))[0] in last

@@ -16,8 +16,11 @@ from foveal.agent.subagents import BUDGET, SubAgents
 from foveal.agent.workspace import Workspace
 from foveal.cli import endpoint as endpoint_flags
 from foveal.cli import sources
+from foveal.cli.output import write_new
+from foveal.cli.quantities import tokens
 from foveal.cli.settings import Settings, load
 from foveal.context import Context
+from foveal.curate.policies import NEED_A_MODEL
 from foveal.errors import InputError
 from foveal.render.text import one_line, plural, safe
 from foveal.sources.artifacts import Artifacts
@@ -41,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--read-only", action="store_true", help="offer no tool that writes files")
     add("--shell", choices=("ask", "allow", "deny"), default="ask", help="consent to commands (default: ask each time)")
     add("--scope", help="whose notes (default: the workspace's)")
-    add("--budget", type=int, metavar="TOKENS", help="the most that one call may see")
+    add("--budget", type=tokens, metavar="TOKENS", help="the most that one call may see")
     add("--max-turns", type=int, default=40, metavar="N", help="the most calls to the model (default: 40)")
     add("--max-tokens", type=int, default=8_192, metavar="N", help="the longest reply (default: 8192)")
     add = parser.add_argument_group("research").add_argument
@@ -79,9 +82,8 @@ def _work(args: argparse.Namespace, settings: Settings, endpoint: Endpoint) -> i
     tools = workspace.reading_tools() if args.read_only else workspace.tools()
     if args.shell == "allow" or (args.shell == "ask" and sys.stdin.isatty()):
         tools.append(shell_tool(workspace.root, lambda command: args.shell == "allow" or _consents(command)))
-    curation = {name: getattr(settings, name) for name in ("policy", "shares", "caps", "strict", "window", "tuning")}
-    summarise = endpoint if settings.policy in ("summary", "notes") else None
-    context = Context(settings.budget, summarise=summarise, **curation, **options)
+    summarise = endpoint if settings.policy in NEED_A_MODEL else None
+    context = Context(summarise=summarise, **settings.curation(), **options)
     scope = str(workspace.root) if args.scope is None else args.scope
     limits = {"max_turns": args.max_turns, "max_tokens": args.max_tokens}
     finished = Agent(endpoint, context, tools=tools, scope=scope, watch=_show, **limits).run(args.task)
@@ -109,11 +111,7 @@ def _research(args: argparse.Namespace, settings: Settings, endpoint: Endpoint) 
     admission = f"up to {plural(report.trace.admitted, 'result')} a search"
     print(f"Citations: {sound} of {len(report.citations)} pass, with {admission}", file=sys.stderr)
     if args.save_trace:
-        try:
-            args.save_trace.touch(0o600, exist_ok=False)
-            args.save_trace.write_bytes(msgspec.json.encode(report.trace))
-        except OSError as error:
-            raise InputError(f"Cannot write {args.save_trace}: {error.strerror}.") from None
+        write_new(args.save_trace, msgspec.json.encode(report.trace))
     return 1 if report.faults else status
 
 

@@ -30,13 +30,19 @@ def from_settings(settings: Settings, default_max_cost: float | None = None) -> 
     if not settings.model:
         raise InputError("Name a model with --model, and its server with --url unless that is Anthropic or OpenAI.")
     api: Api = settings.api or _likely_api(settings.url or "", settings.model)
-    provider = "ANTHROPIC" if api == "messages" else "OPENAI"
-    url = settings.url or os.environ.get(f"{provider}_BASE_URL")
-    key = os.environ.get(f"{provider}_API_KEY", "")
-    if not url and not key:
-        raise InputError(f"Set {provider}_API_KEY, or point --url at a server that needs no key.")
+    url, key = address_and_key("ANTHROPIC" if api == "messages" else "OPENAI", settings.url, "--url")
     max_cost = settings.max_cost or (default_max_cost if is_priced(settings.model) else None)
-    return Endpoint(url or _HOMES[provider], api, settings.model, key, max_cost=max_cost)
+    return Endpoint(url, api, settings.model, key, max_cost=max_cost)
+
+
+def address_and_key(provider: str, url: str | None, flag: str) -> tuple[str, str]:
+    """What the user chose with `flag`, else what the provider's SDK would take from the environment."""
+    url, key = url or os.environ.get(f"{provider}_BASE_URL"), os.environ.get(f"{provider}_API_KEY", "")
+    if not url and provider not in _HOMES:
+        raise InputError(f"Give the server's address with {flag}.")
+    if not url and not key:
+        raise InputError(f"Set {provider}_API_KEY, or point {flag} at a server that needs no key.")
+    return url or _HOMES[provider], key
 
 
 def _likely_api(url: str, model: str) -> Api:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from foveal.cli.output import write_new
 from foveal.cli.sources import default_notes
 from foveal.errors import InputError
 from foveal.render.text import one_line, plural, safe
@@ -120,12 +121,8 @@ def _export(memory: Memory, args: argparse.Namespace) -> None:
     text = memory.export_markdown()
     if args.file is None:
         sys.stdout.buffer.write((safe(text) if sys.stdout.isatty() else text).encode())
-        return
-    try:
-        with os.fdopen(os.open(args.file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(text.encode())
-    except OSError as error:
-        raise InputError(f"Cannot write {args.file}: {error.strerror}.") from None
+    else:
+        write_new(args.file, text.encode())
 
 
 def _import(memory: Memory, args: argparse.Namespace) -> None:

@@ -2,9 +2,6 @@
 
 import argparse
 import gc
-import io
-import json
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,19 +12,17 @@ from typing import TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from foveal.cli import settings
+from foveal.cli import inputs, output, settings
+from foveal.cli.quantities import tokens
 from foveal.errors import InputError
-from foveal.logs.read import ACCEPTED, find_logs, read_log, read_traces
+from foveal.logs.read import ACCEPTED, read_log, read_traces
 from foveal.measure.report.anonymous import anonymous
 from foveal.measure.report.build import Options, build_report, simulated_saving
 from foveal.measure.report.exact import Count
 from foveal.measure.report.findings.saving import put_off
 from foveal.measure.report.values import Finding, Overview, Report
 from foveal.traces.files import SUFFIX
-from foveal.wire.fields import repaired
 
-_HOMES = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
-_LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".xz")  # `--html *.jsonl` is an easy slip.
 _WIDEST = 120
 _GC_THRESHOLD = 200_000  # Nearly all that is made here lives to the end, so frequent collections only cost time.
 
@@ -45,24 +40,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write one offline page")
     parser.add_argument("--no-content", action="store_true", help="leave out all text, paths and names, for sharing")
     parser.add_argument(
-        "--budget", type=int, metavar="TOKENS", help="simulate Foveal's saving at this budget, even if slow"
+        "--budget",
+        type=tokens,
+        metavar="TOKENS",
+        help="simulate Foveal's saving at this budget, even if slow",
     )
     parser.add_argument("--dask", metavar="ADDRESS", help="read many logs on this Dask cluster")
     exact = parser.add_argument_group(
         "exact counts", "These send the log's prompts to the endpoint, with ANTHROPIC_API_KEY or OPENAI_API_KEY."
     )
-    exact.add_argument("--count", choices=[*_HOMES, "llama"], help="count the largest call and each tool exactly")
+    exact.add_argument(
+        "--count", choices=["anthropic", "openai", "llama"], help="count the largest call and each tool exactly"
+    )
     exact.add_argument("--count-url", metavar="URL", help="the endpoint's address (needed for llama-server)")
     exact.add_argument("--count-model", default="", metavar="NAME", help="the model to count for (default: the log's)")
     exact.add_argument("--count-all", action="store_true", help="count every call, at about ten requests each")
 
 
 def run(args: argparse.Namespace) -> int:
+    paths = inputs.log_paths(args)
     _check(args)
     gc.set_threshold(_GC_THRESHOLD)
-    paths = find_logs(args.paths)
-    if args.html and args.html.is_file() and (args.html.suffix in _LOG_SUFFIXES or any(map(args.html.samefile, paths))):
-        raise InputError(f"--html {args.html} would overwrite a log. Name another file.")
     many = len(args.paths) > 1 or any(path.is_dir() for path in args.paths)
     report: Report | Overview
     if many and not all(path.name.endswith(SUFFIX) for path in paths):
@@ -84,12 +82,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> None:
-    if args.example == bool(args.paths):
-        raise InputError("Name a log or a folder of logs, or else pass --example.")
     if args.find is not None and not args.find.strip():
         raise InputError("--find needs some text.")
-    if args.budget is not None and args.budget <= 0:
-        raise InputError(f"--budget must be above 0, but is {args.budget}.")
     if not args.count and (args.count_url or args.count_model or args.count_all):
         raise InputError("Say which kind of endpoint counts: --count anthropic, openai or llama.")
 
@@ -98,10 +92,7 @@ def _report(args: argparse.Namespace, paths: list[Path]) -> tuple[Report, _Later
     """The report, and the simulated saving if that is slow and a person can read the screen in the meantime."""
     budget = settings.load(args).budget
     if args.example:
-        from foveal.cli.replay import EXAMPLE_BUDGET
-        from foveal.logs.example import example
-
-        name, recordings, budget = "A synthetic incident", [example()], budget or EXAMPLE_BUDGET
+        name, recordings, budget = "A synthetic incident", inputs.recordings([]), budget or inputs.EXAMPLE_BUDGET
     elif len(paths) > 1:
         name, recordings = "Traces", read_traces("Traces", paths, _not_read)
     else:
@@ -136,11 +127,8 @@ def _overview(args: argparse.Namespace, paths: list[Path]) -> Overview:
 
     if args.count or args.budget:
         raise InputError("--count and --budget take one log. `foveal replay` simulates a budget over a folder.")
-    first, *others = args.paths
     outcomes = map_logs(partial(log_row, args.find or ""), paths, dask=args.dask)
-    if others:
-        return build_overview(f"{first} and {len(others):,} more", outcomes)
-    return build_overview(str(first), outcomes, first)
+    return build_overview(inputs.title(args.paths), outcomes, args.paths[0] if len(args.paths) == 1 else None)
 
 
 @contextmanager
@@ -148,15 +136,11 @@ def _counter(args: argparse.Namespace) -> Iterator[Count | None]:
     if not args.count:
         yield None
         return
+    from foveal.cli.endpoint import address_and_key
     from foveal.measure.report.endpoints import counter
 
-    prefix = args.count.upper()
-    url, key = args.count_url or os.environ.get(f"{prefix}_BASE_URL"), os.environ.get(f"{prefix}_API_KEY", "")
-    if not url and args.count not in _HOMES:
-        raise InputError("Give llama-server's address with --count-url.")
-    if not url and not key:
-        raise InputError(f"Set {prefix}_API_KEY, or point --count-url at a server that needs no key.")
-    with counter(args.count, url or _HOMES[args.count], key, args.count_model) as count:
+    url, key = address_and_key(args.count.upper(), args.count_url, "--count-url")
+    with counter(args.count, url, key, args.count_model) as count:
         yield count
 
 
@@ -164,20 +148,14 @@ def _print_json(report: Report | Overview) -> None:
     value = msgspec.to_builtins(report)
     for history in value.get("histories", ()):
         del history["items"]  # The conversation itself is for the page alone.
-    # ASCII only, so that no character in a log can act on a terminal.
-    print(json.dumps(repaired(value), indent=2))
+    output.print_json(value)
 
 
 def _print_screen(report: Report | Overview, page: Path | None, later: _Later) -> None:
-    from rich.console import Console
-
     from foveal.render.report.terminal import postscript, screen
     from foveal.render.text import one_line
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = min(console.width, _WIDEST)
+    console = output.console(_WIDEST)
     console.print(screen(report, console.width))
     closing = f"Wrote {one_line(str(page))}" if page else "--html FILE shows all the evidence."
     console.print(closing, style="dim", soft_wrap=True)

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from platformdirs import user_data_path
 
 from foveal.cli import sources
+from foveal.cli.quantities import tokens
 from foveal.cli.settings import Settings, load
 from foveal.connect.proxy import launch
 from foveal.connect.proxy.guard import is_loopback
@@ -32,8 +33,8 @@ PORT = 8484
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add, defaults = parser.add_argument, Options()
-    add("--budget", type=int, metavar="TOKENS", help="the most input tokens in one call (default: 100000)")
-    add("--window", type=int, metavar="TOKENS", help="the model's window, where Foveal does not know it")
+    add("--budget", type=tokens, metavar="TOKENS", help="the most input tokens in one call (default: 100k)")
+    add("--window", type=tokens, metavar="TOKENS", help="the model's window, where Foveal does not know it")
     add("--upstream", metavar="URL", help="the provider's base URL (default: as its SDK would choose)")
     add("--store", metavar="PATH|URL", help="where decisions are kept (default: a file in your data folder)")
     add("--observe", action="store_true", help="measure what Foveal would save, and change nothing")
@@ -132,17 +133,7 @@ def _context(args: argparse.Namespace, settings: Settings) -> Context:
     store = None if args.observe else settings.store or user_data_path("foveal") / "state.db"
     chosen = sources.context_options(args)
     chosen["sources"] = [Shared(source) for source in chosen["sources"]]
-    return Context(
-        settings.budget,
-        store,
-        policy=settings.policy,
-        shares=settings.shares,
-        caps=settings.caps,
-        strict=settings.strict,
-        window=settings.window,
-        tuning=settings.tuning,
-        **chosen,
-    )
+    return Context(store=store, **settings.curation(), **chosen)
 
 
 def _tracer(settings: Settings) -> Tracer:

@@ -45,9 +45,13 @@ class Settings(Struct, frozen=True):
     trace_days: Annotated[float, Meta(gt=0)] = 30
     otel: str | None = None
 
+    def curation(self) -> Table:
+        """As keyword arguments of `Context`."""
+        return {name: getattr(self, name) for name in _CURATION}
+
 
 # A cloned repository is not trusted. It may say how to curate, but not where anything goes, or what code runs.
-_PROJECT_KEYS = {"budget", "window", "policy", "caps", "strict", "shares", "tuning"}
+_CURATION = {"budget", "window", "policy", "caps", "strict", "shares", "tuning"}
 _TABLES: dict[str, type[Struct]] = {"shares": Shares, "tuning": Tuning}
 
 
@@ -103,7 +107,7 @@ def _anchored(table: Table, folder: Path) -> Table:
 
 def _trusted_part(table: Table, project: Path, user: Path) -> Table:
     # Built-in policies have bare names. Any other is code to import.
-    allowed = _PROJECT_KEYS if str(table.get("policy", "")).isidentifier() else _PROJECT_KEYS - {"policy"}
+    allowed = _CURATION if str(table.get("policy", "")).isidentifier() else _CURATION - {"policy"}
     if ignored := ", ".join(name for name in table if name not in allowed):
         print(f"foveal: ignoring {ignored} in {str(project)!r}. Only a flag or {user} may set that.", file=sys.stderr)
     return {name: value for name, value in table.items() if name in allowed}

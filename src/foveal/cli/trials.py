@@ -11,11 +11,10 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from foveal.agent.endpoint import Endpoint, Tally
 from foveal.cli import endpoint as endpoint_flags
+from foveal.cli.output import refuse_overwriting as refuse_overwriting
 from foveal.cli.settings import Settings
-from foveal.errors import InputError
 from foveal.measure.trials import Batch, Outcome, Totals, Trial
 from foveal.render.text import compact, money, one_line, plural
-from foveal.sources.files import real
 
 T = TypeVar("T")
 DEFAULT_MAX_COST = 5.0
@@ -51,12 +50,6 @@ def number_up_to(most: float) -> Callable[[str], float]:
 def names(flags: Sequence[str] | None) -> list[str]:
     """The names in a flag that may be repeated, or hold several with commas."""
     return [name for flag in flags or () for name in flag.replace(",", " ").split()]
-
-
-def refuse_overwriting(page: Path | None, *inputs: Path | None) -> None:
-    for path in filter(None, inputs):
-        if page and (page.samefile(path) if page.exists() and path.exists() else real(page) == real(path)):
-            raise InputError(f"--html would overwrite {path}. Name another file.")
 
 
 def endpoint_for(settings: Settings) -> Endpoint | None:

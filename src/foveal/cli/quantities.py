@@ -1,0 +1,29 @@
+"""Argument types for numbers as people type them: 32k, 5m, 0.1x."""
+
+import argparse
+import math
+import re
+
+
+def tokens(text: str) -> int:
+    ambiguous = "." in text and text[-1].isdigit()  # In much of the world, 32.000 means thousands.
+    if ambiguous or not 1 <= (count := _scaled(text, {"": 1, "k": 1_000, "m": 1_000_000})) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of tokens, such as 32000 or 32k")
+    return round(count)
+
+
+def seconds(text: str) -> float:
+    if not 0 <= (length := _scaled(text, {"": 1, "s": 1, "m": 60, "h": 3_600})) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 300, 5m or 1h")
+    return length
+
+
+def fraction(text: str) -> float:
+    if not 0 <= (ratio := _scaled(text, {"": 1, "x": 1})) <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a ratio from 0 to 1, such as 0.05")
+    return ratio
+
+
+def _scaled(text: str, units: dict[str, int]) -> float:
+    found = re.fullmatch(r"(\d*\.?\d{1,15})\s*([a-z]?)", re.sub(r"[_,](?=\d{3}(?!\d))", "", text.strip().lower()))
+    return float(found[1]) * units[found[2]] if found and found[2] in units else math.nan
