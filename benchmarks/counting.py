@@ -1,19 +1,17 @@
 """How close Foveal's count of a request is to the input that the provider then billed.
 
-python benchmarks/counting.py LOG_OR_FOLDER...
-
 Each call is counted before its usage is recorded, as in live use. A conversation's first call is left out: nothing
 has calibrated it, and these logs omit the system prompt and tools. `stale` is the error of simply repeating the last
 bill, which any calibration has to beat. A density is the model's tokens for each of the counter's: the median, over
 steps of 500 tokens or more between user turns, of the growth in the bill over the growth in the count.
 """
 
-import argparse
 from collections import defaultdict
-from statistics import median, quantiles
+from statistics import median
 
+from benchmarks.run import Run
+from benchmarks.timing import percentile
 from foveal.context import Context
-from foveal.logs.read import find_logs, read_log
 from foveal.measure.replay_views import Requests
 from foveal.meter.models import model_named
 from foveal.meter.sizes import count_message
@@ -42,25 +40,23 @@ def samples(recording):
         last = call
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("paths", nargs="+")
+def main(run: Run) -> None:
     by_model = defaultdict(list)
-    for path in find_logs(parser.parse_args().paths):
-        for recording in read_log(path):
-            for model, *figures in samples(recording):
-                by_model[model or "unnamed"].append(figures)
+    for recording in run.recordings("logs/claude-code*" if run.quick else "logs/*"):
+        for model, *figures in samples(recording):
+            by_model[model or "unnamed"].append(figures)
     groups = {model: rows for model, rows in sorted(by_model.items()) if len(rows) >= 10}
     print(f"{'model':<32} calls  median     p90     p99   stale  density  assumed")
     groups["all"] = [row for rows in by_model.values() for row in rows]
     for model, rows in groups.items():
         errors, stale, densities = zip(*rows, strict=True)
-        points = quantiles(errors, n=100, method="inclusive")
-        shares = (f"{share:7.2%}" for share in (median(errors), points[89], points[98], median(stale)))
+        shares = (
+            f"{share:7.2%}" for share in (median(errors), percentile(errors, 90), percentile(errors, 99), median(stale))
+        )
         seen = [density for density in densities if density is not None] if model != "all" else []
         density = f"{median(seen):8.2f} {model_named(model).density:8.2f}" if seen else ""
         print(f"{model:<32}{len(rows):6}", *shares, density)
 
 
 if __name__ == "__main__":
-    main()
+    main(Run.from_arguments())

@@ -1,29 +1,21 @@
-"""How fast logs are read, and whether time and memory stay linear.
+"""How fast logs are read, and whether time and memory stay linear."""
 
-python benchmarks/logs.py LOG_OR_FOLDER...
-"""
-
-import argparse
 import json
 import tempfile
-import time
 import tracemalloc
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.run import Run
+from benchmarks.timing import time_call
 from foveal.logs.files import LogFile
-from foveal.logs.read import find_logs, read_log
+from foveal.logs.read import read_log
 from foveal.measure.hindsight import hindsight
 
 
 def seconds(work):
     """CPU time, the best of three."""
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+    return min(time_call(work).cpu for _ in range(3))
 
 
 def unpack(path, folder):
@@ -68,21 +60,19 @@ def growth(path):
     print(f"{size:6.1f} MB, {calls:5} calls: read {reading:.3f} s, peak {peak / 1e6:.0f} MB, labels {labelling:.3f} s")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="+")
+def main(run: Run) -> None:
     with tempfile.TemporaryDirectory() as folder:
         by_source = defaultdict(list)
-        for path in find_logs(parser.parse_args().paths):
+        for path in run.sample("logs/claude-code*" if run.quick else "logs/*"):
             by_source[read_log(path)[0].source].append(unpack(path, Path(folder)))
         print(f"{'MB/s':<16}{'MB':>6}", *(f"{name:>10}" for name in ("read_log", "json.loads", "hindsight")))
         for source, paths in by_source.items():
             throughput(source, paths)
         throughput("all", [path for paths in by_source.values() for path in paths])
         for path in sorted(by_source["claude-code"], key=lambda path: path.stat().st_size)[-1:]:
-            for times in (1, 10):
+            for times in (1, 2 if run.quick else 10):
                 growth(lengthened(path, times))
 
 
 if __name__ == "__main__":
-    main()
+    main(Run.from_arguments())

@@ -1,14 +1,12 @@
 """`foveal mcp` as a real client meets it over stdio, beside the MCP project's reference memory server.
 
-    npm install @modelcontextprotocol/server-memory
-    python benchmarks/mcp_server.py --peer node_modules/@modelcontextprotocol/server-memory/dist/index.js
-
+The peer is npm's @modelcontextprotocol/server-memory: name its dist/index.js with --memory-server.
 Notes and rows are generated from a fixed seed. Times are in milliseconds; those of repeated calls are medians.
 """
 
-import argparse
 import json
 import random
+import shutil
 import sys
 import tempfile
 import time
@@ -18,6 +16,7 @@ from statistics import median
 import anyio
 from mcp import Client, StdioServerParameters
 
+from benchmarks.run import Run, skip
 from foveal.meter.sizes import count_tool
 from foveal.meter.tokens import count_text
 from foveal.sources.artifacts import Artifacts
@@ -102,16 +101,17 @@ async def table(home: Path, count: int) -> None:
     print(f"{'':28} tokens: file {count_text(file.read_text()):,}, in view {view}, tool definition {tool}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--peer", type=Path, help="the reference memory server's index.js")
-    args = parser.parse_args()
+def main(run: Run) -> None:
+    peer = run.memory_server
+    if peer and not (peer.is_file() and shutil.which("node")):
+        peer = None
+        skip("the reference server", f"it needs node and {run.memory_server}")
     with tempfile.TemporaryDirectory() as home:
-        for count in (100, 10_000):
-            anyio.run(notes, Path(home), count, args.peer)
-        for count in (100, 180_000):
+        for count in (100,) if run.quick else (100, 10_000):
+            anyio.run(notes, Path(home), count, peer)
+        for count in (100,) if run.quick else (100, 180_000):
             anyio.run(table, Path(home), count)
 
 
 if __name__ == "__main__":
-    main()
+    main(Run.from_arguments())

@@ -1,0 +1,1 @@
+"""Foveal's benchmarks. `python -m benchmarks --help` lists them."""
