@@ -22,8 +22,9 @@ OFFLINE = {
 class Harness:
     """A strategy of pydantic-ai-harness, asked to compact when `CompactionThreshold` would ask.
 
-    It is called directly, so it is not charged for an agent's run. Only new messages are converted, and each reply
-    carries a usage, as in a live run, which spares the estimate all that came before. No model is called.
+    It is called directly, so it is not charged for an agent's run or for the model's `prepare_messages`. Only new
+    messages are converted, and each reply carries a usage, as in a live run, which spares the estimate all that came
+    before. No model is called.
     """
 
     def __init__(self, strategy: object, budget: int) -> None:
@@ -50,9 +51,8 @@ class Harness:
             context = RunContext(deps=None, model=self._model, usage=RunUsage())
             if result := await self._strategy.compact_history(context, request):
                 self._history, self._tokens = result.messages, estimate_token_count(result.messages)
-        parameters = ModelRequestParameters()
         # Its writer of Chat Completions has no public name.
-        return await self._model._map_messages(self._model.prepare_messages(self._history, parameters), parameters)
+        return await self._model._map_messages(self._history, ModelRequestParameters())
 
     def _converted(self, message: dict) -> object:
         from pydantic_ai import RequestUsage
