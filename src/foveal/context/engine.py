@@ -33,6 +33,8 @@ from foveal.wire.fields import expect, plain, well_formed
 from foveal.wire.model import Json
 
 _AFTER_OVERFLOW = 0.8
+_LEAST_CREDIBLE = 0.25
+"""A server that reports less of the count than this has left out what it cached or truncated, or does not count."""
 
 
 class Context:
@@ -98,7 +100,7 @@ class Context:
         """Calibrates the counts from the usage in a response, given as JSON or as the SDK's object."""
         call = self._settled(self._open(body, scope, api))
         billed = call.conversation.dialect.billed_prompt(expect(plain(response), dict, "The response"))
-        if billed and call.conversation.is_within_reach:
+        if billed > _LEAST_CREDIBLE * call.counted and call.conversation.is_within_reach:
             self._amend(call, replace(call.decision.step, gauge=call.gauge.observe(call.counted, billed)))
 
     def answer(self, body: Json, tool_call: Any, *, scope: str = "", api: str | None = None) -> str | None:
@@ -127,8 +129,9 @@ class Context:
             raise InputError("Give recall either a query or a handle.")
         call = self._open(body, scope, api)
         if handle:
-            return recall.open_handle(call.conversation.history, handle, lines)
-        return recall.search(call.conversation.history, query or "", recall.SEARCH_ROOM, call.shows_whole)
+            return recall.open_handle(call.conversation.history, expect(handle, str, "handle"), lines)
+        query = expect(query, str, "query")
+        return recall.search(call.conversation.history, query, recall.SEARCH_ROOM, call.shows_whole)
 
     def explain(self, body: Json, *, scope: str = "", api: str | None = None) -> Explanation:
         """What is in view for this request, what is not, and why. It stores nothing."""

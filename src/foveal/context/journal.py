@@ -62,7 +62,13 @@ class Journal:
         ours = msgspec.json.encode(step)
         replacing = last.stored if last.step.length in (0, len(history)) else None
         winner = self._store.settle(scope, history[-1].key, ours, now, replacing)
-        return replace(new, step=step, stored=ours) if winner == ours else self._load(scope, winner)
+        if winner != ours:
+            return self._load(scope, winner)
+        if 0 < (end := history.prefill) < len(history):
+            # The next history holds the whole reply in place of the prefill, and must find this decision too.
+            earlier = _up_to(last.step, end) if last.step.length == len(history) else None
+            self._store.settle(scope, history[end - 1].key, _up_to(step, end), now, earlier)
+        return replace(new, step=step, stored=ours)
 
     def forget(self, scope: str) -> None:
         self._pieces.drop_where(lambda key, _: key[0] == scope)
@@ -92,6 +98,11 @@ class Journal:
                 vars(pieces[name])["name"] = name
                 self._pieces.put((scope, name), pieces[name], len(value))
         return [pieces[name] for name in names]
+
+
+def _up_to(step: Step, end: int) -> bytes:
+    """A step as stored for the first `end` messages of its history."""
+    return msgspec.json.encode(replace(step, length=end, cut_at=min(step.cut_at, end), unbound=min(step.unbound, end)))
 
 
 def _name(piece: Piece) -> str:

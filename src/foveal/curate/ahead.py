@@ -35,7 +35,7 @@ def bring_back(turn: Turn, plan: Plan) -> Plan:
     for stub, original in _pointers(turn, plan):
         if turn.hides(plan)(original):
             room = min(turn.share(turn.shares.buffer), turn.budget - turn.size(plan) - 2 * _FRAME)
-            text = fenced(shorten(original, max(room, 0), handles=turn.can_recall), "tool output")
+            text = fenced(shorten(original, room, handles=turn.can_recall), "tool output")
             plan = _if_it_fits(turn, plan, Rewrite(stub.index, stub.part, f"{_HEADING}\n{text}", "nothing"))
     if sections := _pointed_at(turn, plan):
         return _if_it_fits(turn, plan, _rider(turn, plan, "\n".join([_HEADING, *sections])))
@@ -59,7 +59,7 @@ def _pointers(turn: Turn, plan: Plan) -> Iterator[tuple[Exhibit, Exhibit]]:
 
 def _pointed_at(turn: Turn, plan: Plan) -> list[str]:
     history, archive = turn.history, turn.hidden(plan)
-    now, recent = history[-1].turn, history.exhibits_in(max(0, len(history) - _RECENT_MESSAGES))
+    now, recent = history[history.prefill - 1].turn, history.exhibits_in(max(0, len(history) - _RECENT_MESSAGES))
     new = [each for each in recent if each.turn == now]
     # Only a change of attention calls for anything. What the agent keeps working on has been offered already.
     familiar = [each.files_named for each in recent if each.turn < now and each.kind != "result"]
@@ -128,7 +128,7 @@ def _matching_lines(exhibits: Sequence[Exhibit], request: str) -> list[tuple[flo
 def _rider(turn: Turn, plan: Plan, text: str) -> Note | Rewrite | None:
     """Inside the newest result, where tool output belongs. Otherwise ahead of the user's words, which stay last."""
     history = turn.history
-    last = next((at for at in reversed(range(len(history))) if history[at].role != "system"), 0)
+    last = next((at for at in reversed(range(history.prefill)) if history[at].role != "system"), -1)
     if last < max(turn.sent, plan.start, history.unanswered):
         return None
     if history[last].role == "user":

@@ -71,7 +71,7 @@ def _shaped(turn: Turn, exhibit: Exhibit, limit: int, *, keep_media: bool) -> Re
         text = shorten(exhibit, limit if keep_media else limit - media, handles=handles, cues=cues)
         return Rewrite(exhibit.index, exhibit.part, text) if text != exhibit.text else None
     mark = "[… attachments not shown: too large for the budget]"
-    text = shorten(exhibit, max(0, limit - count_text(mark) - 1), handles=handles, cues=cues)
+    text = shorten(exhibit, limit - count_text(mark) - 1, handles=handles, cues=cues)
     return Rewrite(exhibit.index, exhibit.part, f"{text}\n{mark}".lstrip("\n"), "all")
 
 

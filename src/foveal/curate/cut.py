@@ -38,6 +38,7 @@ def cut(turn: Turn, reason: str) -> Plan:
     plan = replace(plan, start=start, kept=history.standing(start)).adding(*rewrites)
     if start == history.opening:
         return replace(plan, start=0, kept=())  # Nothing old enough to remove: shortening the newest had to do.
+    plan = plan.adding(*_beside_provider_state(turn, plan))
     left = room + turn.fixed - turn.size(plan)
     target = ledger_room(turn, free)
     target = min(max(target - (free - left), target // 2, _USEFUL_LEDGER), int(_MOST_FOR_LEDGER * left))
@@ -72,10 +73,11 @@ def _recent_tier(turn: Turn, free: int) -> tuple[int, list[Rewrite]]:
     history = turn.history
     starts = [at for at in history.boundaries if at >= max(history.opening, turn.plan.start)]
     starts = starts or [at for at in history.boundaries if at >= history.opening][-1:]
-    # A trailing system message is not an exchange of its own.
-    newest = next((at for at in reversed(starts) if history[at].role != "system"), None)
+    # Neither a trailing system message nor a prefill is an exchange of its own. A prefill stays whatever else goes.
+    newest = next((at for at in reversed(starts) if at < history.prefill and history[at].role != "system"), None)
+    last_resort = starts[-1] if starts and history.prefill < len(history) else len(history)
     if newest is None:
-        return len(history), []
+        return last_resort, []
     start, allowance = newest, min(turn.share(turn.tuning.recent), ledger_room(turn, free) // 2)
     for at in reversed(starts):
         if history.tokens(at) > allowance:
@@ -92,7 +94,14 @@ def _recent_tier(turn: Turn, free: int) -> tuple[int, list[Rewrite]]:
         if _tokens(turn, start, rewrites) <= room:
             return start, rewrites
     # The model's own last message is too large, and is never edited. The ledger tells of it and of its results.
-    return (len(history), []) if history.unanswered < len(history) else (start, rewrites)
+    return (last_resort, []) if last_resort > start else (start, rewrites)
+
+
+def _beside_provider_state(turn: Turn, plan: Plan) -> list[Rewrite]:
+    """Old results that stay only because their call shares a message with the provider's summary, shortened."""
+    results = (at for at in plan.kept if turn.history[at].role == "tool")
+    room = turn.share(turn.tuning.recent)
+    return [rewrite for at in results for rewrite in squeeze(turn, at, room, at + 1, results_only=True)]
 
 
 def _tokens(turn: Turn, start: int, rewrites: list[Rewrite]) -> int:

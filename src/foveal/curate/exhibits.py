@@ -24,11 +24,14 @@ _DOCUMENTS = (".md", ".txt", ".rst", ".log", ".csv", ".eml")
 _SERIAL = re.compile(r"(?<!\S)\S*?\d[a-f]?\d[a-f]?\d\S*")
 _CODE = re.compile(r"[{;]\n|\):\n| :?= ")
 _UNCHANGED = re.compile(r"(?i)(unchanged|not changed|not modified|no changes) since")
-_OBSERVATION = re.compile(
-    r"\s*(<(returncode|output|observation|(tool|function)[-_](response|results?|output)|bash-stdout)\b"
-    r"|\[?(observation|tool (output|result)|command output|execution result|exit code)\b[^\n:\]]{0,60}[:\]])",
-    re.IGNORECASE,
+_REMINDER_END = re.compile(r"</system[-_]reminder>\s*[^\s<]")
+_TAGGED_OUTPUT = re.compile(
+    r"(?i)\s*<(returncode|output|observation|(tool|function)[-_](response|results?|output)|bash-stdout)\b"
 )
+_LABELLED_OUTPUT = re.compile(
+    r"(?i)\s*\[?(observation|tool (output|result)|command output|execution result|exit code)\b[^\n:\]]{0,60}[:\]]"
+)
+_MOST_DEFINITIONS = 2_000  # Each is searched for in its text, so a generated file must not bring millions.
 
 
 class Exhibit:
@@ -132,7 +135,7 @@ class Exhibit:
     @cached_property
     def definitions(self) -> frozenset[str]:
         shows_a_file = self.is_code and 0 < len(self.action.files) <= 2
-        return self.names.intersection(definitions_in(self.text)) if shows_a_file else frozenset()
+        return self.names.intersection(definitions_in(self.text)[:_MOST_DEFINITIONS] if shows_a_file else ())
 
     @cached_property
     def lines(self) -> Lines:
@@ -178,24 +181,32 @@ class Exhibit:
         return self.tool == RECALL or self.tool.endswith((f"_{RECALL}", f".{RECALL}", f"-{RECALL}"))
 
 
-def exhibits_of(message: Message, index: int, turn: int, find_call: Callable[[str], Exhibit | None]) -> list[Exhibit]:
+def exhibits_of(
+    message: Message, index: int, turn: int, find_call: Callable[[str], Exhibit | None], *, is_typed: bool = False
+) -> list[Exhibit]:
+    """`is_typed` says that a person wrote any prose in a user message, even if it opens as tool output does."""
     exhibits: list[Exhibit] = []
     for at, part in enumerate(message.parts):
         if isinstance(part, Result):
             cause = find_call(part.call_id)
             exhibits += (Exhibit(_kind(each, "tool"), each, index, at, turn, cause) for each in (part, *part.extras))
         elif isinstance(part, Call | Media | Opaque) or (isinstance(part, Text) and part.text.strip()):
-            exhibits.append(Exhibit(_kind(part, message.role), part, index, at, turn, None))
+            exhibits.append(Exhibit(_kind(part, message.role, is_typed=is_typed), part, index, at, turn, None))
     return exhibits
 
 
-def _kind(part: Part, role: str) -> Kind:
+def _kind(part: Part, role: str, *, is_typed: bool = False) -> Kind:
     if not isinstance(part, Text):
         return "call" if isinstance(part, Call) else "media" if isinstance(part, Media) else "result"
     if role in ("assistant", "system"):
         return "reply" if role == "assistant" else "system"
+    if notice := _NOTICE.match(part.text):
+        # A client may put its reminders in front of the user's words, in the same block.
+        precedes_words = notice[1].startswith("system") and _REMINDER_END.match(part.text, part.text.rfind("</system"))
+        return "user" if precedes_words else "notice"
     # Agents with a text protocol send tool output in the user's role.
-    return "notice" if _NOTICE.match(part.text) else "result" if _OBSERVATION.match(part.text) else "user"
+    is_output = _TAGGED_OUTPUT.match(part.text) or (not is_typed and _LABELLED_OUTPUT.match(part.text))
+    return "result" if is_output else "user"
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:

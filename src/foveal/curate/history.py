@@ -6,7 +6,7 @@ costly to know about it is worked out on first use and kept.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import blake2b
 from itertools import islice, pairwise
 
@@ -33,7 +33,11 @@ class Entry:
         """How many replies the model has begun, up to and including this message."""
         self.archive: tuple[object, Archive] | None = None
         """On a conversation's first entry: what its newest plan hides, with what identifies that."""
-        self.exhibits = exhibits_of(message, len(earlier), self.turn, lambda call_id: _find_call(earlier, call_id))
+        self.has_tools: bool = self.role == "tool" or (bool(earlier) and earlier[-1].has_tools)
+        """Whether results come in a role of their own in this conversation, as far as this message."""
+        self.exhibits = exhibits_of(
+            message, len(earlier), self.turn, partial(_find_call, earlier), is_typed=follows_reply and self.has_tools
+        )
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -58,6 +62,12 @@ class Entry:
         closes = [result.call_id for result in self.message.results]
         closes += (str(raw[name]) for raw in blocks for name in ("tool_use_id", "approval_request_id") if name in raw)
         return opens, closes
+
+    @property
+    def awaits_provider(self) -> bool:
+        """Whether the message calls one of the provider's own tools, and lacks its result."""
+        blocks = (part for part in self.message.parts if isinstance(part, Opaque) and part.type.endswith("_tool_use"))
+        return any(block.raw.get("id") not in self.links[1] for block in blocks)
 
 
 class History(Sequence[Entry]):
@@ -86,14 +96,23 @@ class History(Sequence[Entry]):
         return min(len(self), _LONGEST_OPENING)
 
     @cached_property
+    def prefill(self) -> int:
+        """Where a last reply begins that the model is to go on with. Usually there is none, and this is the length."""
+        return self._before_any("assistant", len(self))
+
+    @cached_property
     def unanswered(self) -> int:
-        """Where the messages begin that the model has not replied to."""
-        return next((at + 1 for at in reversed(range(len(self))) if self.entries[at].role == "assistant"), 0)
+        """Where the messages begin that the model has not replied to. A prefill is no reply yet."""
+        return next((at + 1 for at in reversed(range(self.prefill)) if self.entries[at].role == "assistant"), 0)
 
     @property
-    def end_for_notes(self) -> int | None:
-        """The end, if a message may be added there: not after a reply that the model is to go on with."""
-        return len(self) if self.unanswered < len(self) else None
+    def end_for_notes(self) -> int:
+        """The last place for a new message. A prefill and closing system items, such as a trigger, stay last."""
+        end, reply = self._before_any("system", self.prefill), self.unanswered - 1
+        # Only results may follow a reply in which one of the provider's own tools is still pending.
+        if reply >= 0 and self.entries[end - 1].role == "tool" and self.entries[reply].awaits_provider:
+            return self.exchange(reply)[0]
+        return end
 
     @cached_property
     def exhibits(self) -> list[Exhibit]:
@@ -153,13 +172,16 @@ class History(Sequence[Entry]):
         """The messages before `end` that no policy may cut: the task, instructions and the provider's own state."""
         stays = set(range(min(self.opening, end)))
         instructions: dict[bytes, int] = {}
+        compacted = range(0)
         for index in range(self.opening, end):
             entry = self.entries[index]
             if entry.role == "system" and not self._has_lapsed(index):
                 instructions[entry.digest] = index  # A reminder that is repeated word for word stays once.
-            elif entry.role == "assistant" and self._holds_state(index):
+            elif entry.role == "assistant" and self._awaits_a_result(index):
                 stays.update(range(*self.exchange(index)))
-        return tuple(sorted(index for index in stays.union(instructions.values()) if index < end))
+            elif entry.role == "assistant" and _is_compaction(entry.message):
+                compacted = range(*self.exchange(index))  # Each of the provider's summaries takes in the one before.
+        return tuple(sorted(index for index in stays.union(compacted, instructions.values()) if index < end))
 
     def exchange(self, index: int) -> tuple[int, int]:
         """The span between the boundaries on either side of a message."""
@@ -170,13 +192,24 @@ class History(Sequence[Entry]):
         items = self.entries[index].message.items
         return bool(items and items[-1].get("clear_at") == "next_user_message") and index < self.unanswered - 1
 
-    def _holds_state(self, index: int) -> bool:
-        """A summary that the provider made, or a call whose result is still to come."""
+    def _awaits_a_result(self, index: int) -> bool:
         message = self.entries[index].message
-        if message.items and message.items[-1].get("async"):
-            answered = {link for entry in self.entries[index:] for link in entry.links[1]}
-            return not answered.issuperset(call.id for call in message.calls)
-        return bool(message.parts) and isinstance(first := message.parts[0], Opaque) and first.type == "compaction"
+        if not (message.items and message.items[-1].get("async")):
+            return False
+        answered = {link for entry in self.entries[index:] for link in entry.links[1]}
+        return not answered.issuperset(call.id for call in message.calls)
+
+    def _before_any(self, role: str, end: int) -> int:
+        """`end`, moved back over the messages of one role."""
+        while end and self.entries[end - 1].role == role:
+            end -= 1
+        return end
+
+
+def _is_compaction(message: Message) -> bool:
+    """A summary that the provider made. One that failed has no content, and replaces nothing."""
+    first = message.parts[0] if message.parts else None
+    return isinstance(first, Opaque) and first.type == "compaction" and first.raw.get("content", "") is not None
 
 
 def chain_key(digest: bytes, earlier: Sequence[Entry]) -> str:

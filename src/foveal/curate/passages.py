@@ -21,9 +21,9 @@ _BARE_FILE = re.compile(
     r"[\w.-]+\.(py|go|rs|[jt]sx?|java|kt|rb|php|[ch]|[ch]pp|cs|swift|sh|sql|md|rst|txt|json|ya?ml|toml|ini|cfg|html|css|csv)$"
 )
 _DEFINITION = re.compile(
-    r"\b(?:def|class|func(?: \([^)\n]*\))?|function|fn|type|struct|interface|enum|trait|const|module) (\w{6,})"
+    r"\b(?:def|class|func(?: \([^)\n]{,200}\))?|function|fn|type|struct|interface|enum|trait|const|module) (\w{6,})"
 )
-GUTTER = re.compile(r"^ *(\d+)(?:→|\t|: |:$)", re.MULTILINE)
+GUTTER = re.compile(r"^ *(\d{1,30})(?:→|\t|: |:$)", re.MULTILINE)
 """The line numbers that a tool prints beside a file."""
 
 _TRIVIAL_LINE = 12
@@ -88,8 +88,9 @@ def lines_in(text: str) -> list[str]:
 
 def line_at(text: str, offset: int, reach: int) -> Span:
     """The line around an offset, or as much of a long one as lies within reach."""
-    start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
-    return max(start, offset - reach), min(len(text) if end < 0 else end, offset + reach)
+    first, last = max(0, offset - reach), min(len(text), offset + reach)
+    start, end = text.rfind("\n", first, offset) + 1, text.find("\n", offset, last)
+    return max(start, first), last if end < 0 else end
 
 
 def definitions_in(text: str) -> list[str]:
@@ -143,7 +144,7 @@ class Lines:
         """The offsets of the lines from `first` to `last`, inclusive."""
         numbers, starts = zip(*self._starts(), strict=True)
         ends = (*starts, len(self.text) + 1)
-        return ends[bisect_right(numbers, first - 1)], max(0, ends[bisect_right(numbers, last)] - 1)
+        return ends[bisect_right(numbers, first - 1)], ends[bisect_right(numbers, last)] - 1
 
     def _starts(self) -> Iterator[tuple[int, int]]:
         if self.numbered:

@@ -14,20 +14,19 @@ _MOST_EXCHANGES = 8
 
 
 def after_a_cut(turn: Turn, plan: Plan) -> list[Note]:
-    history, end = turn.history, turn.history.end_for_notes
-    first = [pin for pin in turn.pins if pin.at == "start" or end is None]
-    last = [pin for pin in turn.pins if pin not in first]
-    return [*_note(history, plan, first, history.opening), *_note(history, plan, last, end or 0)]
+    history = turn.history
+    first, last = ([pin for pin in turn.pins if pin.at == place] for place in ("start", "end"))
+    return [*_note(history, plan, first, history.opening), *_note(history, plan, last, history.end_for_notes)]
 
 
 def between_cuts(turn: Turn, plan: Plan) -> list[Note]:
     """New pins join the unsent end, so the cache holds. The next cut moves them to their place."""
     history = turn.history
-    if not turn.pins or (end := history.end_for_notes) is None:
+    if not turn.pins:
         return []
     user_spoke = any(exhibit.kind == "user" for exhibit in history.exhibits_in(turn.sent))
     due = [pin for pin in turn.pins if pin in turn.new_pins or (pin.at == "end" and user_spoke)]
-    return list(_note(history, plan, due, end))
+    return list(_note(history, plan, due, history.end_for_notes))
 
 
 def _note(history: History, plan: Plan, pins: Iterable[Pin], before: int) -> Iterator[Note]:

@@ -18,8 +18,10 @@ _LARGE_INPUT, _BATCH = 1_000, 8_000  # Tokens.
 def foveal(turn: Turn) -> Plan:
     """Extends the last request while that fits and pays; otherwise cuts. Then adds what the new messages point at."""
     plan = turn.plan
-    if turn.is_first and turn.history.end_for_notes is not None:
-        plan = plan.adding(*config_notes(turn, turn.sent))
+    if turn.is_first and turn.brief:
+        # Met in its middle, a conversation may go on with results, and nothing may part those from their calls.
+        is_free = turn.sent in (0, *turn.history.boundaries)
+        plan = plan.adding(*config_notes(turn, turn.sent if is_free else turn.history.end_for_notes))
     plan = plan.adding(*pins.between_cuts(turn, plan))
     plan = _shaped(turn, plan)
     if reason := forced_reason(turn, plan):

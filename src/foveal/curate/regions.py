@@ -40,7 +40,7 @@ def history_cap(turn: Turn, pinned: int) -> int:
 def pinned_tokens(turn: Turn, plan: Plan) -> int:
     """The messages that a cut would leave: the task, system messages and pins."""
     history = turn.history
-    standing = history.standing(len(history))
+    standing = [index for index in history.standing(len(history)) if history[index].role != "tool"]
     shortened = sum(turn.growth(rewrite) for rewrite in plan.rewrites if rewrite.message < history.opening)
     pins = {note.text: note.tokens for note in plan.notes if note.kind in ("pins", "config")}
     return sum(history[index].tokens for index in standing) + shortened + sum(pins.values())

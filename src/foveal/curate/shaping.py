@@ -16,7 +16,7 @@ _MARK_CHARACTERS = 60
 
 def shorten(exhibit: Exhibit, limit: int, *, handles: bool, cues: Iterable[str] = ()) -> str:
     """The text within `limit` tokens, or a bare mark if nothing fits. Kept lines are never reworded."""
-    text = exhibit.text
+    text, limit = exhibit.text, max(0, limit)
     if len(text) <= 8 * limit and count_text(text) <= limit:
         return text
     telling = list(_telling_lines(exhibit, cues))

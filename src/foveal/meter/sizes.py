@@ -29,6 +29,8 @@ def count_part(part: Part, model: str = "") -> int:
             return max(count_text(text), (len(seal) - _SEAL_OVERHEAD) // _SEAL_CHARACTERS_PER_TOKEN)
         case Media():
             return ceil(count_media(part, model) / model_named(model).density)
+        case Opaque("image_generation_call", {"result": str(image)}):
+            return CALL_FRAME + count_part(Media("image", image), model)
         case Opaque(_, raw):
             sealed = raw.get("encrypted_content")
             if isinstance(sealed, str):
