@@ -1,4 +1,4 @@
-"""Conversations in each wire format, written out by hand so that they owe nothing to Foveal's writers."""
+"""Conversations in each wire format, written out in full so that they owe nothing to Foveal's writers."""
 
 import copy
 import json

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import msgspec
 
+from foveal.cli import output
 from foveal.cli import trials as trial_flags
-from foveal.cli.replay import _console, _print_json, _tokens
+from foveal.cli.quantities import tokens
 from foveal.cli.settings import Settings, load
 from foveal.curate.policies import POLICIES
 from foveal.errors import InputError
@@ -37,14 +38,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"what to test: one of {', '.join(POLICIES)}, a module:function, or {_SDK} (default: foveal)",
     )
-    add("--budget", type=_tokens, metavar="TOKENS", help=f"the most to send on a call ({BUDGET:,})")
-    add("--size", type=_tokens, default=Scale().size, metavar="TOKENS", help=f"of a long history ({Scale().size:,})")
+    add("--budget", type=tokens, metavar="TOKENS", help=f"the most to send on a call ({BUDGET:,})")
+    add("--size", type=tokens, default=Scale().size, metavar="TOKENS", help=f"of a long history ({Scale().size:,})")
     add("--fixtures", type=Path, action="append", default=[], metavar="FILE", help="your own, in place of Foveal's")
     add("--json", action="store_true", help="print JSON instead of the screen")
     add("--html", type=Path, metavar="FILE", help="also write one offline page")
     add("--save", type=Path, metavar="FILE", help="also save the scorecard, for a later --compare")
     add("--compare", type=Path, metavar="FILE", help="fail if this run is worse than a saved one, beyond noise")
-    add("--max-tokens", type=_tokens, default=Scale().max_tokens, metavar="TOKENS", help="the limit on each reply")
+    add("--max-tokens", type=tokens, default=Scale().max_tokens, metavar="TOKENS", help="the limit on each reply")
     trial_flags.add_arguments(parser, Scale().trials)
 
 
@@ -94,7 +95,7 @@ def _plan(args: argparse.Namespace, system: System) -> list[Condition]:
 
 def _check_files(args: argparse.Namespace) -> None:
     """Before anything is paid for."""
-    trial_flags.refuse_overwriting(args.html, *args.fixtures, args.compare, args.save, args.resume)
+    output.refuse_overwriting(args.html, *args.fixtures, args.compare, args.save, args.resume)
     for path in filter(None, (args.save, args.html)):
         if not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: its folder does not exist.")
@@ -106,9 +107,11 @@ def _check_files(args: argparse.Namespace) -> None:
 
 def _report(args: argparse.Namespace, card: Scorecard, comparison: Comparison | None) -> None:
     if args.json:
-        _print_json(msgspec.to_builtins(card) | ({"comparison": msgspec.to_builtins(comparison)} if comparison else {}))
+        output.print_json(
+            msgspec.to_builtins(card) | ({"comparison": msgspec.to_builtins(comparison)} if comparison else {})
+        )
     else:
-        console = _console()
+        console = output.console()
         console.print(shown.screen(card, comparison, console.width))
     if args.save or args.html:
         from foveal.render.page import write_page

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from foveal.agent.endpoint import Endpoint
+from foveal.cli import inputs, output
 from foveal.cli import trials as trial_flags
-from foveal.cli.replay import EXAMPLE_BUDGET, _console, _print_json, _recordings, _tokens
+from foveal.cli.inputs import EXAMPLE_BUDGET
+from foveal.cli.quantities import tokens
 from foveal.cli.settings import Settings, load
 from foveal.cli.trials import positive
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
@@ -39,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="also write one offline page")
     add = parser.add_argument_group("retention").add_argument
     add("--log", type=Path, metavar="FILE", help="plant facts in this log, which --model is then sent")
-    add("--budget", type=_tokens, metavar="TOKENS", help="the most to send on a call (24k for the example, else 100k)")
+    add("--budget", type=tokens, metavar="TOKENS", help="the most to send on a call (24k for the example, else 100k)")
     add("--policy", dest="policies", action="append", metavar="NAMES", help="as in `foveal replay` (default: all)")
     add("--stories", type=positive, default=1, metavar="N", help="seeds to replay, in place of --trials (1)")
     trial_flags.add_arguments(parser, trials=20)
@@ -60,9 +62,9 @@ def run(args: argparse.Namespace) -> int:
     if probed is None:
         return 0
     if args.json:
-        _print_json(data.probe_data(probed))
+        output.print_json(data.probe_data(probed))
     else:
-        _console().print(terminal.screen(probed))
+        output.console().print(terminal.screen(probed))
     if args.html:  # Last, so that a page that cannot be written does not take the paid results with it.
         from foveal.render.page import write_page
         from foveal.render.probe.html import probe_page
@@ -76,7 +78,7 @@ def _check(args: argparse.Namespace, wanted: list[str], endpoint: Endpoint | Non
         raise InputError("Only the retention probe reads --log.")
     if not endpoint and (args.estimate or "retention" not in wanted):
         raise InputError(f"{'--estimate' if args.estimate else wanted[0]} needs a model. Name one with --model.")
-    trial_flags.refuse_overwriting(args.html, args.log, args.fixtures, args.resume)
+    output.refuse_overwriting(args.html, args.log, args.fixtures, args.resume)
 
 
 def _probed(
@@ -115,7 +117,7 @@ def _stories(args: argparse.Namespace, fixtures: Fixtures, endpoint: Endpoint | 
     seeds = range(args.seed, args.seed + args.stories)
     if not args.log:
         return [example_story(seed, audience, fixtures.fact) for seed in seeds]
-    longest = max(_recordings([args.log]), key=lambda recording: len(recording.calls))
+    longest = max(inputs.recordings([args.log]), key=lambda recording: len(recording.calls))
     return [planted_story(longest, seed, audience, fixtures.fact) for seed in seeds]
 
 

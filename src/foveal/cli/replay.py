@@ -21,9 +21,6 @@ from foveal.render.replay import data, terminal
 from foveal.render.replay.words import example_note
 from foveal.render.text import one_line, plural
 
-EXAMPLE_BUDGET, _recordings, _tokens = inputs.EXAMPLE_BUDGET, inputs.recordings, tokens
-_console, _print_json, _progress = output.console, output.print_json, output.progress
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = ACCEPTED

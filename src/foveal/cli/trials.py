@@ -11,7 +11,6 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from foveal.agent.endpoint import Endpoint, Tally
 from foveal.cli import endpoint as endpoint_flags
-from foveal.cli.output import refuse_overwriting as refuse_overwriting
 from foveal.cli.settings import Settings
 from foveal.measure.trials import Batch, Outcome, Totals, Trial
 from foveal.render.text import compact, money, one_line, plural

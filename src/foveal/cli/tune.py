@@ -6,8 +6,10 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+from foveal.cli import output
 from foveal.cli import trials as trial_flags
-from foveal.cli.replay import EXAMPLE_BUDGET, _console, _print_json, _progress, _tokens
+from foveal.cli.inputs import EXAMPLE_BUDGET
+from foveal.cli.quantities import tokens
 from foveal.cli.settings import load
 from foveal.errors import InputError
 from foveal.logs.example import example
@@ -30,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="*", type=Path, metavar="LOG", help="logs, or folders of them")
     add("--example", action="store_true", help="tune on seeds of a built-in conversation")
-    add("--budget", type=_tokens, metavar="TOKENS", help="the budget to start from (default: 100k)")
+    add("--budget", type=tokens, metavar="TOKENS", help="the budget to start from (default: 100k)")
     add("--only", action="append", metavar="NAMES", help="settings to vary, as budget,depth or shares (default: all)")
     points = trial_flags.number_up_to(100)
     add("--tolerance", type=points, default=100 * TOLERANCE, metavar="POINTS", help="how far recall may fall (1)")
@@ -75,23 +77,23 @@ def _paths(args: argparse.Namespace) -> list[Path]:
     if args.estimate and not args.model:
         raise InputError("--estimate needs a model. Name one with --model.")
     paths = find_logs(args.paths)
-    trial_flags.refuse_overwriting(args.html, *paths, args.fixtures, args.resume)
+    output.refuse_overwriting(args.html, *paths, args.fixtures, args.resume)
     return paths
 
 
 def _corpus(args: argparse.Namespace, paths: list[Path]) -> Corpus:
     if args.example:
-        return Recordings([example(args.seed + at) for at in range(_EXAMPLES)], partial(_progress, unit="seeds"))
-    return Logs(paths, partial(_progress, unit="logs"), args.dask)
+        return Recordings([example(args.seed + at) for at in range(_EXAMPLES)], partial(output.progress, unit="seeds"))
+    return Logs(paths, partial(output.progress, unit="logs"), args.dask)
 
 
 def _report(args: argparse.Namespace, tuned: Tuned, problems: list[str]) -> None:
     name = str(args.paths[0]) if args.paths else "example (seeds of one story, so not advice for yours)"
     name += f" and {len(args.paths) - 1:,} more" if args.paths[1:] else ""
     if args.json:
-        _print_json(data.tune_data(name, tuned, problems))
+        output.print_json(data.tune_data(name, tuned, problems))
     else:
-        _console().print(terminal.screen(name, tuned, problems))
+        output.console().print(terminal.screen(name, tuned, problems))
     if args.html:
         from foveal.render.page import write_page
         from foveal.render.tune.html import tune_page

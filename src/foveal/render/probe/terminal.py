@@ -9,7 +9,7 @@ from foveal.measure.probes.lookups import Curve
 from foveal.measure.probes.results import Probed, Retained
 from foveal.measure.rates import Rate
 from foveal.render.probe import words
-from foveal.render.replay.terminal import _table as table
+from foveal.render.replay.terminal import figure_table
 from foveal.render.text import one_line
 
 _BAR = 12
@@ -26,7 +26,7 @@ def screen(probed: Probed) -> Group:
 
 def _curve(curve: Curve) -> Iterator[RenderableType]:
     topic = words.TOPICS[curve.probe]
-    rows = table(topic.axis, "", "right", *words.MISSES)
+    rows = figure_table(topic.axis, "", "right", *words.MISSES)
     for name, marks in words.points(curve):
         rows.add_row(name, _bar(marks.rate("right")), str(marks.rate("right")), *words.misses(marks))
     yield from (_title(curve.probe, topic.what), Text(words.finding(curve)), rows)
@@ -34,7 +34,7 @@ def _curve(curve: Curve) -> Iterator[RenderableType]:
 
 def _retention(retained: Retained, was_asked: bool) -> Iterator[RenderableType]:
     """Two tables, since one would not fit 80 columns."""
-    seen, answered = table("", "", "in view", *words.TOKENS), table("", *words.ANSWERS)
+    seen, answered = figure_table("", "", "in view", *words.TOKENS), figure_table("", *words.ANSWERS)
     for row in retained.rows:
         name, style = Text(one_line(row.condition, 24)), "bold" if row.condition == "foveal" else ""
         seen.add_row(name, _bar(row.in_view), str(row.in_view), *words.tokens(retained, row), style=style)

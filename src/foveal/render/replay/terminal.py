@@ -54,7 +54,7 @@ def _policies(comparison: Comparison, width: int) -> Iterator[RenderableType]:
     scores = comparison.scores
     headings = [*words.HEADINGS[:2], "", *words.HEADINGS[2:]]
     shown = [width >= _ROOMY or heading not in ("tokens", "", "cuts") for heading in headings]
-    table = _table("policy", *compress(headings, shown))
+    table = figure_table("policy", *compress(headings, shown))
     ratios = {policy: score.against(scores[BASELINE]) or 1 for policy, score in scores.items()}
     for policy, score in scores.items():
         ours = policy == "foveal"
@@ -89,7 +89,7 @@ def _curve(sizes: list[int], top: int) -> str:
 
 def _conversations(comparison: Comparison) -> Iterator[RenderableType]:
     policy, replays = words.featured(comparison), words.costliest(comparison)
-    table = _table(f"{one_line(policy, 24)}, by conversation", "calls", *words.HEADINGS[1:5])
+    table = figure_table(f"{one_line(policy, 24)}, by conversation", "calls", *words.HEADINGS[1:5])
     for each in replays[:_ROWS]:
         score = each.runs[policy].score
         name = one_line(each.name, 1_000)
@@ -100,7 +100,7 @@ def _conversations(comparison: Comparison) -> Iterator[RenderableType]:
         yield Text(f"and {len(replays) - _ROWS:,} cheaper ones, which --json and --html list", "dim")
 
 
-def _table(first: str, *headings: str) -> Table:
+def figure_table(first: str, *headings: str) -> Table:
     figures = (Column(heading, justify="right", no_wrap=True) for heading in headings)
     return Table(
         Column(Text(first), overflow="fold", min_width=6), *figures, box=None, header_style="dim", pad_edge=False

@@ -7,13 +7,13 @@ from rich.text import Text
 
 from foveal.measure.tune.changes import as_toml
 from foveal.measure.tune.search import Tuned
-from foveal.render.replay.terminal import _table as table
+from foveal.render.replay.terminal import figure_table
 from foveal.render.text import one_line
 from foveal.render.tune import words
 
 
 def screen(name: str, tuned: Tuned, problems: Sequence[str]) -> Group:
-    alone = table(*words.ALONE)
+    alone = figure_table(*words.ALONE)
     alone.columns[-1].justify, alone.columns[-1].no_wrap = "left", False
     alone.columns[0].no_wrap = True
     for row in words.alone(tuned):
@@ -22,7 +22,7 @@ def screen(name: str, tuned: Tuned, problems: Sequence[str]) -> Group:
     if proposal := words.proposal(tuned):
         blocks.append(Text(f"Together: {proposal}"))
     for title, rows in words.sides(tuned):
-        blocks.append(side := table(title, "current", "proposed"))
+        blocks.append(side := figure_table(title, "current", "proposed"))
         for row in rows:
             side.add_row(*row)
     blocks.append(Text("\n".join(words.notes(tuned, problems)), "dim"))
