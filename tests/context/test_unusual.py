@@ -144,3 +144,21 @@ def test_recall_refuses_what_is_not_text_and_lines_that_do_not_exist():
     ):
         with pytest.raises(InputError, match=message):
             context.recall(talk.body, **arguments)
+
+
+@every_api
+def test_a_task_over_the_budget_gives_way_as_soon_as_it_is_answered(api):
+    talk, context = Talk(api, f"{bulk(600)}\nWhat failed?"), Context(BUDGET)
+    assert context.prepare(talk.body)[talk.field][-1]["content"] == talk.items[0]["content"]
+    assert "What failed?" in text_of(sent(talk.reply("Nothing.").say("Good."), context))
+    assert not context.curate(talk.reply("Yes.").say("Bye.").body).account.cut
+
+
+@every_api
+@pytest.mark.parametrize("by_tool", [False, True])
+def test_a_pin_stays_in_view_when_its_result_is_too_large_for_the_buffer(api, by_tool):
+    talk, context, skill = Talk(api).work(25), Context(16_000), bulk(200, 999)
+    rule = skill.splitlines()[100]
+    assert context.curate(talk.body).account.cut
+    body = sent(talk.use("read", {"path": "skill"}, skill), context, pins=[Pin(tool="read") if by_tool else rule])
+    assert rule in text_of(body)

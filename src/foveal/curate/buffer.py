@@ -6,6 +6,7 @@ from foveal.curate.cues import cue_words
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.history import History
 from foveal.curate.plan import Rewrite
+from foveal.curate.regions import SMALLEST_HISTORY
 from foveal.curate.shaping import shorten
 from foveal.curate.turn import Turn
 from foveal.meter.sizes import CALL_FRAME
@@ -13,15 +14,25 @@ from foveal.meter.tokens import count_text
 from foveal.wire.model import Media, Result, Text
 
 _STUB = 40
+_MOST_FOR_TASK = 0.7
 
 
 def shape_large_results(turn: Turn, start: int) -> list[Rewrite]:
-    """Each result from `start` on that is over the buffer's share. What the agent has just recalled stays whole."""
+    """Each result from `start` on that is over the buffer's share. One that was recalled or is pinned stays whole."""
     share = turn.share(turn.shares.buffer)
     limit = min(share, turn.share(turn.tuning.result_limit))
     results = [each for each in _rewritable(turn, start) if each.kind == "result" and not each.is_recalled]
     large = [each for each in results if turn.history.size_of(each) > share + CALL_FRAME]
-    return [rewrite for each in large if (rewrite := _shaped(turn, each, limit, keep_media=True))]
+    unpinned = (each for each in large if not any(pin.tool and pin.tool == each.tool for pin in turn.pins))
+    return [rewrite for each in unpinned if (rewrite := _shaped(turn, each, limit, keep_media=True))]
+
+
+def shape_answered_task(turn: Turn) -> list[Rewrite]:
+    """The task stays whole while it is the work in hand. Once answered, its pasted bulk gives way like any other."""
+    history, room = turn.history, turn.budget - turn.fixed
+    if history.tokens(0, history.opening) <= _MOST_FOR_TASK * room or history.requests == 1:
+        return []
+    return squeeze(turn, 0, max(SMALLEST_HISTORY, room // 3), history.opening)
 
 
 def squeeze(turn: Turn, start: int, room: int, end: int | None = None, *, results_only: bool = False) -> list[Rewrite]:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from foveal.curate import pins
-from foveal.curate.buffer import shape_large_results, squeeze
+from foveal.curate.buffer import shape_answered_task, shape_large_results, squeeze
 from foveal.curate.ledger.build import gap_mark, ledger
 from foveal.curate.ledger.said import least_for_words
 from foveal.curate.plan import Note, Plan, Rewrite
@@ -20,7 +20,6 @@ from foveal.curate.turn import Turn
 
 _MOST_FOR_NEWEST = 0.6
 """The part of the free room that the newest exchange may take, so that the ledger and the next call have some too."""
-_MOST_FOR_TASK = 0.7
 _MOST_FOR_LEDGER = 0.75
 _SUMMARY_SHARE = 0.15
 _SMALLEST_LEDGER, _USEFUL_LEDGER = 150, 2_200
@@ -53,11 +52,7 @@ def config_notes(turn: Turn, before: int) -> list[Note]:
 def _pinned_tier(turn: Turn, reason: str) -> Plan:
     history = turn.history
     plan = Plan(len(history), history.standing(len(history)), reason=reason, summary_tokens=turn.plan.summary_tokens)
-    plan = plan.adding(*config_notes(turn, 0))
-    # The task stays whole while it is the work in hand. Once answered, its pasted bulk gives way like any other.
-    room = turn.budget - turn.fixed
-    if history.tokens(0, history.opening) > _MOST_FOR_TASK * room and history.requests > 1:
-        plan = plan.adding(*squeeze(turn, 0, max(SMALLEST_HISTORY, room // 3), history.opening))
+    plan = plan.adding(*config_notes(turn, 0), *shape_answered_task(turn))
     return plan.adding(*pins.after_a_cut(turn, plan))
 
 

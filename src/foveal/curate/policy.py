@@ -22,8 +22,8 @@ def foveal(turn: Turn) -> Plan:
         # Met in its middle, a conversation may go on with results, and nothing may part those from their calls.
         is_free = turn.sent in (0, *turn.history.boundaries)
         plan = plan.adding(*config_notes(turn, turn.sent if is_free else turn.history.end_for_notes))
-    plan = plan.adding(*pins.between_cuts(turn, plan))
     plan = _shaped(turn, plan)
+    plan = plan.adding(*pins.between_cuts(turn, plan))  # After shaping, which may take a pin's text out of view.
     if reason := forced_reason(turn, plan):
         plan = cut(turn, reason)
     elif reason := saving_reason(turn, plan):

@@ -1,5 +1,6 @@
 """When to cut. A cached token is cheap to keep and dear to rewrite, so cuts are rare and deep."""
 
+from foveal.curate.buffer import shape_answered_task
 from foveal.curate.plan import Plan
 from foveal.curate.regions import history_cap, ledger_room, measure, pinned_tokens, room_for_messages
 from foveal.curate.turn import Turn
@@ -11,8 +12,7 @@ _WHEN_THE_USER_SPEAKS = 0.6  # Between requests, less of what is in view is abou
 
 
 def forced_reason(turn: Turn, plan: Plan) -> str:
-    size = turn.size(plan)
-    if size > turn.budget and size - turn.fixed > room_for_messages(turn, pinned_tokens(turn, plan)):
+    if turn.size(plan) > turn.budget and _a_cut_would_help(turn, plan):
         return "the request passed the budget"
     if turn.caps and measure(turn, plan)["history"] > history_cap(turn, pinned_tokens(turn, plan)):
         return "the history passed its cap"
@@ -34,6 +34,14 @@ def saving_reason(turn: Turn, plan: Plan) -> str:
     if _rent(turn, size - pinned - rewritten) > patience * premium * rewritten:
         return "the rent on stale tokens had passed the price of a rewrite"
     return ""
+
+
+def _a_cut_would_help(turn: Turn, plan: Plan) -> bool:
+    """Not when the excess is what cannot be cut, plus a working minimum."""
+    if turn.size(plan) - turn.fixed > room_for_messages(turn, pinned_tokens(turn, plan)):
+        return True
+    is_whole = not any(rewrite.message < turn.history.opening for rewrite in plan.rewrites)
+    return is_whole and bool(shape_answered_task(turn))
 
 
 def _size_of_a_cut(turn: Turn, plan: Plan, free: int) -> int:
