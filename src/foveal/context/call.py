@@ -1,9 +1,8 @@
 """One call: a conversation under a decision, measured, and the step from the last decision to the next."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.context import deferral, toolbox
@@ -18,6 +17,7 @@ from foveal.curate.exhibits import Exhibit
 from foveal.curate.settings import DEFAULT_BUDGET, Pin
 from foveal.curate.turn import Turn
 from foveal.errors import BudgetError
+from foveal.lazy import cached_property
 from foveal.meter.calibration import Gauge
 from foveal.meter.models import CachePrices
 from foveal.sources.base import Caller
@@ -29,8 +29,7 @@ _LARGEST_RESULT = 8_000
 _REMEDIES = {"system": "Shorten the system prompt", "tools": "Offer fewer tools"}
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True, dict=True):
     """Sizes are in the counter's tokens, and `gauge` turns them into the model's. Limits are in the model's."""
 
     options: Options

@@ -10,6 +10,7 @@ from foveal.curate.plan import Note, Rewrite
 from foveal.wire.dialect import Edit, Unit
 from foveal.wire.fields import plain
 from foveal.wire.markers import EPHEMERAL, MARKER_LIMIT, count_markers, marked, markers_in, takes_automatic_marker
+from foveal.wire.messages import arrange
 from foveal.wire.model import Json, Tool
 
 _LEAST_CACHED = 1_024
@@ -21,10 +22,10 @@ def compose(conversation: Conversation, decision: Decision, own: Sequence[Tool],
     if repairs := conversation.preamble.repairs:
         prompt, opening, tools = plain(repairs)
         body |= {name: value for name, value in ((dialect.system_field, prompt), ("tools", tools)) if value}
-    layout = list(decision.plan.layout(len(conversation.history)))
-    if decision.plan.start or decision.plan.notes:
+    layout = decision.plan.layout(len(conversation.history))
+    if dialect.api == "messages" and (decision.plan.start or decision.plan.notes):
         roles = [conversation.history.entries[at].role if isinstance(at, int) else "user" for at in layout]
-        layout = [layout[at] for at in dialect.arrange(roles)]
+        layout = [layout[at] for at in arrange(roles)]
     changed = _changed_units(conversation, decision, state)
     units = [
         changed.get(at, conversation.units[at]) if isinstance(at, int) else ({"role": "user", "content": at.text},)

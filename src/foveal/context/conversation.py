@@ -1,8 +1,8 @@
 """Reading a request into what the engine works on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+
+from msgspec import Struct
 
 from foveal.context.hidden import HiddenExchanges, restore
 from foveal.context.preamble import Preamble, Preambles
@@ -11,6 +11,7 @@ from foveal.context.records import Splice
 from foveal.context.resilient import ResilientStore
 from foveal.curate.history import History
 from foveal.errors import InputError
+from foveal.lazy import cached_property
 from foveal.meter.models import Model, model_named
 from foveal.wire.dialect import Dialect, Unit
 from foveal.wire.fields import optional
@@ -20,8 +21,7 @@ from foveal.wire.model import Json, Result
 _FIRST_LOOK = 8
 
 
-@dataclass(frozen=True)
-class Conversation:
+class Conversation(Struct, frozen=True, dict=True):
     body: Json
     scope: str
     dialect: Dialect

@@ -249,6 +249,6 @@ class Context:
 
 
 def _as_pins(pins: Iterable[str | Pin]) -> Pins:
-    given = [pins] if isinstance(pins, str | Pin) else pins
+    given = [pins] if isinstance(pins, str) or not isinstance(pins, Iterable) else pins
     typed = (pin if isinstance(pin, Pin) else Pin(pin) for pin in given)
     return Pins(tuple(dict.fromkeys(replace(pin, text=well_formed(pin.text)) for pin in typed)))

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
 from foveal.curate.settings import Shares, Tuning
 from foveal.curate.turn import Policy, Summariser
 from foveal.errors import InputError
+from foveal.lazy import cached_property
 from foveal.meter.models import CachePrices
 from foveal.sources.base import OwnTool, Source
 

@@ -21,6 +21,7 @@ _MOST_BYTES = 160 * 2**20
 _ENTRY_OVERHEAD = 2_500
 _MEMORY_PER_BYTE = 4  # Of JSON, once a message has been studied for a cut.
 _MOST_TIPS = 50_000
+_NEWEST = (-1, b"")  # In place of a position and a digest.
 
 
 class Reading(Struct, frozen=True):
@@ -66,18 +67,12 @@ class Recogniser:
         keep: bool = True,
     ) -> Thread:
         """The history in `units[first:]`. If it extends no known one, whatever it shares with `like` is reused."""
-        fresh: dict[int, Reading] = {}
-        known, whole = like, units
-        for position in reversed(range(len(units) - first)):  # The last request ended near where this one does.
-            fresh[position] = reading = read(dialect, units, first + position)
-            serial = self._tips.get((scope, dialect.api, position, reading.digest))
-            if serial and (thread := self._threads.get((scope, serial))):
-                known = thread
-                break
-        units, shared = units[first:], len(known.items)
-        if units[:shared] == known.items:
-            same = [True] * shared
+        whole, units, fresh = units, units[first:], dict[int, Reading]()
+        known = self._threads.get((scope, self._tips.get((scope, dialect.api, *_NEWEST))))
+        if known and units[: len(known.items)] == known.items:  # Most often, the scope's last request has grown.
+            shared, same = len(known.items), []
         else:
+            known = self._by_its_end(scope, dialect, whole, first, fresh) or like
             same = list(map(eq, units, known.items))
             shared = same.index(False) if False in same else len(same)
         readings = known.readings[:shared]
@@ -92,8 +87,20 @@ class Recogniser:
         thread = Thread(readings, items, size, History(entries), model, known.serial if extends else object())
         if readings and keep:
             self._threads.put((scope, thread.serial), thread, size)
-            self._tips.put((scope, dialect.api, len(readings) - 1, readings[-1].digest), thread.serial)
+            for tip in (_NEWEST, (len(readings) - 1, readings[-1].digest)):
+                self._tips.put((scope, dialect.api, *tip), thread.serial)
         return thread
+
+    def _by_its_end(
+        self, scope: str, dialect: Dialect, units: Sequence[Unit], first: int, fresh: dict[int, Reading]
+    ) -> Thread | None:
+        """Reads backwards into `fresh`, until a message is the one that a known history ended with."""
+        for position in reversed(range(len(units) - first)):
+            fresh[position] = reading = read(dialect, units, first + position)
+            serial = self._tips.get((scope, dialect.api, position, reading.digest))
+            if serial and (thread := self._threads.get((scope, serial))):
+                return thread
+        return None
 
     def forget(self, scope: str) -> None:
         self._threads.drop_where(lambda key, _: key[0] == scope)

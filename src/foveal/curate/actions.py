@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from foveal.curate.passages import is_file, line_at, lines_in, names_in
+from foveal.curate.passages import is_file, line_at, lines_in, words_in
 
 _VERB = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _READING = frozenset(("read", "view", "cat", "open", "grep", "glob", "find", "search", "recall", "ls"))
@@ -59,7 +59,7 @@ def read_action(tool: str, arguments: Sequence[tuple[str, str]]) -> Action:
         verbs, command = [*command.split("_"), *verbs], ""
     headings = [value.partition("\n")[0][:400] for name, value in arguments if _may_name_a_file(name, value)]
     headings += (line for _, value in arguments if "\n" in value for line in _FILE_HEADER.findall(value))
-    files = tuple(sorted(name for name in names_in(" ".join(headings)) if is_file(name)))
+    files = tuple(sorted({word for word in words_in(" ".join(headings)) if "." in word and is_file(word)}))
     effect = _effect(verbs, command)
     if effect != "changes":
         return Action(effect, files, command)

@@ -58,7 +58,7 @@ def _pointers(turn: Turn, plan: Plan) -> Iterator[tuple[Exhibit, Exhibit]]:
 
 
 def _pointed_at(turn: Turn, plan: Plan) -> list[str]:
-    history, archive = turn.history, turn.hidden(plan)
+    history = turn.history
     now, recent = history[history.prefill - 1].turn, history.exhibits_in(max(0, len(history) - _RECENT_MESSAGES))
     new = [each for each in recent if each.turn == now]
     # Only a change of attention calls for anything. What the agent keeps working on has been offered already.
@@ -67,7 +67,7 @@ def _pointed_at(turn: Turn, plan: Plan) -> list[str]:
     asked = [each for each in new if each.kind == "user"]
     if not (named or asked):
         return []
-    paths = _paths_out_of_view(turn, plan, named)
+    archive, paths = turn.hidden(plan), _paths_out_of_view(turn, plan, named)
     taken_up = [name for name, namer in sorted(named.items()) if _turns_to(namer)]
     about = [each for name in taken_up for each in archive.showing.get(name, ())]
     if names := {name for each in asked for name in each.names}:
@@ -78,6 +78,8 @@ def _pointed_at(turn: Turn, plan: Plan) -> list[str]:
         return []
     least, forecast = _HIGHER_BAR * least_worth(turn), Forecast(recent, history.open_requests, now)
     about = [each for each in dict.fromkeys(about) if forecast.best_rate(each) >= least]
+    if not (about or paths or lines):
+        return []
     oldest = min((each.index for each in (*about, *(line[1] for line in lines))), default=len(history))
     versions = Versions(history.exhibits_in(oldest))
     evidence = Evidence(versions, dict.fromkeys(paths, _PATH_WORTH), turn.in_view(plan), least)
@@ -101,8 +103,9 @@ def _paths_out_of_view(turn: Turn, plan: Plan, files: Iterable[str]) -> dict[str
     naming = turn.hidden(plan).naming
     paths = {path: each for name in files for each in naming.get(name, ()) for path in each.paths_by_file[name]}
     missing = set(paths)
-    for note in plan.notes if missing else ():
-        missing -= missing & note.contents.names
+    for contents in reversed(turn.in_view(plan)) if missing else ():  # The ledger comes first, and lists most.
+        if not (missing := missing - contents.names):
+            break
     return {path: paths[path] for path in missing}
 
 

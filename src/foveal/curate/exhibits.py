@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Literal, TypeAlias
 
@@ -10,6 +9,7 @@ import msgspec
 
 from foveal.curate import actions, cues
 from foveal.curate.passages import Contents, Lines, Passage, definitions_in, file_name, is_path, lowered, split_passages
+from foveal.lazy import cached_property
 from foveal.wire.blocks import data_url
 from foveal.wire.fields import to_json, well_formed
 from foveal.wire.model import Call, Media, Message, Opaque, Part, Result, Text

@@ -245,5 +245,5 @@ def _identity(part: Part) -> object:
 
 
 def _find_call(earlier: Sequence[Entry], call_id: str) -> Exhibit | None:
-    nearby = (exhibit for entry in reversed(earlier[-_CALL_LOOKBACK:]) for exhibit in entry.exhibits)
+    nearby = (exhibit for entry in islice(reversed(earlier), _CALL_LOOKBACK) for exhibit in entry.exhibits)
     return next((exhibit for exhibit in nearby if exhibit.kind == "call" and exhibit.call_id == call_id), None)

@@ -7,10 +7,11 @@ import re
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from sys import intern
 
 from msgspec import Struct
+
+from foveal.lazy import cached_property
 
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-@"
 _TO_WORDS = bytes(byte if byte in _NAME_BYTES else 32 for byte in range(256))

@@ -6,14 +6,14 @@
 Messages that arrive later follow `start`, so an unchanged plan makes each request extend the last.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from bisect import bisect_left
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.curate.passages import Contents
+from foveal.lazy import cached_property
 from foveal.meter.sizes import CALL_FRAME, MESSAGE_FRAME
 from foveal.meter.tokens import count_text
 
@@ -84,14 +84,13 @@ class Plan(Struct, frozen=True):
         same_messages = self.kept == earlier.kept and self.start == earlier.start
         return (same_messages or self.shown(sent) == earlier.shown(sent)) and self._upto(sent) == earlier._upto(sent)
 
-    def layout(self, length: int) -> Iterator[int | Note]:
+    def layout(self, length: int) -> list[int | Note]:
         """The view, as positions in the history and notes."""
-        notes = sorted(self.notes, key=lambda note: note.before)[::-1]
-        for index in self.shown(length):
-            while notes and notes[-1].before <= index:
-                yield notes.pop()
-            yield index
-        yield from reversed(notes)
+        shown = self.shown(length)
+        layout: list[int | Note] = [*shown]
+        for note in sorted(self.notes, key=lambda note: note.before)[::-1]:
+            layout.insert(bisect_left(shown, note.before), note)
+        return layout
 
     def _upto(self, sent: int) -> tuple[list[Note], list[Rewrite]]:
         return [n for n in self.notes if n.before < sent], [r for r in self.rewrites if r.message < sent]

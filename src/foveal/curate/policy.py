@@ -1,6 +1,6 @@
 """Foveal's own policy."""
 
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from foveal.curate import pins
 from foveal.curate.ahead import bring_back
@@ -38,7 +38,7 @@ def _study(turn: Turn) -> None:
     history = turn.history
     if not turn.plan.start and turn.size(turn.plan) < turn.share(_CUT_IN_SIGHT):
         return
-    newest_first = (exhibit for entry in reversed(history.entries[-_LOOK_BACK:]) for exhibit in entry.exhibits)
+    newest_first = (exhibit for entry in islice(reversed(history.entries), _LOOK_BACK) for exhibit in entry.exhibits)
     backlog = list(takewhile(lambda exhibit: not exhibit.is_studied, newest_first))
     is_slow_anyway = history.tokens(history.unanswered) > _LARGE_INPUT or history[-1].role == "user"
     if not is_slow_anyway and sum(map(history.size_of, backlog)) < _BATCH:

@@ -1,7 +1,6 @@
 """What a policy is given, and the one signature that every policy has."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -12,6 +11,7 @@ from foveal.curate.history import History
 from foveal.curate.passages import Contents
 from foveal.curate.plan import Plan, Rewrite
 from foveal.curate.settings import Pin, Shares, Tuning
+from foveal.lazy import cached_property
 from foveal.meter.models import CachePrices
 from foveal.meter.sizes import count_part
 from foveal.wire.model import Result

@@ -156,10 +156,6 @@ class Dialect(ABC):
     def editable(self, message: Message) -> bool:
         return message.role == "user" or (message.role == "tool" and bool(self.result_field(message.items[-1])))
 
-    def arrange(self, roles: Sequence[str]) -> Sequence[int]:
-        """The order in which to send messages that a cut has made neighbours."""
-        return range(len(roles))
-
     def holds_whole_history(self, body: Json) -> bool:
         """False when the provider keeps earlier turns itself, beyond Foveal's reach."""
         return True

@@ -62,25 +62,26 @@ class Messages(Dialect):
     def editable(self, message: Message) -> bool:
         return message.role in ("user", "tool")
 
-    def arrange(self, roles: Sequence[str]) -> Sequence[int]:
-        # A system message may not stand directly before a user message, so it waits for the model's next turn.
-        order: list[int] = []
-        waiting: list[int] = []
-        for index, role in enumerate(roles):
-            if role == "system":
-                waiting.append(index)
-                continue
-            if waiting and role == "assistant":
-                order += waiting
-                waiting = []
-            order.append(index)
-        return order + waiting
-
     def holds_whole_history(self, body: Json) -> bool:
         return not body.get("thread")
 
     def call_item(self, call: Json) -> Json:
         return {"role": "assistant", "content": [call]}
+
+
+def arrange(roles: Sequence[str]) -> Sequence[int]:
+    """The order in which to send a view. A system message may not precede a user's, so it waits for the next reply."""
+    order: list[int] = []
+    waiting: list[int] = []
+    for index, role in enumerate(roles):
+        if role == "system":
+            waiting.append(index)
+            continue
+        if waiting and role == "assistant":
+            order += waiting
+            waiting = []
+        order.append(index)
+    return order + waiting
 
 
 def _block(part: Part) -> Json | None:

@@ -5,7 +5,6 @@ the worth of others, so this is a greedy cover: the best offer is priced again b
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from heapq import heappop, heappush
 from itertools import count
 from typing import Literal, TypeAlias
@@ -16,6 +15,7 @@ from foveal.curate.exhibits import Exhibit
 from foveal.curate.ledger.selection import Selection, command_line
 from foveal.curate.ledger.versions import Versions
 from foveal.curate.passages import Contents, Passage, Span, line_at, names_in, words_in
+from foveal.lazy import cached_property
 
 _CHARACTERS_PER_TOKEN = 3.6
 _RUN_FRAME, _EXHIBIT_FRAME, TYPICAL_LINE = 3, 24, 20  # Tokens.
@@ -75,12 +75,13 @@ class Evidence:
 
     def offer_names(self, exhibit: Exhibit, names: Iterable[str], form: Listed) -> None:
         """Each name by itself: a path or a definition in a list, any other in a line. Its first offer is its only."""
-        fresh = self._unoffered.intersection(names)
+        if not (fresh := self._unoffered.intersection(names)):
+            return
         self._unoffered -= fresh
-        for name in sorted(fresh):
-            rate = self._wanted[name] / (TYPICAL_LINE if form == "line" else _tokens(name))
-            if rate >= self._least:
-                self._push(rate, _Offer(exhibit, name=name, form=form))
+        wanted, least = self._wanted, self._least * (TYPICAL_LINE if form == "line" else 1)
+        for name in sorted([name for name in fresh if wanted[name] >= least]):
+            rate = wanted[name] / (TYPICAL_LINE if form == "line" else _tokens(name))
+            self._push(rate, _Offer(exhibit, name=name, form=form))
 
     def take(self, allowance: float) -> Selection:
         offers, wanted, taken = self._offers, self._wanted, Selection()

@@ -12,6 +12,7 @@ from foveal.curate.quoting import merged
 class Versions:
     def __init__(self, exhibits: Iterable[Exhibit]) -> None:
         self._edits: defaultdict[str, list[Exhibit]] = defaultdict(list)
+        self._overwritten: set[str] = set()
         self._newest_run: dict[tuple[str, str], int] = {}
         self._later_edits: dict[Exhibit, list[Exhibit]] = {}
         self._removed: dict[Exhibit, frozenset[str]] = {}
@@ -21,6 +22,8 @@ class Versions:
             if call.action.effect == "changes" and not result.failure:
                 for name in call.file_names:
                     self._edits[name].append(call)
+                if call.action.overwrites:
+                    self._overwritten |= call.file_names
             elif not result.says_unchanged:
                 self._newest_run[_purpose(call)] = call.index
 
@@ -30,7 +33,9 @@ class Versions:
         if call.kind != "call":
             return False
         was_repeated = self._newest_run.get(_purpose(call), 0) > call.index
-        return was_repeated or any(edit.action.overwrites for edit in self._edits_after(exhibit))
+        if was_repeated or self._overwritten.isdisjoint(exhibit.file_names):
+            return was_repeated
+        return any(edit.action.overwrites for edit in self._edits_after(exhibit))
 
     def was_edited(self, exhibit: Exhibit) -> bool:
         return bool(self._edits_after(exhibit))
@@ -54,6 +59,8 @@ class Versions:
         return spans, "\n".join(kept) if spans else "", [line for line in lines if line not in removed]
 
     def _edits_after(self, exhibit: Exhibit) -> list[Exhibit]:
+        if not exhibit.file_names:
+            return []
         if exhibit not in self._later_edits:
             shows_files = exhibit.action.effect in ("reads", "changes")
             alike = [edit for name in exhibit.file_names for edit in self._edits.get(name, ())] if shows_files else []

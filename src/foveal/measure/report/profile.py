@@ -95,7 +95,8 @@ def _from_traces(recording: Recording) -> Iterator[Moment]:
         usage, counted = call.usage or Usage(sent_tokens(trace)), sum(window.buckets.values())
         # Foveal sizes no history that the provider keeps, so there the difference is not a matter of scale.
         explained = usage.input if usage.input <= _MOST_DENSITY * counted else counted
-        buckets = rescaled(window.buckets, explained) | {"unlogged": usage.input - explained}
+        buckets = rescaled(window.buckets, explained)
+        buckets["unlogged"] = usage.input - explained
         compacted = recording.compacted_from and call is recording.calls[0]
         cut: Cut | None = "compaction" if compacted else "cleared" if window.is_cut else None
         arrived = {window.tool: window.arrived * explained // counted} if window.arrived else {}
