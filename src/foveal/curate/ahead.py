@@ -65,12 +65,14 @@ def _pointed_at(turn: Turn, plan: Plan) -> list[str]:
     familiar = [each.files_named for each in recent if each.turn < now and each.kind != "result"]
     named = {name: each for each in reversed(new) for name in each.files_named.difference(*familiar)}
     asked = [each for each in new if each.kind == "user"]
+    if is_fresh := plan.start != turn.plan.start:
+        named = {}  # A ledger made on this call has weighed the new messages' files and names already.
     if not (named or asked):
         return []
     archive, paths = turn.hidden(plan), _paths_out_of_view(turn, plan, named)
     taken_up = [name for name, namer in sorted(named.items()) if _turns_to(namer)]
     about = [each for name in taken_up for each in archive.showing.get(name, ())]
-    if names := {name for each in asked for name in each.names}:
+    if not is_fresh and (names := {name for each in asked for name in each.names}):
         about += (each for each in archive.exhibits if not names.isdisjoint(each.names))
     lines = _matching_lines(archive.exhibits, " ".join(each.text for each in asked)) if asked else []
     allowance = min(turn.share(turn.tuning.ahead), turn.budget - turn.size(plan) - _FRAME)

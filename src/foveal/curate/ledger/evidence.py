@@ -21,6 +21,7 @@ _CHARACTERS_PER_TOKEN = 3.6
 _RUN_FRAME, _EXHIBIT_FRAME, TYPICAL_LINE = 3, 24, 20  # Tokens.
 _LINE_REACH, _IMPORT_WORDS = 100, 16  # Characters.
 _CLOSE_ENOUGH = 0.8
+_MOST_MISFITS = 12  # Filling the last few tokens would mean pricing every offer that is left.
 
 Listed: TypeAlias = Literal["path", "definition", "line", "command"]
 
@@ -85,7 +86,8 @@ class Evidence:
 
     def take(self, allowance: float) -> Selection:
         offers, wanted, taken = self._offers, self._wanted, Selection()
-        while offers and allowance >= TYPICAL_LINE:
+        misfits = 0
+        while offers and allowance >= TYPICAL_LINE and misfits < _MOST_MISFITS:
             _, _, offer = heappop(offers)
             if offer.name and offer.name not in wanted:
                 continue
@@ -100,7 +102,8 @@ class Evidence:
                 worth += offer.worth * novel / (len(content.text) + 1)
             frame = _EXHIBIT_FRAME if content.spans and offer.exhibit not in taken.spans else 0
             rate = worth / (content.tokens + frame / 3)  # Later passages of the same exhibit will share its heading.
-            if not content.text or rate < self._least or content.tokens + frame > allowance:
+            misfits += (is_too_large := content.tokens + frame > allowance)
+            if not content.text or rate < self._least or is_too_large:
                 continue
             if self._is_outbid(rate):
                 self._push(rate, offer)
