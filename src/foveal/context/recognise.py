@@ -17,7 +17,7 @@ from foveal.wire.fields import repaired
 from foveal.wire.markers import markers_in
 from foveal.wire.model import Json, Message
 
-_MOST_BYTES = 160 * 2**20
+_MOST_BYTES = 96 * 2**20
 _ENTRY_OVERHEAD = 2_500
 _MEMORY_PER_BYTE = 4  # Of JSON, once a message has been studied for a cut.
 _MOST_TIPS = 50_000
