@@ -106,7 +106,7 @@ def test_a_policy_that_raises_is_reported():
 
     run = Replayer(chat(0, 1)).run(broken)
     assert run.score.faults == 2
-    assert "oops" in run.fault
+    assert "RuntimeError in broken" in run.fault
 
 
 def test_a_summary_is_billed_and_a_failed_one_is_never_scored():

@@ -47,7 +47,7 @@ def test_a_run_outlasts_an_outage(outage, monkeypatch):
         assert len(faults) >= 12
         assert all(fault.startswith("Cannot use the store") for fault in faults)
         eventually(lambda: context.forget("another scope"))
-        context._store._resting_until = 0
+        context.store._resting_until = 0
         assert run.steps(context, 12) == []
         with Context(BUDGET, location) as restarted:
             assert run.steps(restarted, 4) == []
