@@ -20,6 +20,7 @@ _GROUPED = {
 }
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d(?:[T ]\d\d:.*)?")
 _COMMONEST = 5
+_LONGEST_NUMBER = 400  # Characters. Any float fits; far more digits would stall the patterns and overflow a sum.
 
 Reading = dict[str, dict[str, Decimal]]
 """For each unit, the cells that are numbers in it, with their values."""
@@ -61,6 +62,8 @@ def _readings(counts: Counter[str], separator: str) -> dict[str, Reading]:
 def _read(counts: Counter[str], mark: str) -> Reading:
     reading: Reading = {}
     for cell in counts:
+        if len(cell) > _LONGEST_NUMBER:
+            continue
         if mark == "." and _PLAIN.fullmatch(cell):  # Nearly every number, so it goes the short way.
             reading.setdefault("", {})[cell] = Decimal(cell)
         elif number := _number(cell, mark):

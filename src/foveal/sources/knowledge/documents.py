@@ -33,7 +33,10 @@ def read_pages(path: Path) -> dict[int, str]:
     text = read_text(path, _LARGEST_TEXT)
     if "\0" in text:
         raise InputError(f"{path} holds NUL characters, as UTF-16 and binary files do. Save it as UTF-8 text.")
-    return {0: _HtmlText.of(text) if suffix in (".htm", ".html") else text}
+    try:
+        return {0: _HtmlText.of(text) if suffix in (".htm", ".html") else text}
+    except ValueError:
+        raise InputError(f"{path} cannot be read as HTML: a character reference has thousands of digits.") from None
 
 
 def _read_pdf(path: Path) -> dict[int, str]:
@@ -64,6 +67,10 @@ class _HtmlText(HTMLParser):
         parser.feed(html)
         parser.close()
         return "\n".join(" ".join(line.split()) for line in "".join(parser._pieces).split("\n"))
+
+    def parse_marked_section(self, i: int, report: bool = True) -> int:
+        """Browsers take `<![` to open a comment. The inherited method raises unless it knows the next word."""
+        return self.parse_bogus_comment(i, report)
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         if tag in _BLOCKS or tag in ("td", "th"):
