@@ -1,4 +1,4 @@
-"""One call: a conversation under a decision, measured, and the step from the last decision to the next."""
+"""One call: a conversation under a decision, measured and written out."""
 
 from collections.abc import Callable
 
@@ -107,6 +107,7 @@ class Call(Struct, frozen=True, dict=True):
     ) -> Turn:
         options, conversation, step = self.options, self.conversation, self.decision.step
         dialect, history = conversation.dialect, conversation.history
+        binds = conversation.model.binds_reasoning or bool(step.unbound)
         return Turn(
             history=history,
             budget=self.gauge.allowance(self.budget) - self._margin,
@@ -117,8 +118,8 @@ class Call(Struct, frozen=True, dict=True):
             window=self.gauge.allowance(self.window * 9 // 10) if self.window else None,
             cut_at=step.cut_at,
             cache=self.cache,
-            binds_reasoning=conversation.model.binds_reasoning or bool(step.unbound),
-            strips_reasoning=dialect.strips_reasoning and (conversation.model.binds_reasoning or bool(step.unbound)),
+            binds_reasoning=binds,
+            strips_reasoning=dialect.strips_reasoning and binds,
             unbound=step.unbound,
             can_recall=bool(self.decision.toolset.own) and (conversation.preamble.has_tools or bool(self.own_tools)),
             pins=pins,
@@ -131,6 +132,11 @@ class Call(Struct, frozen=True, dict=True):
             summarise=options.summarise,
             editable=lambda index: dialect.editable(history[index].message),
         )
+
+    @property
+    def counted_whole(self) -> int:
+        """The request as the client built it."""
+        return self.conversation.preamble.system_tokens + self.client_tool_tokens + self.conversation.history.tokens()
 
     @cached_property
     def counted(self) -> int:
@@ -166,18 +172,15 @@ class Call(Struct, frozen=True, dict=True):
     def account(self, fault: str = "") -> Account:
         conversation, step, plan = self.conversation, self.decision.step, self.decision.plan
         history = conversation.history
-        original = conversation.preamble.system_tokens + self.client_tool_tokens + history.tokens()
         riders = [note.tokens for note in plan.notes if note.kind == "excerpts" and note.before >= history.unanswered]
-        appended = [
-            each.tokens for each in plan.rewrites if each.replaces == "nothing" and each.message >= history.unanswered
-        ]
+        appended = [each.tokens for each in plan.rewrites if each.appends and each.message >= history.unanswered]
         return Account(
             conversation=conversation.id,
             api=conversation.dialect.api,
             model=conversation.model.name,
             budget=self.budget,
             tokens=self.tokens,
-            original_tokens=self.gauge.estimate(original),
+            original_tokens=self.gauge.estimate(self.counted_whole),
             excess=max(0, self.tokens - self.budget),
             regions=self.regions,
             cut=plan.reason if step.is_cut and step.length == len(history) else "",
@@ -185,7 +188,7 @@ class Call(Struct, frozen=True, dict=True):
             ledger_tokens=round(
                 self.gauge.density * sum(n.tokens for n in plan.notes if n.kind in ("ledger", "summary"))
             ),
-            shaped=sum(rewrite.replaces != "nothing" and plan.shows(rewrite.message) for rewrite in plan.rewrites),
+            shaped=sum(not rewrite.appends and plan.shows(rewrite.message) for rewrite in plan.rewrites),
             brought_back=round(self.gauge.density * sum(riders + appended)),
             reasoning_removed=sum(bool(history[at].sealed) for at in plan.shown(step.unbound) if at < step.unbound),
             summary_tokens=plan.summary_tokens,
@@ -203,8 +206,9 @@ class Call(Struct, frozen=True, dict=True):
             room = max(100, min(_LARGEST_RESULT, self.turn.share(shares.buffer) * 9 // 10))
         return Caller(self.conversation.scope, self.conversation.id, room, guaranteed)
 
-    def shows_whole(self, exhibit: Exhibit) -> bool:
-        return not self.turn.hides(self.decision.plan)(exhibit)
+    @property
+    def hides(self) -> Callable[[Exhibit], bool]:
+        return self.turn.hides(self.decision.plan)
 
     def under(self, decision: Decision, *, is_fresh: bool = False) -> "Call":
         return Call(self.options, self.conversation, decision, is_fresh)

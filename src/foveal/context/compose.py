@@ -60,7 +60,7 @@ def _changed_units(conversation: Conversation, decision: Decision, state: deferr
         changed[at] = dialect.without_reasoning(changed[at])
     for at, each in rewrites.items():
         # Later parts first, so that positions hold; within a part, its new text before anything appended.
-        for rewrite in sorted(each, key=lambda rewrite: (-rewrite.part, rewrite.replaces == "nothing")):
+        for rewrite in sorted(each, key=lambda rewrite: (-rewrite.part, rewrite.appends)):
             changed[at] = dialect.edit(changed[at], Edit(rewrite.part, rewrite.text, rewrite.replaces))
     for (at, call_id), names in found.items():
         changed[at] = deferral.loading(conversation, changed[at], call_id, names)

@@ -77,7 +77,7 @@ def _planned(call: Call, pins: Pins, now: float) -> tuple[Plan, Turn, tuple[str,
 
 
 def _briefing(call: Call, room: int) -> tuple[str, tuple[str, ...]]:
-    """Each source gets an equal part of the room that the ones before it left."""
+    """If the sources do not all fit, each gets an equal part of the room, and the shorter ones lend what they leave."""
     said = [exhibit.text for exhibit in call.conversation.history.exhibits if exhibit.kind == "user"]
     task = "\n".join(dict.fromkeys(said[:1] + said[-1:]))
     sources, room = call.options.sources, room - 8
@@ -110,19 +110,15 @@ def _toolset(call: Call) -> Toolset:
     must_defer = is_over_share and (options.caps or others + tools > turn.share(1 - _LEAST_FOR_MESSAGES))
     extra = [tool.definition for tool in options.source_tools.values()]
     plain = toolbox.toolset_for(conversation, extra, defers=False)
-    if not (options.defer_tools or current.defers or (must_defer and _is_pressed(call))):
+    is_pressed = options.caps or call.counted_whole > turn.budget
+    if not (options.defer_tools or current.defers or (must_defer and is_pressed)):
         return plain
     deferring = toolbox.toolset_for(conversation, extra, defers=True)
     return min(plain, deferring, key=lambda toolset: call.with_toolset(toolset).tool_tokens)
 
 
-def _is_pressed(call: Call) -> bool:
-    whole = call.conversation.preamble.system_tokens + call.client_tool_tokens + call.conversation.history.tokens()
-    return call.options.caps or whole > call.turn.budget
-
-
 def _shortens(plan: Plan, earlier: Plan) -> bool:
-    return any(rewrite.replaces != "nothing" for rewrite in plan.rewrites[len(earlier.rewrites) :])
+    return any(not rewrite.appends for rewrite in plan.rewrites[len(earlier.rewrites) :])
 
 
 def _loads_a_tool(call: Call, sent: int) -> bool:

@@ -112,7 +112,7 @@ class Context:
         if not tool_call or not (name := toolbox.resolve(conversation, call.decision.toolset, tool_call.name)):
             return None
         others = self._options.source_tools
-        return toolbox.answer(conversation, name, tool_call, call.caller(), others, call.shows_whole)
+        return toolbox.answer(conversation, name, tool_call, call.caller(), others, call.hides)
 
     def recall(
         self,
@@ -131,7 +131,7 @@ class Context:
         if handle:
             return recall.open_handle(call.conversation.history, expect(handle, str, "handle"), lines)
         query = expect(query, str, "query")
-        return recall.search(call.conversation.history, query, recall.SEARCH_ROOM, call.shows_whole)
+        return recall.search(call.conversation.history, query, recall.SEARCH_ROOM, call.hides)
 
     def explain(self, body: Json, *, scope: str = "", api: str | None = None) -> Explanation:
         """What is in view for this request, what is not, and why. It stores nothing."""

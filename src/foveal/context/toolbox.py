@@ -68,7 +68,7 @@ def answer(
     call: Call,
     caller: Caller,
     others: Mapping[str, OwnTool],
-    in_view: Callable[[Exhibit], bool],
+    is_hidden: Callable[[Exhibit], bool],
 ) -> str:
     """The tool's result. A mistake in the call is told to the model, which can correct it."""
     try:
@@ -77,7 +77,7 @@ def answer(
         return "Error: the arguments must be a JSON object."
     try:
         if name == recall.TOOL.name:
-            return _recall(conversation.history, arguments, caller.room, in_view)
+            return _recall(conversation.history, arguments, caller.room, is_hidden)
         if name == deferral.SEARCH:
             return deferral.search(deferral.deferrable(conversation), arguments)
         if name in others:
@@ -87,7 +87,7 @@ def answer(
         return f"Error: {error}"
 
 
-def _recall(history: History, arguments: Json, room: int, in_view: Callable[[Exhibit], bool]) -> str:
+def _recall(history: History, arguments: Json, room: int, is_hidden: Callable[[Exhibit], bool]) -> str:
     handle, query, page = arguments.get("handle"), arguments.get("query"), arguments.get("page") or 1
     if not isinstance(page, int) or page < 1:
         raise InputError("page must be a whole number from 1.")
@@ -97,4 +97,4 @@ def _recall(history: History, arguments: Json, room: int, in_view: Callable[[Exh
         return "That is an attachment, which cannot be shown as text." if is_media else recall.page_of(text, page, room)
     if not isinstance(query, str) or not query.strip():
         raise InputError("Give a query or a handle.")
-    return recall.search(history, query, min(room, recall.SEARCH_ROOM), in_view)
+    return recall.search(history, query, min(room, recall.SEARCH_ROOM), is_hidden)

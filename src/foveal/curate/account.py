@@ -93,7 +93,7 @@ def entries(turn: Turn, plan: Plan, density: float) -> Iterator[Entry]:
     growth: dict[int, int] = {}
     for rewrite in plan.rewrites:
         growth[rewrite.message] = growth.get(rewrite.message, 0) + turn.growth(rewrite)
-    shortened = {rewrite.message for rewrite in plan.rewrites if rewrite.replaces != "nothing"}
+    shortened = {rewrite.message for rewrite in plan.rewrites if not rewrite.appends}
     for index, entry in enumerate(history):
         while notes and notes[-1].before <= index:
             yield _added(notes.pop(), density)

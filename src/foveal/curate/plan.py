@@ -43,6 +43,10 @@ class Rewrite(Struct, frozen=True, dict=True, tag=True):
     replaces: Literal["text", "all", "nothing"] = "text"
     """`text` leaves a result's media in place, `all` removes that too, and `nothing` appends."""
 
+    @property
+    def appends(self) -> bool:
+        return self.replaces == "nothing"
+
     @cached_property
     def tokens(self) -> int:
         return CALL_FRAME + count_text(self.text)

@@ -47,10 +47,10 @@ def open_handle(history: History, handle: str, lines: str | Sequence[int] | None
     return "\n".join(_lines(exhibit, lines) if lines else text for text, exhibit in originals.items())
 
 
-def search(history: History, query: str, room: int, in_view: Callable[[Exhibit], bool]) -> str:
+def search(history: History, query: str, room: int, is_hidden: Callable[[Exhibit], bool]) -> str:
     """The passages that best match, within `room` tokens. What is out of view comes first."""
     exhibits = [exhibit for exhibit in reversed(history.exhibits) if not exhibit.is_recalled]
-    for group in ([each for each in exhibits if not in_view(each)], [each for each in exhibits if in_view(each)]):
+    for group in ([each for each in exhibits if is_hidden(each)], [each for each in exhibits if not is_hidden(each)]):
         passages = _candidates(group, query)
         index = Index([exhibit.text[passage.start : passage.end] for exhibit, passage in passages])
         if hits := [passages[hit.position] for hit in index.search(query, _MOST_HITS)]:

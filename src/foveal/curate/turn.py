@@ -83,7 +83,7 @@ class Turn(Struct, frozen=True, dict=True):
 
     def growth(self, rewrite: Rewrite) -> int:
         """The tokens that a rewrite adds: negative when it shortens."""
-        if rewrite.replaces == "nothing":
+        if rewrite.appends:
             return rewrite.tokens
         entry = self.history[rewrite.message]
         part = entry.message.parts[rewrite.part]
@@ -92,14 +92,14 @@ class Turn(Struct, frozen=True, dict=True):
 
     def hides(self, plan: Plan) -> Callable[[Exhibit], bool]:
         """Tells whether the plan removes or shortens an exhibit."""
-        shortened = {(rewrite.message, rewrite.part) for rewrite in plan.rewrites if rewrite.replaces != "nothing"}
+        shortened = {(rewrite.message, rewrite.part) for rewrite in plan.rewrites if not rewrite.appends}
         start, kept = plan.start, set(plan.kept)
         return lambda each: (each.index < start and each.index not in kept) or (each.index, each.part) in shortened
 
     def hidden(self, plan: Plan) -> Archive:
         """The texts that the plan removes or shortens. Between cuts that seldom changes, so it is kept."""
         entries = self.history.entries
-        shortened = {each.message for each in plan.rewrites if each.replaces != "nothing" and plan.shows(each.message)}
+        shortened = {each.message for each in plan.rewrites if not each.appends and plan.shows(each.message)}
         key = plan.start, plan.kept, shortened, entries[max(0, plan.start - 1, *shortened)].key
         if (known := entries[0].archive) is None or known[0] != key:
             indexes = sorted(shortened.union(set(range(plan.start)).difference(plan.kept)))

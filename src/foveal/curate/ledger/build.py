@@ -23,7 +23,7 @@ _COMMITMENTS, _STORY, _FINDINGS = 1_200, 400, 900
 """The most tokens for each at the usual budget. They grow more slowly than a larger one does."""
 _LEAST_WORTH = 2e-5
 _HORIZON = 200_000
-"""Evidence comes from this many of the newest tokens, so that a cut takes no longer as a conversation grows."""
+"""Evidence comes from this many of the newest tokens, which bounds the slowest part of a cut."""
 _LONGEST_COMMAND = 400
 
 
