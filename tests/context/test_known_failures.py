@@ -78,6 +78,13 @@ def test_a_flagged_failure_is_recorded_whatever_it_says(api):
     assert ("failed" in line) == (api == "messages")  # The other formats have no flag, so the output is quoted.
 
 
+def test_a_flagged_failure_is_quoted_by_its_reason_and_not_by_the_input_that_it_echoes(api):
+    output = "String to replace not found in file.\nString: first_line()\nlast_line()"
+    talk = Talk(api).use("edit", {"path": "src/app.py"}, output, failed=True).work(20)
+    recorded = "failed, tool output: `String to replace not found in file.`" in text_of(cut(talk))
+    assert recorded == (api == "messages")  # The other formats have no flag.
+
+
 def test_a_history_far_below_the_budget_comes_back_unchanged(api):
     now, talk = [0], Talk(api)
     context = Context(100_000, clock=lambda: now[0])

@@ -111,9 +111,11 @@ def failure_in(text: str, *, flagged: bool, shows_files: bool) -> str:
     lines = [ends[slice(*line_at(ends, found.end() - 1, 160))].strip() for found in _FAILURE.finditer(ends)]
     if not lines and not flagged:
         return ""
+    if not lines:  # A client's own error gives its reason first, and then quotes what it was given.
+        return text.strip().partition("\n")[0][:200] or "(no output)"
     telling = next((line for line in lines if not _STATUS_ONLY.match(line)), "")
     last = next((line for line in reversed(ends.split("\n")) if line.strip() and not line.startswith("</")), "")
-    return telling or " ".join(dict.fromkeys([*lines[:1], last.strip()[-200:]])) or "(no output)"
+    return telling or " ".join(dict.fromkeys([lines[0], last.strip()[-200:]]))
 
 
 def failure_offsets(text: str) -> list[int]:
