@@ -4,12 +4,12 @@ import json
 from http.client import HTTPConnection
 
 from benchmarks.loopback import foveal_proxy, upstream
-from benchmarks.run import Run
+from benchmarks.run import Run, parser
 from benchmarks.traffic import PATHS, distinct, long_conversations
 
 
-def main(run: Run) -> None:
-    conversations, messages = 100 if run.quick else 10_000, next(long_conversations(run))
+def main(run: Run, conversations: int) -> None:
+    messages = next(long_conversations(run))
     ends = [end for end, message in enumerate(messages) if message["role"] == "assistant"]
     messages = messages[: next(end for end in ends if len(json.dumps(messages[:end])) > 15_000)]
     with upstream() as behind, foveal_proxy(behind, 2_500) as proxy:
@@ -18,9 +18,12 @@ def main(run: Run) -> None:
         for n in range(1, conversations + 1):
             connection.request("POST", PATHS["chat"], distinct(messages, n), {"authorization": f"Bearer key-{n}"})
             assert b"Done." in connection.getresponse().read()
-            if n % (conversations // 10) == 0:
+            if n % max(conversations // 10, 1) == 0:
                 print(f"{n:7,}{proxy.megabytes('VmRSS'):6.0f} MB{proxy.cpu_seconds():7.1f} s")
 
 
 if __name__ == "__main__":
-    main(Run.from_arguments())
+    options = parser()
+    options.add_argument("--count", type=int, default=10_000, metavar="N", help="how many conversations")
+    count = (given := vars(options.parse_args())).pop("count")
+    main(Run(**given), 100 if given["quick"] else count)

@@ -1,19 +1,23 @@
-"""A mapping that stays under a total weight by dropping what was used least recently."""
+"""A mapping that stays under a total weight, and a number of values, by dropping what was used least recently."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from math import inf
 from threading import Lock
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
+MOST_VALUES = 8_000
+"""A small value takes far more memory than its weight says, so weight alone would let in too many."""
+
 
 class Bounded(Generic[K, V]):
     """Safe across threads. The newest value stays even if it alone is over the limit."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit, self._weight, self._lock = limit, 0, Lock()
+    def __init__(self, limit: float = inf, most: float = MOST_VALUES) -> None:
+        self._limit, self._most, self._weight, self._lock = limit, most, 0, Lock()
         self._values: OrderedDict[K, tuple[V, int]] = OrderedDict()
 
     def get(self, key: K) -> V | None:
@@ -28,7 +32,7 @@ class Bounded(Generic[K, V]):
             self._drop(key)
             self._values[key] = value, weight
             self._weight += weight
-            while self._weight > self._limit and len(self._values) > 1:
+            while len(self._values) > (1 if self._weight > self._limit else self._most):
                 self._drop(next(iter(self._values)))
 
     def drop_where(self, unwanted: Callable[[K, V], bool]) -> None:

@@ -1,6 +1,7 @@
 """The store of a library that was given none: this process's memory, within a limit."""
 
 from collections.abc import Collection, Mapping
+from math import inf
 from threading import Lock
 
 from foveal.store.bounded import Bounded
@@ -10,7 +11,7 @@ _RECORD_OVERHEAD = 400
 
 class MemoryStore:
     def __init__(self, limit: int = 64 * 2**20) -> None:
-        self._records: Bounded[tuple[str, str], tuple[bytes, float]] = Bounded(limit)
+        self._records: Bounded[tuple[str, str], tuple[bytes, float]] = Bounded(limit, most=inf)
         self._settling = Lock()
 
     def get(self, scope: str, keys: Collection[str]) -> dict[str, bytes]:
