@@ -20,7 +20,6 @@ from foveal.wire.model import Json, Message
 _MOST_BYTES = 96 * 2**20
 _ENTRY_OVERHEAD = 2_500
 _MEMORY_PER_BYTE = 4  # Of JSON, once a message has been studied for a cut.
-_MOST_TIPS = 50_000
 _NEWEST = (-1, b"")  # In place of a position and a digest.
 
 
@@ -53,7 +52,7 @@ _NOTHING = Thread([], [], 0, History([]))
 class Recogniser:
     def __init__(self) -> None:
         self._threads: Bounded[tuple[str, object], Thread] = Bounded(_MOST_BYTES)
-        self._tips: Bounded[tuple[str, str, int, bytes], object] = Bounded(_MOST_TIPS)
+        self._tips: Bounded[tuple[str, str, int, bytes], object] = Bounded()
 
     def recognise(
         self,
