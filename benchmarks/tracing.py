@@ -6,7 +6,8 @@ import time
 
 from benchmarks.run import Run
 from foveal import Context
-from foveal.traces.tracer import Finished, Tracer
+from foveal.traces.finished import Finished
+from foveal.traces.tracer import Tracer
 
 
 def measure(length: int, calls: int) -> None:

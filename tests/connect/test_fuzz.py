@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foveal.connect.loop import run
-from foveal.connect.proxy.metrics import Tally
+from foveal.connect.proxy.tally import Tally
 from foveal.connect.sse import Framer
 from foveal.connect.steps import Head, drive
 from foveal.connect.turn import Setup, Turn

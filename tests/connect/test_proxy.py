@@ -5,8 +5,10 @@ import socket
 import sqlite3
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import accumulate
 
 import anthropic
 import httpx2
@@ -19,11 +21,13 @@ from foveal.connect.proxy import guard
 from foveal.connect.proxy.scopes import Shared, scope_of
 from foveal.connect.proxy.server import Options
 from foveal.connect.proxy.upstream import Upstreams
+from foveal.connect.proxy.workers import THREADS
 from foveal.connect.turn import Setup
 from foveal.context import Context
 from foveal.errors import InputError, StoreError
 from foveal.sources.memory import Memory
-from foveal.traces.tracer import Tracer, scope_digest
+from foveal.traces.records import scope_digest
+from foveal.traces.tracer import Tracer
 from tests.connect.harness import APIS, KEY, PATHS, Agent, body_for, client_for, proxy_to
 from tests.support.provider import Call, Provider, Reply, Reset, Stall, Status, in_turn
 
@@ -383,6 +387,42 @@ def test_a_client_that_stops_reading_holds_up_nobody_and_is_dropped(canned, http
         assert cut_off.wait(10), "the upstream was held back, not buffered, and then let go"
         with pytest.raises(httpx2.TransportError):
             reply.read()
+
+
+def test_a_burst_waits_unparsed_and_behind_replies_that_are_ready(provider, http, monkeypatch):
+    context, events, burst = Context(), [], 6 * THREADS
+
+    def note(owner, name, pause=0.0):
+        def noted(*arguments, **options):
+            time.sleep(pause)
+            events.append(name)
+            return real(*arguments, **options)
+
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, noted)
+
+    note(guard, "parse_body")
+    note(context, "curate", pause=0.2)
+    note(context, "record")
+    with proxy_to(provider.url, Setup(context)) as proxy, ThreadPoolExecutor(burst) as pool:
+        replies = list(pool.map(lambda _: http.post(proxy.url + PATHS["chat"], json=CHAT), range(burst)))
+    assert {reply.status_code for reply in replies} == {200}
+    assert max(accumulate((event == "parse_body") - (event == "curate") for event in events)) <= THREADS
+    assert events[: events.index("record")].count("curate") < burst - THREADS
+
+
+def test_refused_and_open_calls_take_no_place_from_others(provider, proxy, http):
+    url, stalls = proxy.url + PATHS["chat"], [Stall() for _ in range(THREADS)]
+    provider.fail(*stalls)
+    with ThreadPoolExecutor(THREADS) as pool:
+        for stall in stalls:
+            assert http.post(url, content=b"[]").status_code == 400
+            pool.submit(http.post, url, json=CHAT)
+            assert stall.reached.wait(10)
+        status = http.post(url, json=CHAT).status_code
+        for stall in stalls:
+            stall.resume.set()
+    assert status == 200
 
 
 def test_shutdown_refuses_new_calls_and_lets_those_in_flight_finish(provider, http):

@@ -4,8 +4,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.trace import SpanKind, StatusCode
 
+from foveal.traces.finished import Finished
 from foveal.traces.otel import OpenTelemetry
-from foveal.traces.tracer import Finished, Tracer
+from foveal.traces.tracer import Tracer
 from tests.support.provider import Call, Provider, Reply
 
 BODY = {"model": "claude-sonnet-4-6", "messages": [{"role": "user", "content": "A zebra."}]}

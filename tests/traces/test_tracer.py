@@ -2,6 +2,7 @@ import json
 import stat
 import threading
 import time
+import weakref
 
 import pytest
 from anthropic.types import TextBlock
@@ -9,8 +10,9 @@ from anthropic.types import TextBlock
 from foveal.context import Context
 from foveal.errors import InputError
 from foveal.traces.files import default_folder
+from foveal.traces.finished import Finished
 from foveal.traces.records import CallTrace, EventTrace, ToolUse, from_json
-from foveal.traces.tracer import BACKLOG, DAY, Finished, Tracer
+from foveal.traces.tracer import BACKLOG, DAY, Tracer
 from foveal.wire.model import Usage
 from tests.support.provider import Call, Provider, Reply
 
@@ -66,6 +68,14 @@ def test_content_is_recorded_on_request_as_it_was_and_redacted(tmp_path):
     assert json.loads(trace.recalls[0].arguments) == {"query": "zebra"}
 
 
+def test_numbers_as_keys_become_text_as_they_do_in_json(tmp_path):
+    with Tracer(tmp_path, content=True) as tracer:
+        tracer.call(finished(body={"logit_bias": {7: -100}}))
+        tracer.event("statuses", {"counts": {429: 3}})
+    call, event = traces(tmp_path)
+    assert (call.request, event.data) == ({"logit_bias": {"7": -100}}, {"counts": {"429": 3}})
+
+
 def test_a_rejected_call_is_traced(tmp_path):
     with Tracer(tmp_path) as tracer:
         tracer.call(finished(response={"error": {"message": "zebra"}}, error="400", recovery="cut again"))
@@ -118,21 +128,40 @@ def test_a_broken_sink_or_closed_tracer_warns_once_and_never_raises(tmp_path, ca
     assert len(caplog.records) == 2
 
 
+class Stuck:
+    def __init__(self):
+        self.unstuck, self.written = threading.Event(), []
+
+    def write(self, trace):
+        self.unstuck.wait()
+        self.written.append(trace)
+
+    expire = close = staticmethod(lambda *_: None)
+
+
+def test_a_waiting_report_keeps_no_history_alive_and_is_not_changed_afterwards():
+    class History(list):
+        """A plain list takes no weak reference."""
+
+    with Tracer(sink := Stuck()) as tracer:
+        tracer.event("first", {})
+        tracer.call(finished(body={"model": "gpt-4o", "messages": (history := History())}))
+        tracer.event("last", figures := {"done": [1]})
+        figures["done"].append(2)
+        alive = weakref.ref(history)
+        del history
+        kept = alive()
+        sink.unstuck.set()
+    assert kept is None
+    assert (sink.written[1].model, sink.written[2].data) == ("gpt-4o", {"done": [1]})
+
+
 def test_a_stuck_sink_does_not_hold_up_calls(caplog):
-    class Stuck:
-        unstuck, written = threading.Event(), 0
-
-        def write(self, _):
-            self.unstuck.wait()
-            self.written += 1
-
-        expire = close = staticmethod(lambda *_: None)
-
     with Tracer(sink := Stuck()) as tracer:
         for _ in range(2 * BACKLOG):
             tracer.event("tick", {})
         sink.unstuck.set()
-    assert BACKLOG <= sink.written <= BACKLOG + 1
+    assert BACKLOG <= len(sink.written) <= BACKLOG + 1
     assert "waiting for the sink" in caplog.text
 
 

@@ -32,5 +32,5 @@ def credentials_in(headers: Mapping[str, str]) -> list[str]:
     return [value.split()[-1] for name in _CREDENTIALS if (value := headers.get(name, "").strip())]
 
 
-def bypasses(value: object) -> bool:
-    return isinstance(value, str) and value.strip().lower() not in ("", "0", "false", "no")
+def bypasses(headers: Mapping[str, str]) -> bool:
+    return headers.get(BYPASS, "").strip().lower() not in ("", "0", "false", "no")

@@ -47,6 +47,7 @@ class Work(Struct, frozen=True):
 
 
 Steps: TypeAlias = Generator[Send | Read | Work | Head | bytes, Any, T]
+InThread: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
 class Upstream(Protocol):
@@ -86,7 +87,7 @@ def drive(steps: Steps[None], upstream: Upstream) -> Generator[Head | bytes, Non
 
 
 async def drive_async(
-    steps: Steps[None], upstream: AsyncUpstream, in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]
+    steps: Steps[None], upstream: AsyncUpstream, in_thread: InThread
 ) -> AsyncGenerator[Head | bytes, None]:
     answer: Any = None
     with closing(steps):

@@ -17,7 +17,7 @@ from foveal.connect.routes import credentials_in
 from foveal.context import Context
 from foveal.curate.account import Account
 from foveal.errors import BudgetError, InputError
-from foveal.traces.tracer import Finished
+from foveal.traces.finished import Finished
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Api, Call, Json, Message, Result
 
@@ -46,7 +46,7 @@ class Setup(Struct, frozen=True):
 
 class Turn:
     def __init__(self, setup: Setup, api: Api, body: Json, scope: str, headers: Mapping[str, str]) -> None:
-        """`headers` are the client's, with names in lower case."""
+        """`headers` are the client's, to be looked up by names in lower case."""
         self.api, self.body, self.reply = api, body, REPLIES[api](body)
         self.rounds: list[Json] = []
         """The responses so far."""

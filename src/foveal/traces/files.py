@@ -1,6 +1,5 @@
 """Traces as JSON Lines, one owner-only file for each scope and day, so that erasing never rewrites a file."""
 
-import json
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 from foveal.errors import StoreError
-from foveal.traces.records import Trace, to_json
+from foveal.traces.records import Trace, to_line
 
 # Exact, because the folder may be one of the user's with other files in it.
 _ANY_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
@@ -25,7 +24,7 @@ class TraceFiles:
         self.folder = Path(folder).expanduser() if folder else default_folder()
 
     def write(self, trace: Trace) -> None:
-        line = json.dumps(to_json(trace), separators=(",", ":")).encode() + b"\n"
+        line = f"{to_line(trace)}\n".encode()
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = self.folder / f"{_day(trace.time)}.{trace.scope}{SUFFIX}"
         # Opened for each record, since another process may have erased the file. One write keeps a line whole.

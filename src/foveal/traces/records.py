@@ -1,5 +1,7 @@
 """What a trace holds. Stored, each record is one JSON object with a `foveal_trace` field that gives its version."""
 
+import json
+from hashlib import sha256
 from typing import Any, TypeAlias
 
 import msgspec
@@ -90,8 +92,16 @@ class EventTrace(_Record, frozen=True, kw_only=True, tag="event"):
 Trace: TypeAlias = CallTrace | EventTrace
 
 
+def scope_digest(scope: str) -> str:
+    return sha256(scope.encode(errors="surrogatepass")).hexdigest()[:24]
+
+
 def to_json(trace: Trace) -> Json:
     return {"foveal_trace": VERSION, **msgspec.to_builtins(trace)}
+
+
+def to_line(trace: Trace) -> str:
+    return json.dumps(to_json(trace), separators=(",", ":"))  # msgspec refuses a lone surrogate.
 
 
 def is_trace(value: object) -> bool:

@@ -56,13 +56,13 @@ def redact(value: Any, known: Sequence[str] = ()) -> Any:
     if isinstance(value, list | tuple):
         return [redact(item, known) for item in value]
     if isinstance(value, dict):
-        return {
-            _redact_text(name, known): (
-                REDACTED if item and isinstance(item, str) and _SECRET_FIELD.search(name) else redact(item, known)
-            )
-            for name, item in value.items()
-        }
+        return dict(_redact_field(str(name), item, known) for name, item in value.items())
     return value
+
+
+def _redact_field(name: str, value: Any, known: Sequence[str]) -> tuple[str, Any]:
+    is_secret = value and isinstance(value, str) and _SECRET_FIELD.search(name)
+    return _redact_text(name, known), REDACTED if is_secret else redact(value, known)
 
 
 def _redact_text(text: str, known: Sequence[str]) -> str:

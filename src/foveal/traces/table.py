@@ -1,11 +1,10 @@
 """Traces in a database, so that those of several machines are in one place. A row holds one line of a trace file."""
 
-import json
 import secrets
 
 from foveal.store.database import Schema, delete_older, erase_scope
 from foveal.store.location import Location, open_database
-from foveal.traces.records import Trace, to_json
+from foveal.traces.records import Trace, to_line
 
 TRACES = Schema(
     "traces",
@@ -25,10 +24,8 @@ class TraceTable:
         self._database = open_database(location, TRACES)
 
     def write(self, trace: Trace) -> None:
-        record, time = json.dumps(to_json(trace), separators=(",", ":")), self._database.clock.later(trace.time)
-        self._database.execute(
-            "INSERT INTO traces VALUES (?, ?, ?, ?)", (trace.scope, secrets.token_hex(8), time, record)
-        )
+        row = trace.scope, secrets.token_hex(8), self._database.clock.later(trace.time), to_line(trace)
+        self._database.execute("INSERT INTO traces VALUES (?, ?, ?, ?)", row)
 
     def expire(self, before: float) -> None:
         delete_older(self._database, "traces", "time", before)

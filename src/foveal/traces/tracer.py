@@ -1,34 +1,28 @@
 """Takes reports of finished calls and turns them into traces, off the caller's thread."""
 
 import contextvars
-import hashlib
-import json
 import logging
 import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import Any, Self
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.errors import InputError
-from foveal.meter.models import price
 from foveal.store.location import Location, is_url
 from foveal.traces.files import TraceFiles
-from foveal.traces.records import CallTrace, EventTrace, ToolUse, Trace, from_json, to_json
+from foveal.traces.finished import Finished, trace_of
+from foveal.traces.records import EventTrace, Trace, from_json, scope_digest, to_json
 from foveal.traces.redaction import redact
 from foveal.traces.sink import Exporter, Sink
 from foveal.traces.table import TraceTable
-from foveal.wire.formats import DIALECTS
-from foveal.wire.model import Api, Json
-
-if TYPE_CHECKING:
-    from foveal.curate.account import Account
+from foveal.wire.fields import plain
+from foveal.wire.model import Json
 
 log = logging.getLogger("foveal")
 
@@ -36,32 +30,6 @@ DAY = 86_400
 SWEEP_SECONDS = 3_600.0
 BACKLOG = 1_000
 """Reports that may wait for a slow sink. Later ones are dropped, so that tracing never holds up a call."""
-_FROM_ACCOUNT = (
-    *("conversation", "budget", "tokens", "original_tokens", "excess", "regions", "cut", "cuts", "shaped"),
-    *("brought_back", "reasoning_removed", "summary_tokens", "ledger_tokens"),
-)
-
-
-class Finished(Struct, frozen=True, kw_only=True):
-    """One call to the provider that has ended, well or not. `CallTrace` explains the fields that it shares."""
-
-    api: Api
-    body: Json
-    """As the client built it."""
-    response: Json | None = None
-    """The provider's whole response, put together if it was streamed. The reporter must not change it afterwards."""
-    account: "Account | None" = None
-    own_tools: Collection[str] = ()
-    latency: float = 0.0
-    scope: str = ""
-    session: str = ""
-    agent: str = ""
-    observed: bool = False
-    hidden: bool = False
-    error: str = ""
-    recovery: str = ""
-    secrets: Sequence[str] = ()
-    """The call's credentials, to be redacted wherever they turn up."""
 
 
 class Tracer:
@@ -94,22 +62,11 @@ class Tracer:
         threading.Thread(target=_sweep, args=sweeping, name="foveal-expiry", daemon=True).start()
 
     def call(self, finished: Finished) -> None:
-        began = self._clock() - finished.latency
-        try:
-            # The client goes on to change its history, so what will be needed of it is copied now.
-            body = json.dumps(finished.body, default=_as_json) if self._content else None
-            model = str(finished.body.get("model") or "")
-        except Exception as error:
-            self._warn(error)
-        else:
-            self._submit(lambda: _call_trace(finished, began, model, body), finished.secrets)
+        self._attempt(self._queue_call, finished, self._clock() - finished.latency)
 
     def event(self, name: str, data: Json, *, scope: str = "", session: str = "", agent: str = "") -> None:
         """Record what a client said about its context. `data` holds figures and names, never content."""
-        now = self._clock()
-        self._submit(
-            lambda: EventTrace(time=now, scope=scope_digest(scope), session=session, agent=agent, name=name, data=data)
-        )
+        self._attempt(self._queue_event, name, data, scope, session, agent)
 
     def forget(self, scope: str) -> None:
         """Erase a scope's traces, those still waiting included."""
@@ -138,12 +95,22 @@ class Tracer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _submit(self, build: Callable[[], Trace], secrets: Sequence[str] = ()) -> None:
+    def _queue_call(self, finished: Finished, began: float) -> None:
+        # The client goes on to change its history, so it is copied now or left out. Nor must a backlog keep it alive.
+        body = plain(finished.body) if self._content else {"model": finished.body.get("model")}
+        self._queue(partial(trace_of, replace(finished, body=body), began, content=self._content), finished.secrets)
+
+    def _queue_event(self, name: str, data: Json, scope: str, session: str, agent: str) -> None:
+        now, digest = self._clock(), scope_digest(scope)
+        self._queue(
+            partial(EventTrace, time=now, scope=digest, session=session, agent=agent, name=name, data=plain(data))
+        )
+
+    def _queue(self, build: Callable[[], Trace], secrets: Sequence[str] = ()) -> None:
         if not self._room.acquire(blocking=False):
-            self._warn(TimeoutError(f"{BACKLOG:,} traces are waiting for the sink"))
-            return
+            raise TimeoutError(f"{BACKLOG:,} traces are waiting for the sink")
         # In the caller's context, an exported span becomes a child of the caller's.
-        self._attempt(self._worker.submit, contextvars.copy_context().run, self._attempt, self._write, build, secrets)
+        self._worker.submit(contextvars.copy_context().run, self._attempt, self._write, build, secrets)
 
     def _write(self, build: Callable[[], Trace], secrets: Sequence[str]) -> None:
         self._room.release()
@@ -178,51 +145,3 @@ def _sweep(expire: "weakref.WeakMethod[Callable[[], None]]", closed: threading.E
 
 def _opened(location: Location | None) -> Sink:
     return TraceTable(location) if location and is_url(location) else TraceFiles(location)
-
-
-def scope_digest(scope: str) -> str:
-    return hashlib.sha256(scope.encode(errors="surrogatepass")).hexdigest()[:24]
-
-
-def _as_json(value: Any) -> Any:
-    """Clients put the SDK's own objects back into their history."""
-    return value.model_dump(mode="json", exclude_unset=True) if hasattr(value, "model_dump") else dict(value)
-
-
-def _call_trace(call: Finished, began: float, model: str, body: str | None) -> CallTrace:
-    trace = CallTrace(
-        time=began,
-        scope=scope_digest(call.scope),
-        session=call.session,
-        agent=call.agent,
-        api=call.api,
-        model=model,
-        observed=call.observed,
-        hidden=call.hidden,
-        latency=round(call.latency, 6),
-        error=call.error,
-        recovery=call.recovery,
-        request=json.loads(body) if body else None,
-    )
-    if account := call.account:
-        # An exception's message, after the colon, may quote the conversation.
-        fault = account.fault if body else account.fault.partition(":")[0]
-        trace = replace(trace, fault=fault, **{name: getattr(account, name) for name in _FROM_ACCOUNT})
-    return _with_response(trace, call.response, call.own_tools) if call.response else trace
-
-
-def _with_response(trace: CallTrace, response: Json, own_tools: Collection[str]) -> CallTrace:
-    dialect, content = DIALECTS[trace.api], trace.request is not None
-    reply = [] if trace.error else dialect.read_items(dialect.reply_items(response))
-    uses = [ToolUse(c.name, c.id, c.arguments if content else None) for message in reply for c in message.calls]
-    usage = dialect.read_usage(response["usage"]) if response.get("usage") else None
-    model = trace.model or str(response.get("model") or "")
-    return replace(
-        trace,
-        model=model,
-        tool_calls=tuple(use for use in uses if use.name not in own_tools),
-        recalls=tuple(use for use in uses if use.name in own_tools),
-        usage=usage,
-        cost=price(model, usage, datetime.fromtimestamp(trace.time, UTC)) if usage else None,
-        response=response if content else None,
-    )

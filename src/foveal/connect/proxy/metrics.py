@@ -1,80 +1,18 @@
-"""What the proxy has sent and saved: as a summary for a person, and as Prometheus metrics."""
+"""The tally as Prometheus metrics. This module needs the `metrics` extra."""
 
-import threading
-from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from foveal.connect.proxy.refusal import RefusalError
-from foveal.connect.turn import REFUSED, Round
-from foveal.wire.formats import DIALECTS
-from foveal.wire.model import Usage
-
-if TYPE_CHECKING:
-    from prometheus_client import Metric
-
-_BUCKETS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, float("inf"))
-
-
-class Tally:
-    """No label comes from a request, so its size is fixed."""
-
-    def __init__(self) -> None:
-        self.calls: Counter[tuple[str, str]] = Counter()
-        self.recoveries: Counter[str] = Counter()
-        self.refusals: Counter[int] = Counter()
-        self.usage = Usage()
-        self.original = self.curated = self.cuts = self.recalls = self.faults = 0
-        self.seconds, self.latencies = 0.0, [0] * len(_BUCKETS)
-        self.lock = threading.Lock()
-
-    def add(self, call: Round) -> None:
-        dialect, response, account = DIALECTS[call.api], call.response or {}, call.account
-        replied = dialect.read_items(dialect.reply_items(response)) if response and call.own_tools else []
-        with self.lock:
-            self.calls[call.api, "error" if call.error else "ok"] += 1
-            self.recoveries.update(call.mended)
-            self.seconds += call.latency
-            self.latencies[bisect_left(_BUCKETS, call.latency)] += 1
-            self.usage += dialect.read_usage(response.get("usage") or {})
-            self.recalls += sum(each.name in call.own_tools for message in replied for each in message.calls)
-            self.faults += bool(account.fault) if account else call.error != REFUSED
-            self.cuts += bool(account and account.cut)
-            if account and not call.error:
-                self.curated += account.tokens
-                self.original += 0 if call.hidden else account.original_tokens
-
-    def summary(self, observed: bool) -> str:
-        if not (calls := self.calls.total()):
-            return "No call to a model came through the proxy."
-        saved, usage = self.original - self.curated, self.usage
-        change = f"{abs(saved):,} {'fewer' if saved >= 0 else 'more'} ({abs(saved) / max(self.original, 1):.0%})"
-        failed = sum(count for (_, outcome), count in self.calls.items() if outcome == "error")
-        events = {"calls": calls, "failed": failed, "cuts": self.cuts, "recalls": self.recalls, "faults": self.faults}
-        events |= {f"recovered ({kind})": count for kind, count in self.recoveries.items()}
-        lines = [", ".join(f"{name}: {count:,}" for name, count in events.items() if count).capitalize()]
-        if self.original and observed:
-            lines.append(f"Sent unchanged: {self.original:,} input tokens. Foveal would have sent {change}.")
-        elif self.original:
-            lines.append(f"Sent {self.curated:,} input tokens in place of {self.original:,}: {change}.")
-        if usage.input:
-            cached = f"{usage.cache_read / usage.input:.0%} read from the cache"
-            lines.append(f"The provider counted {usage.input:,} in, {cached}, and {usage.output:,} out.")
-        return "\n".join(lines)
+from foveal.connect.proxy.tally import BUCKETS, Tally
 
 
 def exposition(tally: Tally, in_flight: int) -> web.Response:
-    try:
-        from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
-    except ImportError:
-        raise RefusalError(501, "metrics need the `metrics` extra, which installs prometheus-client.") from None
-
     class Collector:
-        def collect(self) -> "list[Metric]":
+        def collect(self) -> list[Metric]:
             with tally.lock:
                 return list(_families(tally, in_flight))
 
@@ -84,9 +22,7 @@ def exposition(tally: Tally, in_flight: int) -> web.Response:
     return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
-def _families(tally: Tally, in_flight: int) -> "Iterator[Metric]":
-    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-
+def _families(tally: Tally, in_flight: int) -> Iterator[Metric]:
     usage = tally.usage
     counted = {"original": tally.original, "curated": tally.curated}
     billed = {
@@ -111,6 +47,6 @@ def _families(tally: Tally, in_flight: int) -> "Iterator[Metric]":
         yield family
     yield GaugeMetricFamily("foveal_requests_in_flight", "Requests being served.", in_flight)
     buckets = [
-        (str(edge).replace("inf", "+Inf"), n) for edge, n in zip(_BUCKETS, accumulate(tally.latencies), strict=True)
+        (str(edge).replace("inf", "+Inf"), n) for edge, n in zip(BUCKETS, accumulate(tally.latencies), strict=True)
     ]
     yield HistogramMetricFamily("foveal_call_seconds", "Time until a reply ended.", buckets, tally.seconds)

@@ -2,10 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, aclosing, asynccontextmanager
-from functools import partial
 from typing import cast
 
 import aiohttp
@@ -15,20 +13,19 @@ from msgspec.structs import replace
 
 from foveal.connect.loop import run
 from foveal.connect.proxy import guard
-from foveal.connect.proxy.metrics import Tally, exposition
+from foveal.connect.proxy.client import Client
 from foveal.connect.proxy.refusal import RefusalError, refusal_for
 from foveal.connect.proxy.scopes import proven_scope, scope_of
-from foveal.connect.proxy.upstream import ModelCall, Upstreams, end_to_end, open_session, outer_proxy
-from foveal.connect.routes import BYPASS, api_of, bypasses
+from foveal.connect.proxy.tally import Tally
+from foveal.connect.proxy.upstream import ModelCall, Upstreams, end_to_end, forward, open_session
+from foveal.connect.proxy.workers import Workers
+from foveal.connect.routes import api_of, bypasses
 from foveal.connect.steps import Head, drive_async
 from foveal.connect.turn import Setup, Turn
 from foveal.errors import BudgetError, InputError, StoreError
 from foveal.wire.model import Api
 
 log = logging.getLogger("foveal")
-
-WORKERS = 4
-"""Threads for the `Context`. They overlap its waits on the store; more would only hold more histories half read."""
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -65,7 +62,7 @@ class Proxy:
         self._setup, self._options = replace(setup, listeners=[*setup.listeners, self.tally.add]), options
         self._calls: set[asyncio.Task[object]] = set()
         self._draining = False
-        self._workers = ThreadPoolExecutor(WORKERS, "foveal")
+        self._workers = Workers()
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
@@ -94,7 +91,7 @@ class Proxy:
                     await asyncio.wait(self._calls, timeout=self._options.drain)
             finally:
                 await runner.cleanup()
-                self._workers.shutdown(cancel_futures=True)
+                self._workers.close()
 
     def abandon(self) -> None:
         """Stop waiting for the calls in flight."""
@@ -112,14 +109,14 @@ class Proxy:
         try:
             guard.admit(request, self._options.token)
             if request.path == "/metrics" and request.method == "GET":
-                return exposition(self.tally, len(self._calls))
+                return self._metrics()
             if self._draining:
                 raise RefusalError(503, "the proxy is shutting down.")
             self._calls.add(task)
             if request.path == "/foveal/scope":
                 return await self._forget(request)
             api = api_of(request.method, request.path)
-            if api is None or bypasses(request.headers.get(BYPASS, "")):
+            if api is None or bypasses(request.headers):
                 return await self._pass_through(request)
             return await self._model_call(request, api)
         except (aiohttp.ClientError, TimeoutError, BudgetError, RefusalError) as error:
@@ -127,10 +124,17 @@ class Proxy:
         finally:
             self._calls.discard(task)
 
+    def _metrics(self) -> web.Response:
+        try:
+            from foveal.connect.proxy.metrics import exposition
+        except ImportError:
+            raise RefusalError(501, "metrics need the `metrics` extra, which installs prometheus-client.") from None
+        return exposition(self.tally, len(self._calls))
+
     async def _forget(self, request: web.Request) -> web.Response:
         if request.method != "DELETE":
             raise RefusalError(405, "this route takes only DELETE, which erases the caller's scope.")
-        scope = proven_scope({name.lower(): value for name, value in request.headers.items()})
+        scope = proven_scope(request.headers)
         try:
             await asyncio.to_thread(self._erase, scope)
         except StoreError as error:
@@ -145,69 +149,39 @@ class Proxy:
 
     async def _model_call(self, request: web.Request, api: Api) -> web.StreamResponse:
         content = await guard.read_body(request)
-        body = guard.parse_body(content)
-        headers = {name.lower(): value for name, value in request.headers.items()}
-        turn = Turn(self._setup, api, body, scope_of(headers, body), headers)
-        call = ModelCall(self._session, self._options.upstreams.url_for(request), request, content)
-        del content
-        in_thread = partial(asyncio.get_running_loop().run_in_executor, self._workers)
-        async with aclosing(drive_async(run(turn), call, in_thread)) as output:
-            head, chunks = cast(Head, await anext(output)), cast(AsyncIterator[bytes], output)
-            if not body.get("stream") or head.status != 200:
-                whole = web.Response(status=head.status, headers=head.headers, body=await anext(chunks))
-                await self._to_client(request, whole.prepare(request))
-                await self._to_client(request, whole.write_eof())  # Now, since closing the loop starts the tracing.
-                return whole
-            response = web.StreamResponse(status=head.status, headers=head.headers)
-            try:
-                await self._relay(request, response, chunks)
-            except (aiohttp.ClientError, TimeoutError, BudgetError) as error:
-                if not turn.delivered:
-                    await self._to_client(request, response.write(turn.reply.fail(self._refusal(error).error)))
-            return response
+        async with self._workers.admitted() as in_thread:
+            body = guard.parse_body(content)
+            turn = Turn(self._setup, api, body, scope_of(request.headers, body), request.headers)
+            call = ModelCall(self._session, self._options.upstreams.url_for(request), request, content)
+            del content  # The call lets go of it once it is sent.
+            async with aclosing(drive_async(run(turn), call, in_thread)) as output:
+                return await self._reply(Client(request, self._options.timeout), turn, output)
+
+    async def _reply(self, client: Client, turn: Turn, output: AsyncIterator[Head | bytes]) -> web.StreamResponse:
+        head, chunks = cast(Head, await anext(output)), cast(AsyncIterator[bytes], output)
+        if not turn.body.get("stream") or head.status != 200:
+            whole = web.Response(status=head.status, headers=head.headers, body=await anext(chunks))
+            await client.send(whole)  # Now, since closing the loop starts the tracing.
+            return whole
+        response = web.StreamResponse(status=head.status, headers=head.headers)
+        try:
+            await client.relay(response, chunks)
+        except (aiohttp.ClientError, TimeoutError, BudgetError) as error:
+            if not turn.delivered:
+                await client.write(response, turn.reply.fail(self._refusal(error).error))
+        return response
 
     async def _pass_through(self, request: web.Request) -> web.StreamResponse:
-        url, headers = self._options.upstreams.url_for(request), end_to_end(request.headers.items())
-        data: object = request.content if request.body_exists else None
-        if "content-encoding" in request.headers:  # The server has decompressed it.
-            data, headers = await guard.read_body(request), end_to_end(headers, "content-encoding", "content-length")
-        async with self._session.request(
-            request.method,
-            url,
-            data=data,
-            headers=headers,
-            skip_auto_headers=("Accept-Encoding",),
-            auto_decompress=False,
-            allow_redirects=False,
-            proxy=outer_proxy(url),
-        ) as upstream:
+        client = Client(request, self._options.timeout)
+        async with await forward(self._session, self._options.upstreams.url_for(request), request) as upstream:
             response = web.StreamResponse(status=upstream.status, headers=end_to_end(upstream.headers.items()))
             try:
-                await self._relay(request, response, upstream.content.iter_any())
+                await client.relay(response, upstream.content.iter_any())
             except (aiohttp.ClientError, TimeoutError):
-                _hang_up(request)  # Ending the body properly would pass half of it off as the whole.
+                client.hang_up()  # Ending the body properly would pass half of it off as the whole.
             return response
-
-    async def _relay(self, request: web.Request, response: web.StreamResponse, chunks: AsyncIterator[bytes]) -> None:
-        await self._to_client(request, response.prepare(request))
-        async for chunk in chunks:
-            await self._to_client(request, response.write(chunk))
-
-    async def _to_client(self, request: web.Request, writing: Awaitable[object]) -> None:
-        """Waits for a slow client, which in turn holds back the upstream, so nothing piles up here."""
-        try:
-            async with asyncio.timeout(self._options.timeout):
-                await writing
-        except (TimeoutError, ConnectionError):
-            _hang_up(request)
-            raise asyncio.CancelledError from None
 
     def _refusal(self, error: Exception) -> RefusalError:
         refusal = refusal_for(error, self._options.timeout)
         self.tally.refusals[refusal.status] += 1
         return refusal
-
-
-def _hang_up(request: web.Request) -> None:
-    if request.transport:
-        request.transport.abort()

@@ -1,6 +1,6 @@
 """Where requests go, and the call that takes them there. A request chooses among the set upstreams, never its own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -11,7 +11,7 @@ from msgspec import Struct
 from yarl import URL
 
 from foveal.connect.payload import encode
-from foveal.connect.proxy.guard import is_loopback
+from foveal.connect.proxy.guard import is_loopback, read_body
 from foveal.connect.routes import is_own_header
 from foveal.connect.steps import Head, head_of
 from foveal.errors import InputError
@@ -72,15 +72,29 @@ def end_to_end(headers: Iterable[tuple[str, str]], *without: str) -> list[tuple[
     ]
 
 
-def outer_proxy(url: URL) -> str | None:
-    """The proxy that the environment names. aiohttp's `trust_env` would also send credentials from ~/.netrc."""
-    return _outer_proxy(url.scheme, url.host or "")
-
-
 @lru_cache(maxsize=8)
-def _outer_proxy(scheme: str, host: str) -> str | None:
-    proxies: Mapping[str, str] = {} if is_loopback(host) or proxy_bypass(host) else getproxies()
-    return proxies.get(scheme)
+def _outer_proxy(origin: URL) -> str | None:
+    """The proxy that the environment names. aiohttp's `trust_env` would also send credentials from ~/.netrc."""
+    host = origin.host or ""
+    return None if is_loopback(host) or proxy_bypass(host) else getproxies().get(origin.scheme)
+
+
+async def forward(session: aiohttp.ClientSession, url: URL, request: web.Request) -> aiohttp.ClientResponse:
+    """Sends on a request that is not Foveal's business. The response stays as it came, compressed or not."""
+    headers = end_to_end(request.headers.items())
+    data: object = request.content if request.body_exists else None
+    if "content-encoding" in request.headers:  # The server has decompressed it.
+        data, headers = await read_body(request), end_to_end(headers, "content-encoding", "content-length")
+    return await session.request(
+        request.method,
+        url,
+        data=data,
+        headers=headers,
+        skip_auto_headers=("Accept-Encoding",),
+        auto_decompress=False,
+        allow_redirects=False,
+        proxy=_outer_proxy(url.origin()),
+    )
 
 
 class ModelCall:
@@ -98,7 +112,7 @@ class ModelCall:
             data=content if body is None else encode(body),
             headers=self._headers,
             allow_redirects=False,
-            proxy=outer_proxy(self._url),
+            proxy=_outer_proxy(self._url.origin()),
         )
         return head_of(self._response.status, end_to_end(self._response.headers.items()))
 

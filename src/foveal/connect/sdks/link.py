@@ -10,7 +10,7 @@ import httpx2
 from msgspec import Struct
 
 from foveal.connect.loop import run
-from foveal.connect.routes import BYPASS, SCOPE, bypasses
+from foveal.connect.routes import SCOPE, bypasses
 from foveal.connect.steps import Head, drive, drive_async, head_of
 from foveal.connect.turn import Setup, Turn
 from foveal.wire.formats import DIALECTS
@@ -24,7 +24,7 @@ class Link(Struct, frozen=True):
     def turn(self, api: Api | None, body: object, headers: Mapping[str, object]) -> Turn | None:
         """None for a request that is not Foveal's business."""
         named = {name.lower(): value for name, value in headers.items() if isinstance(value, str)}
-        if api is None or not isinstance(body, dict) or bypasses(named.get(BYPASS, "")):
+        if api is None or not isinstance(body, dict) or bypasses(named):
             return None
         if isinstance(items := body.get(field := DIALECTS[api].list_field), list):
             body = {**body, field: list(items)}  # The caller may add to its own list while the reply streams.
