@@ -153,7 +153,11 @@ def test_a_terminal_gets_a_slow_simulation_after_the_screen(report, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     (tmp_path / "foveal.toml").write_text("budget = 8000")
     log = write_log(tmp_path / "log.jsonl")
-    assert "add --budget 8000" in report(log)
+    assert "saved is left out, for speed. Add --budget 8000" in report(log)
+    assert "Add --budget 8000" in json.loads(report(log, "--json"))["notes"][-1]
+    report(log, "--html", "page.html")
+    findings = (tmp_path / "page.html").read_text().partition('id="findings"')[2].partition("</section>")[0]
+    assert "Add --budget 8000" in findings
 
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     screen, _, last = report(log).partition("--html FILE shows all the evidence.")

@@ -5,12 +5,14 @@ from msgspec.structs import replace
 
 from foveal.context import Context
 from foveal.curate.plan import Plan
+from foveal.curate.settings import Pin
 from foveal.errors import InputError
 from foveal.logs.example import FACT_HOST, RULE, RULE_TICKET, example
 from foveal.logs.read import read_log
 from foveal.logs.recording import RecordedCall, Recording
+from foveal.measure.policies import find_policy
 from foveal.measure.replay import Replayer, Setup
-from foveal.measure.replay_logs import find_policy, replay_log, show_call
+from foveal.measure.replay_logs import replay_log, show_call
 from foveal.measure.replay_views import Requests
 from foveal.meter.sizes import count_message
 from foveal.wire.formats import read_request
@@ -117,6 +119,16 @@ def test_a_summary_is_billed_and_a_failed_one_is_never_scored():
     assert replayed.runs["summary"].score.summary_tokens > 10_000
     with pytest.raises(InputError, match="no server"):
         replay_log([example()], ["summary"], TIGHT, refuse)
+    with pytest.raises(InputError, match="no server"):
+        show_call([example()], 80, "summary", TIGHT, refuse)
+
+
+def test_the_last_call_forks_into_each_ending_and_a_pin_waits_for_its_message():
+    endings = [Message("user", (Text(text),)) for text in ("Left?", "Right?")]
+    played = Replayer(chat(0, 1, 2)).play("foveal", Setup(), pins=[(2, Pin("Pinned.", at="end"))], endings=endings)
+    bodies = [json.dumps(sent.prepared.body) for sent in played]
+    seen = [[word for word in ("Pinned.", "Left?", "Right?") if word in body] for body in bodies]
+    assert seen == [[], ["Pinned."], ["Pinned.", "Left?"], ["Pinned.", "Right?"]]
 
 
 def test_figures_alone_cannot_be_replayed():

@@ -61,7 +61,10 @@ def test_small_losses_may_not_add_up():
     assert len(differences(START, tuned.settings)) == 1
 
 
-@pytest.mark.parametrize(("elsewhere", "reason"), [(figures(80, 25), "recall falls"), (figures(101), "too little")])
+@pytest.mark.parametrize(
+    ("elsewhere", "reason"),
+    [(figures(80, 25), "recall falls"), (figures(99.8), "too little"), (figures(101), "costs more")],
+)
 def test_what_holds_only_where_it_was_chosen_is_refused(elsewhere, reason):
     tuned = tuned_by(lambda side, changed: figures() if not changed else elsewhere if side == "aside" else figures(80))
     assert reason in tuned.objection

@@ -1,11 +1,8 @@
 import json
 import re
-import stat
 
-import pytest
 from jinja2 import ChoiceLoader, DictLoader
 
-from foveal.errors import InputError
 from foveal.render import page
 from foveal.render.charts import Chart, Series, plot, ticks
 from foveal.render.text import percent
@@ -22,13 +19,6 @@ def test_text_stays_text_in_the_page_and_in_its_data(monkeypatch):
     assert r"<h1>&lt;/script&gt;&lt;!--&lt;b&gt;\x1b[31m\ud83d</h1>" in html
     assert "<b>" not in html
     assert json.loads(re.search('application/json">(.*?)</script>', html)[1]) == [MARKUP[:-1] + "\ufffd"]
-
-
-def test_a_page_is_for_its_owner(tmp_path):
-    page.write_page(tmp_path / "page.html", "é")
-    assert stat.S_IMODE((tmp_path / "page.html").stat().st_mode) == 0o600
-    with pytest.raises(InputError, match=r"Cannot write .*No such file"):
-        page.write_page(tmp_path / "absent" / "page.html", "")
 
 
 def test_ticks_are_round():

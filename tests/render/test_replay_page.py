@@ -2,7 +2,6 @@ from foveal.logs.example import example
 from foveal.measure.replay import Setup
 from foveal.measure.replay_logs import replay_log
 from foveal.measure.replay_results import Comparison
-from foveal.render.page import write_page
 from foveal.render.replay.html import replay_page
 from tests.support.browser import chromium, visit
 
@@ -11,7 +10,7 @@ NAME = "<img src=x onerror=alert(1)>"
 
 def test_the_page_works_offline_on_a_narrow_screen_and_markup_stays_text(tmp_path):
     replays = replay_log([example()], ["window"], Setup(24_000))
-    write_page(tmp_path / "page.html", replay_page(Comparison(NAME, tuple(replays), ("summary",))))
+    (tmp_path / "page.html").write_text(replay_page(Comparison(NAME, tuple(replays), ("summary",))), encoding="utf-8")
     with chromium() as browser, visit(browser, tmp_path / "page.html", width=380, scheme="dark") as page:
         assert page.inner_text("h1") == NAME
         assert page.locator("#policies tbody th").all_inner_texts() == ["full", "window", "summary"]

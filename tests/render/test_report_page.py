@@ -7,7 +7,6 @@ from foveal.logs.read import read_log
 from foveal.measure.batch import Outcome
 from foveal.measure.report.build import Options, build_report
 from foveal.measure.report.overview import build_overview, log_row
-from foveal.render.page import write_page
 from foveal.render.report.html import report_page
 from tests.logs.samples import trace
 from tests.support.browser import chromium, visit
@@ -28,7 +27,7 @@ def browser():
 def page_of(tmp_path):
     def write(recordings, name="log", **options):
         report = build_report(name, recordings, Options(items=True, hindsight=False, **options))
-        write_page(tmp_path / "page.html", report_page(report))
+        (tmp_path / "page.html").write_text(report_page(report), encoding="utf-8")
         return tmp_path / "page.html"
 
     return write
@@ -44,7 +43,7 @@ def story():
 
 def overview(tmp_path, recordings):
     outcomes = [Outcome(tmp_path / MARKUP[2:], log_row("", recordings)), Outcome(tmp_path / "bad", problem=MARKUP)]
-    write_page(tmp_path / "overview.html", report_page(build_overview(MARKUP, outcomes)))
+    (tmp_path / "overview.html").write_text(report_page(build_overview(MARKUP, outcomes)), encoding="utf-8")
     return tmp_path / "overview.html"
 
 

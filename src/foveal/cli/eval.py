@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from foveal.cli import output
+from foveal.cli import flags, output
 from foveal.cli import trials as trial_flags
 from foveal.cli.quantities import tokens
 from foveal.cli.settings import Settings, load
@@ -19,8 +19,7 @@ from foveal.measure.suites.fixtures import read_fixtures
 from foveal.measure.suites.plan import Condition, Scale, conditions, model_trials
 from foveal.measure.suites.scene import System
 from foveal.measure.suites.systems.curated import BUDGET, Curated
-from foveal.render import scorecard as shown
-from foveal.render.text import one_line
+from foveal.render.scorecard import html, terminal
 from foveal.sources.files import real
 
 _SDK = "claude-agent-sdk"
@@ -30,7 +29,13 @@ _LARGEST = 2_000_000
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exits with 1 after a regression, or if a trial failed or was not run."
     add = parser.add_argument
-    add("suites", nargs="*", type=_suite, metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
+    add(
+        "suites",
+        nargs="*",
+        type=flags.one_of(SUITES),
+        metavar="SUITE",
+        help=f"any of {', '.join(SUITES)} (default: all)",
+    )
     add(
         "--system",
         "--policy",
@@ -41,8 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--budget", type=tokens, metavar="TOKENS", help=f"the most to send on a call ({BUDGET:,})")
     add("--size", type=tokens, default=Scale().size, metavar="TOKENS", help=f"of a long history ({Scale().size:,})")
     add("--fixtures", type=Path, action="append", default=[], metavar="FILE", help="your own, in place of Foveal's")
-    add("--json", action="store_true", help="print JSON instead of the screen")
-    add("--html", type=Path, metavar="FILE", help="also write one offline page")
+    flags.add_outputs(parser)
     add("--save", type=Path, metavar="FILE", help="also save the scorecard, for a later --compare")
     add("--compare", type=Path, metavar="FILE", help="fail if this run is worse than a saved one, beyond noise")
     add("--max-tokens", type=tokens, default=Scale().max_tokens, metavar="TOKENS", help="the limit on each reply")
@@ -95,34 +99,25 @@ def _plan(args: argparse.Namespace, system: System) -> list[Condition]:
 
 def _check_files(args: argparse.Namespace) -> None:
     """Before anything is paid for."""
-    output.refuse_overwriting(args.html, *args.fixtures, args.compare, args.save, args.resume)
-    for path in filter(None, (args.save, args.html)):
-        if not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: its folder does not exist.")
-    if args.save and real(args.save) in map(real, filter(None, (args.compare, args.resume))):
+    output.check_page(args.html, *args.fixtures, args.compare, args.save, args.resume)
+    if not args.save:
+        return
+    output.check_writable(args.save)
+    if real(args.save) in map(real, filter(None, (args.compare, args.resume))):
         raise InputError(f"--save would overwrite {args.save}, which this run reads. Name another file.")
-    if args.save and args.save.exists():
+    if args.save.exists():
         read_scorecard(args.save)  # Nothing but a scorecard is overwritten.
 
 
 def _report(args: argparse.Namespace, card: Scorecard, comparison: Comparison | None) -> None:
-    if args.json:
-        output.print_json(
-            msgspec.to_builtins(card) | ({"comparison": msgspec.to_builtins(comparison)} if comparison else {})
+    compared = {"comparison": msgspec.to_builtins(comparison)} if comparison else {}
+    try:
+        output.present(
+            args,
+            lambda: msgspec.to_builtins(card) | compared,
+            lambda width: terminal.screen(card, comparison, width),
+            lambda: html.scorecard_page(card, comparison),
         )
-    else:
-        console = output.console()
-        console.print(shown.screen(card, comparison, console.width))
-    if args.save or args.html:
-        from foveal.render.page import write_page
-
+    finally:  # It may have been paid for, so it outlives a closed pipe or a page that cannot be written.
         if args.save:
-            write_page(args.save, msgspec.json.format(msgspec.json.encode(card).decode()) + "\n")
-        if args.html:
-            write_page(args.html, shown.scorecard_page(card, comparison))
-
-
-def _suite(name: str) -> str:
-    if name not in SUITES:
-        raise argparse.ArgumentTypeError(f"{one_line(name)!r} is not one of {', '.join(SUITES)}")
-    return name
+            output.write(args.save, msgspec.json.format(msgspec.json.encode(card)) + b"\n")

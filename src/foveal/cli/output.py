@@ -1,5 +1,6 @@
 """Where a command's results go: the screen, JSON, a progress bar or a file. `rich` is imported only to draw."""
 
+import argparse
 import io
 import json
 import os
@@ -8,19 +9,46 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from foveal.errors import InputError
+from foveal.render.text import one_line
 from foveal.sources.files import real
 from foveal.wire.fields import repaired
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from rich.console import Console, RenderableType
 
+_WIDEST = 110
 _LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".xz")
 
 
-def console(widest: int = 110) -> "Console":
+def present(
+    args: argparse.Namespace,
+    data: Callable[[], object],
+    screen: Callable[[int], "RenderableType"],
+    page: Callable[[], str],
+    hint: str = "",
+    widest: int = _WIDEST,
+) -> None:
+    """JSON or the screen, for a terminal's width, and then any page. One that fails does not cost the other.
+
+    A `hint` about `--html` closes the screen. Once the page is written, its name stands there instead.
+    """
+    try:
+        if args.json:
+            print_json(data())
+        else:
+            terminal = console(widest)
+            terminal.print(screen(terminal.width))
+    finally:
+        if args.html:
+            write(args.html, page().encode())
+    if hint and not args.json:
+        terminal.print(f"Wrote {one_line(str(args.html))}" if args.html else hint, style="dim", soft_wrap=True)
+
+
+def console(widest: int = _WIDEST) -> "Console":
     from rich.console import Console
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -35,8 +63,8 @@ def print_json(value: object) -> None:
 
 
 @contextmanager
-def progress(total: int, unit: str) -> Iterator[Callable[[], None]]:
-    """A bar for a replay, and the function that advances it."""
+def progress(total: int, unit: str, doing: str = "Replaying") -> Iterator[Callable[[], None]]:
+    """A bar, and the function that advances it."""
     if not sys.stderr.isatty():
         yield lambda: None
         return
@@ -44,14 +72,15 @@ def progress(total: int, unit: str) -> Iterator[Callable[[], None]]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     columns = (BarColumn(), MofNCompleteColumn(), unit, TimeRemainingColumn())
-    with Progress("Replaying", *columns, console=Console(stderr=True), transient=True) as bar:
+    with Progress(doing, *columns, console=Console(stderr=True), transient=True) as bar:
         yield partial(bar.advance, bar.add_task("", total=total))
 
 
-def refuse_overwriting(page: Path | None, *inputs: Path | None) -> None:
+def check_page(page: Path | None, *inputs: Path | None) -> None:
     """A page replaces neither an input nor any log: after `--html *.jsonl`, the first log is not among the inputs."""
     if not page:
         return
+    check_writable(page)
     if page.suffix.lower() in _LOG_SUFFIXES and page.is_file():
         raise InputError(f"--html {page} would overwrite a log. Name another file.")
     for path in filter(None, inputs):
@@ -59,10 +88,23 @@ def refuse_overwriting(page: Path | None, *inputs: Path | None) -> None:
             raise InputError(f"--html would overwrite {path}. Name another file.")
 
 
-def write_new(path: Path, content: bytes) -> None:
-    """Makes a file for its owner alone. One that exists is left as it is."""
+def check_writable(path: Path) -> None:
+    """Finds the usual mistakes before a long or paid run."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    if not os.path.isdir(path.parent):  # noqa: PTH112
+        raise InputError(f"Cannot write {path}: its folder does not exist.")
+
+
+def write(path: Path, content: bytes, mode: Literal["wb", "xb"] = "wb") -> None:
+    """A new file is for its owner alone, since it may quote a conversation."""
     try:
-        with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+        with open(path, mode, opener=partial(os.open, mode=0o600)) as file:
             file.write(content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_new(path: Path, content: bytes) -> None:
+    """A file that exists is left as it is."""
+    write(path, content, "xb")

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from foveal.agent.endpoint import Endpoint
-from foveal.cli import inputs, output
+from foveal.cli import flags, inputs, output
 from foveal.cli import trials as trial_flags
-from foveal.cli.inputs import EXAMPLE_BUDGET
+from foveal.cli.flags import positive
 from foveal.cli.quantities import tokens
 from foveal.cli.settings import Settings, load
-from foveal.cli.trials import positive
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
 from foveal.errors import InputError
 from foveal.measure.probes import lookups
@@ -20,11 +19,9 @@ from foveal.measure.probes.grading import Sampling
 from foveal.measure.probes.results import Probed, Retained
 from foveal.measure.probes.retention import Retention, conditions
 from foveal.measure.probes.stories import Audience, Story, example_story, planted_story
-from foveal.measure.replay import Setup
 from foveal.measure.replay_results import BASELINE
 from foveal.measure.trials import Outcome, Totals, Trial
-from foveal.render.probe import data, terminal
-from foveal.render.text import one_line
+from foveal.render.probe import data, html, terminal
 
 PROBES = ("position", "length", "interference", "retention")
 _MOST_RECORDS = 100_000
@@ -33,12 +30,17 @@ _MOST_RECORDS = 100_000
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "With no model, retention still reports what is in view. Exits 1 if a trial got no answer."
     add = parser.add_argument
-    add("probes", nargs="*", type=_probe, metavar="PROBE", help=f"any of {', '.join(PROBES)} (default: all)")
+    add(
+        "probes",
+        nargs="*",
+        type=flags.one_of(PROBES),
+        metavar="PROBE",
+        help=f"any of {', '.join(PROBES)} (default: all)",
+    )
     add("--fixtures", type=Path, metavar="FILE", help="your own records and facts, as TOML")
     lengths = ",".join(map(str, lookups.LENGTHS))
     add("--lengths", type=_lengths, default=lookups.LENGTHS, metavar="LIST", help=f"records in a list ({lengths})")
-    add("--json", action="store_true", help="print JSON instead of the screen")
-    add("--html", type=Path, metavar="FILE", help="also write one offline page")
+    flags.add_outputs(parser)
     add = parser.add_argument_group("retention").add_argument
     add("--log", type=Path, metavar="FILE", help="plant facts in this log, which --model is then sent")
     add("--budget", type=tokens, metavar="TOKENS", help="the most to send on a call (24k for the example, else 100k)")
@@ -47,12 +49,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     trial_flags.add_arguments(parser, trials=20)
     add = parser.add_argument_group("replies").add_argument
     add("--max-tokens", type=positive, default=Sampling().max_tokens, metavar="N", help="the longest (%(default)s)")
-    add("--temperature", type=trial_flags.number_up_to(2), metavar="T", help="default: the server's")
+    add("--temperature", type=flags.number_up_to(2), metavar="T", help="default: the server's")
 
 
 def run(args: argparse.Namespace) -> int:
     settings = load(args)
-    fixtures = read_fixtures(args.fixtures) if args.fixtures else Fixtures(1)
+    fixtures = read_fixtures(args.fixtures) if args.fixtures else Fixtures()
     wanted = [probe for probe in PROBES if probe in (args.probes or (["retention"] if args.log else PROBES))]
     # A model named in a settings file is no consent to send it a log.
     endpoint = None if args.log and not (args.model or args.url) else trial_flags.endpoint_for(settings)
@@ -61,15 +63,9 @@ def run(args: argparse.Namespace) -> int:
         probed = _probed(args, settings, fixtures, wanted, endpoint)
     if probed is None:
         return 0
-    if args.json:
-        output.print_json(data.probe_data(probed))
-    else:
-        output.console().print(terminal.screen(probed))
-    if args.html:  # Last, so that a page that cannot be written does not take the paid results with it.
-        from foveal.render.page import write_page
-        from foveal.render.probe.html import probe_page
-
-        write_page(args.html, probe_page(probed))
+    output.present(
+        args, lambda: data.probe_data(probed), lambda _: terminal.screen(probed), lambda: html.probe_page(probed)
+    )
     return 0 if probed.totals.is_complete else 1
 
 
@@ -78,7 +74,7 @@ def _check(args: argparse.Namespace, wanted: list[str], endpoint: Endpoint | Non
         raise InputError("Only the retention probe reads --log.")
     if not endpoint and (args.estimate or "retention" not in wanted):
         raise InputError(f"{'--estimate' if args.estimate else wanted[0]} needs a model. Name one with --model.")
-    output.refuse_overwriting(args.html, args.log, args.fixtures, args.resume)
+    output.check_page(args.html, args.log, args.fixtures, args.resume)
 
 
 def _probed(
@@ -89,11 +85,10 @@ def _probed(
     cases = lookups.cases(
         listed if endpoint else (), fixtures.lookup or built_in().lookup, args.trials, args.seed, args.lengths
     )
-    policies = list(dict.fromkeys((BASELINE, *(trial_flags.names(args.policies) or POLICIES))))
+    policies = list(dict.fromkeys((BASELINE, *(flags.names(args.policies) or POLICIES))))
     waiting = tuple(name for name in policies if name in NEED_A_MODEL and not endpoint)
     stories = _stories(args, fixtures, endpoint) if "retention" in wanted else []
-    budget = settings.budget or (None if args.log else EXAMPLE_BUDGET)
-    setup = Setup(budget, shares=settings.shares, tuning=settings.tuning, caps=settings.caps)
+    setup = inputs.setup(settings, is_example=not args.log)
     retention = Retention(stories, conditions([name for name in policies if name not in waiting]), setup)
     outcomes: list[Outcome[Any]] | None = []
     if endpoint:
@@ -121,14 +116,8 @@ def _stories(args: argparse.Namespace, fixtures: Fixtures, endpoint: Endpoint | 
     return [planted_story(longest, seed, audience, fixtures.fact) for seed in seeds]
 
 
-def _probe(name: str) -> str:
-    if name not in PROBES:
-        raise argparse.ArgumentTypeError(f"{one_line(name)!r} is not one of {', '.join(PROBES)}")
-    return name
-
-
 def _lengths(text: str) -> list[int]:
-    lengths = sorted(set(map(positive, trial_flags.names([text]) or [text])))
+    lengths = sorted(set(map(positive, flags.names([text]) or [text])))
     if lengths[-1] > _MOST_RECORDS:
         raise argparse.ArgumentTypeError(f"a list may have at most {_MOST_RECORDS:,} records")
     return lengths

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from foveal.cli import inputs, output
+from msgspec.structs import replace
+
+from foveal.cli import flags, inputs, output
 from foveal.cli.quantities import fraction, seconds, tokens
 from foveal.cli.settings import Settings, load
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
@@ -14,12 +16,13 @@ from foveal.curate.turn import Summariser
 from foveal.errors import InputError
 from foveal.logs.read import ACCEPTED
 from foveal.measure.batch import map_logs
-from foveal.measure.replay import Setup
-from foveal.measure.replay_logs import find_policy, replay_log, show_call
+from foveal.measure.policies import find_policy
+from foveal.measure.replay_logs import replay_log, show_call
 from foveal.measure.replay_results import BASELINE, Comparison, Replayed
-from foveal.render.replay import data, terminal
+from foveal.measure.setup import Setup
+from foveal.render.replay import data, html, terminal
 from foveal.render.replay.words import example_note
-from foveal.render.text import one_line, plural
+from foveal.render.text import plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,12 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="*", type=Path, metavar="LOG", help="logs, or folders of them")
     add("--example", action="store_true", help="replay a built-in conversation")
-    add(
-        "--budget",
-        type=tokens,
-        metavar="TOKENS",
-        help="the most to send on a call, as 32000 or 32k (default: 100k)",
-    )
+    add("--budget", type=tokens, metavar="TOKENS", help="the most to send on a call, as 32000 or 32k (default: 100k)")
     add(
         "--policy",
         dest="policies",
@@ -41,22 +39,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"any of {', '.join(POLICIES)}, or module:function; repeat it or use commas (default: all)",
     )
     add("--show", type=int, metavar="N", help="print call N as the model would see it")
-    add("--json", action="store_true", help="print JSON instead of the screen")
-    add("--html", type=Path, metavar="FILE", help="also write one offline page")
+    flags.add_outputs(parser)
     add("--dask", metavar="ADDRESS", help="run on this Dask cluster instead of this machine's cores")
     add = parser.add_argument_group("cache", "By default, the recorded model's.").add_argument
-    add(
-        "--cache-read",
-        type=fraction,
-        metavar="RATIO",
-        help="a cached token's price against an uncached one, as 0.05",
-    )
-    add(
-        "--cache-lifetime",
-        type=seconds,
-        metavar="TIME",
-        help="how long an idle cache lasts, as 300, 5m or 1h",
-    )
+    add("--cache-read", type=fraction, metavar="RATIO", help="a cached token's price against an uncached one, as 0.05")
+    add("--cache-lifetime", type=seconds, metavar="TIME", help="how long an idle cache lasts, as 300, 5m or 1h")
     add = parser.add_argument_group(
         "summaries",
         f"{' and '.join(NEED_A_MODEL)} run only with --model, and send it the log's text. "
@@ -70,9 +57,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     paths = _paths(args)
     settings = load(args)
-    budget = settings.budget or (inputs.EXAMPLE_BUDGET if args.example else None)
-    setup = Setup(budget, args.cache_read, args.cache_lifetime, settings.shares, settings.tuning, settings.caps)
-    named = [name for names in args.policies or () for name in names.replace(",", " ").split()]
+    setup = inputs.setup(settings, is_example=args.example)
+    setup = replace(setup, cache_read=args.cache_read, cache_lifetime=args.cache_lifetime)
+    named = flags.names(args.policies)
     for name in named:
         find_policy(name)
     with _summariser(args, settings) as summarise:
@@ -145,13 +132,11 @@ def _compare(
 
 
 def _report(args: argparse.Namespace, comparison: Comparison) -> None:
-    if args.html:
-        from foveal.render.page import write_page
-        from foveal.render.replay.html import replay_page
-
-        write_page(args.html, replay_page(comparison))
-    if args.json:
-        output.print_json(data.comparison_data(comparison))
-    else:
-        console, closing = output.console(), f"Wrote {one_line(str(args.html))}" if args.html else ""
-        console.print(terminal.screen(comparison, console.width, closing))
+    hint = "--show N prints a call as the model would see it. --html FILE draws every call."
+    output.present(
+        args,
+        lambda: data.comparison_data(comparison),
+        lambda width: terminal.screen(comparison, width),
+        lambda: html.replay_page(comparison),
+        hint,
+    )

@@ -7,54 +7,51 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
 
-from foveal.cli import inputs, output, settings
+from foveal.cli import flags, inputs, output, settings
 from foveal.cli.quantities import tokens
 from foveal.errors import InputError
 from foveal.logs.read import ACCEPTED, read_log, read_traces
 from foveal.measure.report.anonymous import anonymous
 from foveal.measure.report.build import Options, build_report, simulated_saving
 from foveal.measure.report.exact import Count
-from foveal.measure.report.findings.saving import put_off
+from foveal.measure.report.findings.saving import is_put_off
 from foveal.measure.report.values import Finding, Overview, Report
+from foveal.render.report.html import report_page
+from foveal.render.text import one_line
 from foveal.traces.files import SUFFIX
+from foveal.wire.model import Json
+
+if TYPE_CHECKING:
+    from rich.console import Group
 
 _WIDEST = 120
 _GC_THRESHOLD = 200_000  # Nearly all that is made here lives to the end, so frequent collections only cost time.
 
-_Later: TypeAlias = Callable[[], Finding | str] | None
+_Later: TypeAlias = Callable[[], Finding | str]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = ACCEPTED
-    parser.add_argument(
-        "paths", nargs="*", type=Path, metavar="LOG", help="a log; several, or a folder, give an overview"
-    )
-    parser.add_argument("--example", action="store_true", help="report on a built-in conversation")
-    parser.add_argument("--find", metavar="TEXT", help="show on which calls this text was in view, and when it left")
-    parser.add_argument("--json", action="store_true", help="print JSON instead of the screen")
-    parser.add_argument("--html", type=Path, metavar="FILE", help="also write one offline page")
-    parser.add_argument("--no-content", action="store_true", help="leave out all text, paths and names, for sharing")
-    parser.add_argument(
-        "--budget",
-        type=tokens,
-        metavar="TOKENS",
-        help="simulate Foveal's saving at this budget, even if slow",
-    )
-    parser.add_argument("--dask", metavar="ADDRESS", help="read many logs on this Dask cluster")
-    exact = parser.add_argument_group(
+    add = parser.add_argument
+    add("paths", nargs="*", type=Path, metavar="LOG", help="a log; several, or a folder, give an overview")
+    add("--example", action="store_true", help="report on a built-in conversation")
+    add("--find", metavar="TEXT", help="show on which calls this text was in view, and when it left")
+    flags.add_outputs(parser)
+    add("--no-content", action="store_true", help="leave out all text, paths and names, for sharing")
+    add("--budget", type=tokens, metavar="TOKENS", help="simulate Foveal's saving at this budget, even if slow")
+    add("--dask", metavar="ADDRESS", help="read many logs on this Dask cluster")
+    add = parser.add_argument_group(
         "exact counts", "These send the log's prompts to the endpoint, with ANTHROPIC_API_KEY or OPENAI_API_KEY."
-    )
-    exact.add_argument(
-        "--count", choices=["anthropic", "openai", "llama"], help="count the largest call and each tool exactly"
-    )
-    exact.add_argument("--count-url", metavar="URL", help="the endpoint's address (needed for llama-server)")
-    exact.add_argument("--count-model", default="", metavar="NAME", help="the model to count for (default: the log's)")
-    exact.add_argument("--count-all", action="store_true", help="count every call, at about ten requests each")
+    ).add_argument
+    add("--count", choices=["anthropic", "openai", "llama"], help="count the largest call and each tool exactly")
+    add("--count-url", metavar="URL", help="the endpoint's address (needed for llama-server)")
+    add("--count-model", default="", metavar="NAME", help="the model to count for (default: the log's)")
+    add("--count-all", action="store_true", help="count every call, at about ten requests each")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -69,15 +66,10 @@ def run(args: argparse.Namespace) -> int:
         report, later = _report(args, paths)
     if args.no_content:
         report = anonymous(report)
-    if args.html:
-        from foveal.render.page import write_page
-        from foveal.render.report.html import report_page
-
-        write_page(args.html, report_page(report))
-    if args.json:
-        _print_json(report)
-    else:
-        _print_screen(report, args.html, later)
+    page, hint = partial(report_page, report), "--html FILE shows all the evidence."
+    output.present(args, partial(_data, report), partial(_screen, report), page, hint, _WIDEST)
+    if later:
+        _print_later(later)
     return 0
 
 
@@ -88,7 +80,7 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError("Say which kind of endpoint counts: --count anthropic, openai or llama.")
 
 
-def _report(args: argparse.Namespace, paths: list[Path]) -> tuple[Report, _Later]:
+def _report(args: argparse.Namespace, paths: list[Path]) -> tuple[Report, _Later | None]:
     """The report, and the simulated saving if that is slow and a person can read the screen in the meantime."""
     budget = settings.load(args).budget
     if args.example:
@@ -109,15 +101,13 @@ def _report(args: argparse.Namespace, paths: list[Path]) -> tuple[Report, _Later
             count_all=args.count_all,
         )
         report = build_report(name, recordings, options)
-    if put_off(budget) not in report.notes or args.json or args.html or not sys.stdout.isatty():
+    notes = [note for note in report.notes if not is_put_off(note)]
+    if notes == report.notes or args.json or args.html or not sys.stdout.isatty():
         return report, None
-    notes = [note for note in report.notes if note != put_off(budget)]
     return replace(report, notes=notes), partial(simulated_saving, recordings, budget)
 
 
 def _not_read(error: InputError) -> None:
-    from foveal.render.text import one_line
-
     print(one_line(f"foveal: Not read in full: {error}", 400), file=sys.stderr)
 
 
@@ -144,23 +134,24 @@ def _counter(args: argparse.Namespace) -> Iterator[Count | None]:
         yield count
 
 
-def _print_json(report: Report | Overview) -> None:
-    value = msgspec.to_builtins(report)
+def _data(report: Report | Overview) -> Json:
+    value: Json = msgspec.to_builtins(report)
     for history in value.get("histories", ()):
         del history["items"]  # The conversation itself is for the page alone.
-    output.print_json(value)
+    return value
 
 
-def _print_screen(report: Report | Overview, page: Path | None, later: _Later) -> None:
-    from foveal.render.report.terminal import postscript, screen
-    from foveal.render.text import one_line
+def _screen(report: Report | Overview, width: int) -> "Group":
+    from foveal.render.report.terminal import screen  # JSON does not wait for `rich` to load.
+
+    return screen(report, width)
+
+
+def _print_later(simulate: _Later) -> None:
+    from foveal.render.report.terminal import postscript
 
     console = output.console(_WIDEST)
-    console.print(screen(report, console.width))
-    closing = f"Wrote {one_line(str(page))}" if page else "--html FILE shows all the evidence."
-    console.print(closing, style="dim", soft_wrap=True)
-    if later:
-        with suppress(KeyboardInterrupt):
-            with console.status("Simulating what Foveal would have saved. Ctrl-C skips it."):
-                saving = later()
-            console.print(postscript(saving))
+    with suppress(KeyboardInterrupt):
+        with console.status("Simulating what Foveal would have saved. Ctrl-C skips it."):
+            saving = simulate()
+        console.print(postscript(saving))

@@ -2,22 +2,20 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from foveal.agent.endpoint import Endpoint, Tally
 from foveal.cli import endpoint as endpoint_flags
+from foveal.cli import output
+from foveal.cli.flags import positive
 from foveal.cli.settings import Settings
 from foveal.measure.trials import Batch, Outcome, Totals, Trial
-from foveal.render.text import compact, money, one_line, plural
+from foveal.render.text import commonest_errors, compact, money, one_line, plural
 
 T = TypeVar("T")
 DEFAULT_MAX_COST = 5.0
-_ERRORS_SHOWN = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser, trials: int) -> None:
@@ -29,26 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser, trials: int) -> None:
     group.add_argument("--concurrency", type=positive, default=4, metavar="N", help="trials at once (4)")
     group.add_argument("--resume", type=Path, metavar="FILE", help="save trials here, and skip those that it has")
     group.add_argument("--estimate", action="store_true", help="print the cost estimate, and call no model")
-
-
-def positive(text: str) -> int:
-    if not (text.isdecimal() and int(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
-    return int(text)
-
-
-def number_up_to(most: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not 0 <= float(text) <= most:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to {most:g}")
-        return float(text)
-
-    return number
-
-
-def names(flags: Sequence[str] | None) -> list[str]:
-    """The names in a flag that may be repeated, or hold several with commas."""
-    return [name for flag in flags or () for name in flag.replace(",", " ").split()]
 
 
 def endpoint_for(settings: Settings) -> Endpoint | None:
@@ -68,11 +46,8 @@ def run_trials(trials: Sequence[Trial[T]], endpoint: Endpoint, args: argparse.Na
     print(estimate, file=sys.stdout if args.estimate else sys.stderr)
     if args.estimate:
         return None
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Trials", total=waiting)
-        outcomes = batch.run(args.concurrency, lambda _: progress.advance(task))
+    with output.progress(waiting, "trials", "Running") as advance:
+        outcomes = batch.run(args.concurrency, lambda _: advance())
     _report(Totals.of(outcomes), batch.stopped, args.resume)
     return outcomes
 
@@ -83,11 +58,7 @@ def _about(tally: Tally) -> str:
 
 
 def _report(totals: Totals, stopped: str, file: Path | None) -> None:
-    lines = [f"Spent: {totals.spent}."]
-    errors = list(totals.errors.items())
-    lines += [f"{plural(count, 'error')}: {one_line(error, 400)}" for error, count in errors[:_ERRORS_SHOWN]]
-    if others := sum(count for _, count in errors[_ERRORS_SHOWN:]):
-        lines.append(f"{plural(others, 'other error')}.")
+    lines = [f"Spent: {totals.spent}.", *commonest_errors(totals.errors)]
     if totals.not_run:
         lines.append(f"{stopped} Not run: {plural(totals.not_run, 'trial')}.")
     if not totals.is_complete:

@@ -136,9 +136,8 @@ def _split(data: bytes) -> tuple[str, list[tuple[int, bytes]]]:
     lines = [(number, line) for number, line in enumerate(data.splitlines(), 1) if line and not line.isspace()]
     array = bool(lines) and lines[0][1].lstrip().startswith(b"[")
     if len(lines) > 1 and any(line.lstrip().startswith(b"{") and is_json(line) for _, line in lines[:2]) and not array:
-        return "line", lines[:-1] if _is_cut_short(
-            lines[-1][1]
-        ) else lines  # The client may be writing the last one now.
+        is_unfinished = _is_cut_short(lines[-1][1])  # The client may be writing it now.
+        return "line", lines[:-1] if is_unfinished else lines
     if array:
         try:
             return "item", list(enumerate(map(bytes, decode(data, list[Raw])), 1))

@@ -50,3 +50,8 @@ class Recording(Struct, frozen=True):
     """The usage of all the calls together, where the log gives only that."""
     asides: tuple[Trace, ...] = ()
     """The failed calls and the client's events in a log of traces. Its first recording holds them all."""
+
+    @property
+    def opening(self) -> int:
+        """How many system messages stand first."""
+        return next((at for at, message in enumerate(self.messages) if message.role != "system"), len(self.messages))

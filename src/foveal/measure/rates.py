@@ -1,8 +1,8 @@
-"""A rate never travels without its trial count, so its uncertainty is always at hand."""
+"""Rates and means with their uncertainty. A rate never travels without its trial count."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import ceil, floor, sqrt
-from statistics import NormalDist
+from statistics import NormalDist, fmean, stdev
 
 from msgspec import Struct
 
@@ -10,6 +10,7 @@ from foveal.wire.model import Json
 
 NOT_MEASURED = "not measured"
 _Z = NormalDist().inv_cdf(0.975)
+_STUDENT = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)  # Student's t at 95%, by degrees of freedom.
 
 
 class Rate(Struct, frozen=True):
@@ -59,3 +60,12 @@ class Rate(Struct, frozen=True):
             return NOT_MEASURED
         low, high = self.interval
         return f"{self.hits:,}/{self.trials:,} ({floor(100 * low)}–{ceil(100 * high)}%)"
+
+
+def interval_of_mean(amounts: Sequence[float]) -> tuple[float, float] | None:
+    """Student's 95% interval, which takes two amounts or more."""
+    if not (freedom := len(amounts) - 1):
+        return None
+    student = _STUDENT[freedom - 1] if freedom <= len(_STUDENT) else 1.96 + 2.7 / freedom
+    reach = student * stdev(amounts) / sqrt(len(amounts))
+    return fmean(amounts) - reach, fmean(amounts) + reach

@@ -15,16 +15,20 @@ from msgspec.structs import replace
 
 from foveal.context import Context, Prepared
 from foveal.curate.exhibits import exhibits_of
-from foveal.curate.settings import Shares, Tuning
+from foveal.curate.settings import Pin
 from foveal.curate.turn import Policy, Summariser
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.hindsight import Quote, hindsight, out_of_view
+from foveal.measure.policies import Watched
 from foveal.measure.replay_results import Run, Score, Shown, Step
-from foveal.measure.replay_views import Piece, Requests, Views
+from foveal.measure.replay_views import Piece, Requests, Views, tokens_of
+from foveal.measure.setup import Setup, room_left
 from foveal.meter.cache import PromptCache
 from foveal.meter.models import CachePrices, model_named, price
 from foveal.meter.tokens import count_text
-from foveal.wire.model import Json, Usage
+from foveal.wire.model import Json, Message, Usage
+
+__all__ = ["Progress", "Replayer", "Sent", "Setup"]
 
 LOOK_UP_TOKENS = 2_000
 """The most that a starved call is charged for fetching again what it lacked."""
@@ -33,19 +37,18 @@ PASTE_TOKENS = 300
 
 Progress: TypeAlias = Callable[[], object]
 _HOUR = 3_600
-_ANY_WINDOW = 10**9
+_ANY_WINDOW = 10**9  # The recorded calls did fit, whatever the model's listed window.
 
 
-class Setup(Struct, frozen=True):
-    """What a replay runs with. Whatever is None follows the recorded model."""
+class Sent(Struct, frozen=True):
+    """One call on its way out."""
 
-    budget: int | None = None
-    cache_read: float | None = None
-    """The price of a cached token against an uncached one."""
-    cache_lifetime: float | None = None
-    shares: Shares = Shares()
-    tuning: Tuning = Tuning()
-    caps: bool = False
+    context: Context
+    call: RecordedCall
+    time: float
+    body: Json
+    """As the client built it."""
+    prepared: Prepared
 
 
 class Replayer:
@@ -53,10 +56,8 @@ class Replayer:
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        self._requests, self._views = Requests(recording), Views(recording)
-        labelled = zip(recording.calls, hindsight(recording), strict=True)
-        self._quotes = [quotes for call, quotes in labelled if self._requests.has_prompt(call)]
-        self.calls = [call for call in recording.calls if self._requests.has_prompt(call)]
+        self.requests, self.views = Requests(recording), Views(recording)
+        self.calls = [call for call in recording.calls if self.requests.has_prompt(call)]
         """The calls that can be replayed: a log may lack what came before the first reply."""
 
     @cached_property
@@ -64,29 +65,45 @@ class Replayer:
         """Tokens that the provider billed and the log does not hold, going by the first call that has usage."""
         for call in self.calls:
             if call.usage and not call.curated:
-                return max(0, call.usage.input - _tokens(self._views.pieces(self._requests.body(call)), call))
+                return max(0, call.usage.input - tokens_of(self.views.pieces(self.requests.body(call)), call))
         return 0
 
-    def _prepared(
-        self, policy: str | Policy, setup: Setup, summarise: Summariser | None = None
-    ) -> Generator[tuple[Context, Json, Prepared], None, None]:
-        """For each call in turn: the context, the body that the client built, and what would be sent."""
-        now = 0.0
+    def play(
+        self,
+        policy: str | Policy,
+        setup: Setup,
+        summarise: Summariser | None = None,
+        *,
+        pins: Sequence[tuple[int, Pin]] = (),
+        endings: Sequence[Message] = (),
+        window: int | None = _ANY_WINDOW,
+    ) -> Generator[Sent, None, None]:
+        """Each call in turn. A summariser's failure is raised.
+
+        A pin holds from the first call whose prompt has the message at its index. With `endings`, the last call forks:
+        it is made once with each of them added. A `window` of None is the model's own.
+        """
+        now, watched = 0.0, Watched(summarise) if summarise else None
         context = Context(
             budget=self._budget(setup),
             clock=lambda: now,
             policy=policy,
-            summarise=summarise,
+            summarise=watched,
             shares=setup.shares,
             tuning=setup.tuning,
             caps=setup.caps,
             cache=self._prices(setup, self.calls[0]) if self.calls else None,
-            window=_ANY_WINDOW,  # The recorded calls did fit, whatever the model's listed window.
+            window=window,
         )
-        with closing(context):
-            for call, time in zip(self.calls, self._times(), strict=True):
-                now, body = time, self._requests.body(call)
-                yield context, body, context.curate(body, api=self.recording.api)
+        with context:
+            for call, now in zip(self.calls, self._times(), strict=True):
+                pinned = [pin for at, pin in pins if at < call.prompt_end] if pins else None
+                for ending in endings if endings and call is self.calls[-1] else [None]:
+                    body = self.requests.body(call, ending)
+                    prepared = context.curate(body, pins=pinned, api=self.recording.api)
+                    if watched:
+                        watched.check()
+                    yield Sent(context, call, now, body, prepared)
 
     def run(
         self,
@@ -98,24 +115,24 @@ class Replayer:
         budget, cache = self._budget(setup), PromptCache(CachePrices())
         steps: list[Step] = []
         view: list[Piece] = []
-        sent: list[object] = []
+        identities: list[object] = []
         faults: list[str] = []
         dollars: list[float] = []
         summarised = 0
-        turns = zip(self.calls, self._times(), self._quotes, self._prepared(policy, setup, summarise), strict=True)
-        for call, time, quotes, (_, _, prepared) in turns:
-            view, before = self._views.pieces(prepared.body), sent
-            sent = [piece.identity for piece in view]
+        for sent, quotes in zip(self.play(policy, setup, summarise), self._quotes, strict=True):
+            call, account = sent.call, sent.prepared.account
+            view, before = self.views.pieces(sent.prepared.body), identities
+            identities = [piece.identity for piece in view]
             missing = self._missing(quotes, view)
             cache.prices = self._prices(setup, call)
-            spent = max(0, prepared.account.summary_tokens - summarised)
-            bill, summarised = self._bill(cache, view, call, time, missing) + spent, summarised + spent
-            cut = sent[1 : len(before)] != before[1:]
-            steps.append(Step(_tokens(view, call), bill, cut, tuple(quote.text for quote in missing)))
+            spent = max(0, account.summary_tokens - summarised)
+            bill, summarised = self._bill(cache, view, call, sent.time, missing) + spent, summarised + spent
+            cut = identities[1 : len(before)] != before[1:]
+            steps.append(Step(tokens_of(view, call), bill, cut, tuple(quote.text for quote in missing)))
             if (rate := _dollars_per_token(call.model)) is not None:
                 dollars.append(bill * rate)
-            if prepared.account.fault:
-                faults.append(prepared.account.fault)
+            if account.fault:
+                faults.append(account.fault)
             if progress:
                 progress()
         score = Score(
@@ -138,15 +155,15 @@ class Replayer:
 
     def show(self, index: int, policy: str | Policy, setup: Setup, summarise: Summariser | None = None) -> Shown:
         """`calls[index]`, after replaying all before it."""
-        context, body, prepared = next(islice(turns := self._prepared(policy, setup, summarise), index, None))
-        with closing(turns):
-            explanation = context.explain(body, api=self.recording.api)
-        missing = self._missing(self._quotes[index], self._views.pieces(prepared.body))
-        return Shown(self.recording.name, prepared.body, explanation, tuple(quote.text for quote in missing))
+        with closing(self.play(policy, setup, summarise)) as calls:
+            sent = next(islice(calls, index, None))
+            explanation = sent.context.explain(sent.body, api=self.recording.api)
+        missing = self._missing(self._quotes[index], self.views.pieces(sent.prepared.body))
+        return Shown(self.recording.name, sent.prepared.body, explanation, tuple(quote.text for quote in missing))
 
     def _missing(self, quotes: Sequence[Quote], view: Sequence[Piece]) -> list[Quote]:
         whole = {piece.identity for piece in view}  # A quote whose source is still there needs no search.
-        doubtful = [quote for quote in quotes if self._views.recorded[quote.source].identity not in whole]
+        doubtful = [quote for quote in quotes if self.views.recorded[quote.source].identity not in whole]
         return out_of_view(doubtful, [piece.text for piece in view]) if doubtful else []
 
     def _bill(
@@ -158,9 +175,14 @@ class Replayer:
         usage = cache.send([piece.identity for piece in view], sizes, time)
         if missing:  # The agent has to look it up: one more call, which reads this view and writes what it fetched.
             sources = {quote.source for quote in missing}
-            fetched = min(LOOK_UP_TOKENS, sum(self._views.recorded[at].tokens for at in sources))
+            fetched = min(LOOK_UP_TOKENS, sum(self.views.recorded[at].tokens for at in sources))
             usage += Usage(usage.input + fetched, cache_read=usage.input, cache_write=fetched)
         return density * cache.cost(usage)
+
+    @cached_property
+    def _quotes(self) -> list[tuple[Quote, ...]]:
+        labelled = zip(self.recording.calls, hindsight(self.recording), strict=True)
+        return [quotes for call, quotes in labelled if self.requests.has_prompt(call)]
 
     @cached_property
     def _said(self) -> list[str]:
@@ -179,11 +201,9 @@ class Replayer:
             yield (now := max(now, call.time or now))
 
     def _budget(self, setup: Setup) -> int:
-        """A live call must also fit what the log omits, so that comes off the default, down to half of it."""
         if setup.budget:
             return setup.budget
-        default = _default_budget(self.recording.calls[0].model)
-        return max(default - round(self.omitted, -3), default // 2)
+        return room_left(_default_budget(self.recording.calls[0].model), round(self.omitted, -3))
 
     def _prices(self, setup: Setup, call: RecordedCall) -> CachePrices:
         lifetime = self._recorded_lifetime if setup.cache_lifetime is None else setup.cache_lifetime
@@ -191,14 +211,10 @@ class Replayer:
         return prices if setup.cache_read is None else replace(prices, read=setup.cache_read)
 
 
-def _tokens(view: Sequence[Piece], call: RecordedCall) -> int:
-    return round(model_named(call.model).density * sum([piece.tokens for piece in view]))
-
-
 @lru_cache(maxsize=256)
 def _default_budget(model: str) -> int:
     """Whatever a live call to the model would get."""
-    with closing(Context()) as context:
+    with Context() as context:
         return context.curate({"model": model, "messages": [{"role": "user", "content": "Hello"}]}).account.budget
 
 

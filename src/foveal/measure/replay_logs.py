@@ -1,34 +1,17 @@
 """Replays whole logs under policies given by name, which is what can be sent to another process."""
 
-import pkgutil
-import sys
 from collections.abc import Sequence
 from itertools import count
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from foveal.curate.policies import NEED_A_MODEL, policy_named
-from foveal.curate.turn import Policy, Summariser
+from foveal.curate.policies import NEED_A_MODEL
+from foveal.curate.turn import Summariser
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
+from foveal.measure.policies import find_policy
 from foveal.measure.replay import Progress, Replayer, Setup
 from foveal.measure.replay_results import BASELINE, Replayed, Run, Shown
-
-
-def find_policy(name: str) -> Policy:
-    """A built-in policy, or `module:function`. The module may also be in the working folder."""
-    if ":" not in name:
-        return policy_named(name)
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)  # Last, so that no file here can stand in for an installed module.
-    try:
-        policy: Policy = pkgutil.resolve_name(name)
-    except Exception as error:
-        raise InputError(f"Cannot load the policy {name}. {type(error).__name__}: {error}") from None
-    if not callable(policy):
-        raise InputError(f"{name} is not a function. A policy takes a Turn and returns a Plan.")
-    return policy
 
 
 def replay_log(
@@ -64,23 +47,21 @@ def show_call(
     replayer = Replayer(recording)
     if call not in replayer.calls:
         raise InputError(f"The log does not hold the prompt of call {number}.")
-    summarise = summarise if policy in NEED_A_MODEL else None
-    return replayer.show(replayer.calls.index(call), find_policy(policy), setup, summarise)
+    return replayer.show(replayer.calls.index(call), find_policy(policy), setup, _summariser(policy, summarise))
 
 
 def _run(replayer: Replayer, name: str, setup: Setup, summarise: Summariser | None, progress: Progress | None) -> Run:
-    if name not in NEED_A_MODEL or summarise is None:
-        return replace(replayer.run(find_policy(name), setup, None, progress), policy=name)
-    errors: list[Exception] = []
+    return replace(replayer.run(find_policy(name), setup, _summariser(name, summarise), progress), policy=name)
 
-    def watched(prompt: str) -> str:
+
+def _summariser(policy: str, summarise: Summariser | None) -> Summariser | None:
+    if policy not in NEED_A_MODEL or summarise is None:
+        return None
+
+    def explained(prompt: str) -> str:
         try:
             return summarise(prompt)
         except Exception as error:
-            errors.append(error)
-            raise
+            raise InputError(f"The model failed to summarise for the policy {policy}: {error}") from None
 
-    run = replayer.run(name, setup, watched, progress)
-    if errors:  # The engine carries on without a summary, and that must not be scored as one.
-        raise InputError(f"The model failed to summarise for the policy {name}: {errors[0]}")
-    return run
+    return explained

@@ -21,8 +21,7 @@ class Requests:
 
     def __init__(self, recording: Recording) -> None:
         self._recording, self._dialect = recording, DIALECTS[recording.api]
-        messages = recording.messages
-        self._opening = next((at for at, message in enumerate(messages) if message.role != "system"), len(messages))
+        messages, self._opening = recording.messages, recording.opening
         called = sorted({call.name for message in messages for call in message.calls})
         self._tools = tuple(map(Tool, called)) if recording.tools is None else recording.tools
         self._items: list[Json] = []
@@ -35,9 +34,10 @@ class Requests:
     def has_prompt(self, call: RecordedCall) -> bool:
         return call.prompt_end > self._opening
 
-    def body(self, call: RecordedCall) -> Json:
+    def body(self, call: RecordedCall, ending: Message | None = None) -> Json:
         head, field = self._head(call), self._dialect.list_field
-        return {**head, field: head[field] + self._items[: self._ends[call.prompt_end]]}
+        items = head[field] + self._items[: self._ends[call.prompt_end]]
+        return {**head, field: items + self._dialect.write_message(ending) if ending else items}
 
     def _head(self, call: RecordedCall) -> Json:
         key = (call.model, id(call.system), id(call.tools))
@@ -56,6 +56,11 @@ class Piece(Struct, frozen=True):
     tokens: int
     """By the counter."""
     text: str
+
+
+def tokens_of(view: Sequence[Piece], call: RecordedCall) -> int:
+    """In the model's tokens."""
+    return round(model_named(call.model).density * sum([piece.tokens for piece in view]))
 
 
 class Views:

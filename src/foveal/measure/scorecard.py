@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from math import sqrt
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 
 import msgspec
 from msgspec import Struct
 
 from foveal.agent.endpoint import Tally
 from foveal.errors import InputError
-from foveal.measure.rates import Rate
+from foveal.measure.formats import check_version
+from foveal.measure.rates import Rate, interval_of_mean
 from foveal.measure.suites.marks import Marks
 from foveal.measure.suites.plan import Condition, Scale
 from foveal.measure.suites.shape import Better, Dimension, Unit
@@ -19,7 +19,6 @@ from foveal.measure.trials import Outcome, Totals
 from foveal.sources.files import MEGABYTE, read_text
 
 FORMAT, VERSION = "foveal-scorecard", 1
-_STUDENT = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)  # Student's t at 95%, by degrees of freedom.
 
 
 class Figure(Struct, frozen=True):
@@ -83,8 +82,7 @@ def read_scorecard(path: Path) -> Scorecard:
         fields = msgspec.json.decode(read_text(path, 16 * MEGABYTE), type=dict)
         if fields.get("format") != FORMAT:
             raise InputError(f"{path} is not a scorecard. `foveal eval --save FILE` writes one.")
-        if (version := fields.get("version")) != VERSION:
-            raise InputError(f"{path} is a scorecard of version {version!r}, and this Foveal reads {VERSION}. Upgrade.")
+        check_version(path, fields.get("version"), VERSION)
         return msgspec.convert(fields, Scorecard)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path} is not a scorecard that can be read: {error}.") from None
@@ -102,14 +100,6 @@ def _figures(condition: Condition, free: Sequence[Outcome[Marks]], paid: Sequenc
             rate = sum(rates, Rate())
             yield Figure(*blank, rate.value, rate.interval, len(rates), rate)
         elif amounts := [mark for mark in marks if not isinstance(mark, Rate)]:
-            yield Figure(*blank, fmean(amounts), _interval(amounts), len(amounts))
+            yield Figure(*blank, fmean(amounts), interval_of_mean(amounts), len(amounts))
         else:
             yield Figure(*blank)
-
-
-def _interval(amounts: Sequence[float]) -> tuple[float, float] | None:
-    if not (freedom := len(amounts) - 1):
-        return None
-    student = _STUDENT[freedom - 1] if freedom <= len(_STUDENT) else 1.96 + 2.7 / freedom
-    reach = student * stdev(amounts) / sqrt(len(amounts))
-    return fmean(amounts) - reach, fmean(amounts) + reach

@@ -3,20 +3,20 @@
 Whatever a template prints is escaped, and the page's own policy forbids the network and any script but ours.
 """
 
-import os
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from foveal.errors import InputError
 from foveal.render import charts, text
 from foveal.wire.fields import repaired
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -30,15 +30,6 @@ def render_page(template: str, *, scripts: tuple[str, ...] = (), data: Any = Non
     return _environment().get_template(template).render(shell=shell | {"data": Markup(embedded)}, **values)
 
 
-def write_page(path: Path, page: str) -> None:
-    """A new file is for its owner alone, since a page may quote a conversation."""
-    try:
-        with open(path, "w", encoding="utf-8", newline="", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
-            file.write(page)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-
-
 def _asset(name: str) -> Markup:
     return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
 
@@ -48,7 +39,9 @@ def _printable(value: Any) -> Any:
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # Slow, and most runs write no page.
+
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,

@@ -1,12 +1,14 @@
 """Words and numbers for people: a log's text made safe to print, and figures written one way everywhere."""
 
 import re
+from collections.abc import Mapping
 
 NO_FIGURE = "–"
 """Stands for a figure that is not known. It is never written as zero."""
 
 # Control characters (which start terminal escapes), lone surrogates, and the marks that reorder or break a line.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ERRORS_SHOWN = 3
 _BLOCKS = "▁▂▃▄▅▆▇█"
 
 
@@ -49,12 +51,27 @@ def percent(share: float | None) -> str:
     return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
+def times(ratio: float | None, digits: int = 2) -> str:
+    return NO_FIGURE if ratio is None else f"{ratio:,.{digits}f}×"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def sparkline(values: list[int], width: int) -> str:
-    """The values as block characters. Where several share a character, it shows the largest."""
-    columns, top = min(width, len(values)), max(values, default=0) or 1
+def commonest_errors(errors: Mapping[str, int]) -> list[str]:
+    """From counts in falling order: a line for each of the first few, and one for all the others."""
+    counted = list(errors.items())
+    shown = [f"{plural(count, 'error')}: {one_line(error, 400)}" for error, count in counted[:_ERRORS_SHOWN]]
+    others = sum(count for _, count in counted[_ERRORS_SHOWN:])
+    return [*shown, f"{plural(others, 'other error')}."] if others else shown
+
+
+def sparkline(values: list[int], width: int, top: int = 0) -> str:
+    """The values as block characters. Where several share a character, it shows the largest.
+
+    Curves that are given the same `top` share a scale.
+    """
+    columns, top = min(width, len(values)), top or max(values, default=0) or 1
     peaks = (max(values[len(values) * at // columns : len(values) * (at + 1) // columns]) for at in range(columns))
     return "".join(_BLOCKS[round(peak / top * (len(_BLOCKS) - 1))] for peak in peaks)

@@ -22,8 +22,6 @@ _CLEARED = "[Old tool result content cleared]"
 
 
 class Agent:
-    """Gathers one agent's rows into turns."""
-
     def __init__(self) -> None:
         self.turns: list[Turn] = []
         self._by_row: dict[str, Turn | None] = {}

@@ -1,22 +1,19 @@
 """The fixture format: templates, from which a seed draws any number of records and facts."""
 
-import tomllib
 from functools import cache
 from pathlib import Path
 from random import Random
 from string import ascii_uppercase, digits
 from typing import Annotated, Literal, TypeAlias
 
-import msgspec
 from msgspec import Meta, Struct
 
 from foveal.errors import InputError
-from foveal.sources.files import MEGABYTE, read_text
+from foveal.measure.formats import Filled, read_toml, require
 
 VERSION = 1
-Words: TypeAlias = Annotated[str, Meta(pattern=r"\S")]
-Several: TypeAlias = Annotated[tuple[Words, ...], Meta(min_length=1)]
-Choices: TypeAlias = Words | Several
+Several: TypeAlias = Annotated[tuple[Filled, ...], Meta(min_length=1)]
+Choices: TypeAlias = Filled | Several
 """A pattern, or a list of texts that are taken as they are."""
 
 _WILDCARDS = {"#": digits, "?": ascii_uppercase}
@@ -31,8 +28,8 @@ class Lookup(Struct, frozen=True, forbid_unknown_fields=True):
     questions: Several
 
     def __post_init__(self) -> None:
-        _require("{key}" in self.record and "{value}" in self.record, "The record needs both {key} and {value}")
-        _require(all("{key}" in each for each in self.questions), "Each question needs {key}")
+        require("{key}" in self.record and "{value}" in self.record, "The record needs both {key} and {value}")
+        require(all("{key}" in each for each in self.questions), "Each question needs {key}")
 
     def line(self, key: str, value: str) -> str:
         return value.join(piece.replace("{key}", key) for piece in self.record.strip().split("{value}"))
@@ -49,26 +46,16 @@ class Fact(Struct, frozen=True, forbid_unknown_fields=True):
     """How far into the conversation. By default the seed picks a place in the first half."""
 
     def __post_init__(self) -> None:
-        _require("{value}" in self.statement, "The statement needs {value}")
+        require("{value}" in self.statement, "The statement needs {value}")
 
 
 class Fixtures(Struct, frozen=True, forbid_unknown_fields=True):
-    version: Literal[1]
     lookup: tuple[Lookup, ...] = ()
     fact: tuple[Fact, ...] = ()
 
 
 def read_fixtures(path: Path) -> Fixtures:
-    try:
-        table = tomllib.loads(read_text(path, 4 * MEGABYTE))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-    if isinstance(version := table.get("version"), int) and version > VERSION:
-        raise InputError(f"{path} is of version {version}, and this Foveal reads {VERSION}. Upgrade.")
-    try:
-        fixtures = msgspec.convert(table, Fixtures)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {str(error).replace('`$.', '`')}.") from None
+    fixtures = read_toml(path, Fixtures, VERSION)
     if not (fixtures.lookup or fixtures.fact):
         raise InputError(f"{path} has no [[lookup]] and no [[fact]].")
     return fixtures
@@ -104,8 +91,3 @@ def draw(choices: Choices, count: int, random: Random) -> list[str]:
 def _distinct(texts: tuple[str, ...]) -> list[str]:
     """Case and outer spaces do not count, as they do not in grading."""
     return list({text.strip().casefold(): text.strip() for text in texts}.values())
-
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise ValueError(message)

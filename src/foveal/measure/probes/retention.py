@@ -21,8 +21,8 @@ from foveal.measure.probes.grading import REPLY_TOKENS, Marks, Sampling, answer_
 from foveal.measure.probes.stories import Planted, Story
 from foveal.measure.probes.views import Condition, Sight, View, views
 from foveal.measure.rates import Rate
-from foveal.measure.replay import Setup
-from foveal.measure.trials import Outcome, Trial
+from foveal.measure.setup import Setup
+from foveal.measure.trials import Outcome, Trial, without_calls
 from foveal.wire.markers import EPHEMERAL, MARKER_LIMIT, count_markers, marked
 from foveal.wire.model import Json, Usage
 
@@ -155,9 +155,7 @@ class _Replay:
 
 
 def _request(view: Json, endpoint: Endpoint, sampling: Sampling) -> Json:
-    body = endpoint.body((), max_tokens=sampling.max_tokens) | view
-    if body.get("tools"):
-        body["tool_choice"] = {"type": "none"} if endpoint.api == "messages" else "none"
+    body = without_calls(endpoint.body((), max_tokens=sampling.max_tokens) | view, endpoint.api)
     if endpoint.api == "messages":  # The questions share all but the last message, so that is what to cache.
         body.pop("cache_control", None)
         *before, question = body["messages"]

@@ -18,12 +18,14 @@ from foveal.measure.report.findings.cache import cache_breaks, cache_evidence
 from foveal.measure.report.findings.results import result_evidence
 from foveal.measure.report.findings.saving import saving
 from foveal.measure.report.findings.tools import definition_evidence, unknown_tool_evidence
+from foveal.measure.report.findings.traces import traced_evidence
 from foveal.measure.report.health import health
+from foveal.measure.report.labels import label
 from foveal.measure.report.notes import notes
 from foveal.measure.report.profile import profile_log
 from foveal.measure.report.selection import billed
 from foveal.measure.report.timeline import Step, Timeline
-from foveal.measure.report.traced import traced, traced_evidence
+from foveal.measure.report.traced import traced
 from foveal.measure.report.values import VERSION, Evidence, Finding, Report
 from foveal.wire.model import Usage
 
@@ -58,7 +60,7 @@ def build_report(name: str, recordings: Sequence[Recording], options: Options | 
     exact, marginal, remarks = _count(timeline, largest, options)
     exchanges, breaks = exchanges_in(timeline), cache_breaks(timeline)
     again = losses.refetches(timeline, exchanges)
-    labels = losses.label(timeline) if options.hindsight and has_text else None
+    labels = label(timeline) if options.hindsight and has_text else None
     saved = saving(recordings, timeline, options.budget, patient=options.patient) if options.hindsight else ""
     evidence = chain(
         definition_evidence(timeline, marginal),

@@ -29,8 +29,7 @@ class Exact(Struct, frozen=True):
 
 
 def request_of(recording: Recording, call: RecordedCall) -> Request:
-    prompt = recording.messages[: call.prompt_end]
-    opening = next((at for at, message in enumerate(prompt) if message.role != "system"), len(prompt))
+    prompt, opening = recording.messages[: call.prompt_end], recording.opening
     return Request(recording.api, call.model, prompt[:opening], recording.tools or (), prompt[opening:])
 
 

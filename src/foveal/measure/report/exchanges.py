@@ -91,8 +91,7 @@ class Exchange(Struct):
             return Cost()
         step = track.steps[seen_at]
         arrived = track.pieces[track.steps[seen_at - 1].moment.end if seen_at else 0 : step.moment.end]
-        share = sum(piece.bucket == "results" for piece in arrived)
-        return Cost(step.moment.usage.input // share, step.rates.total / share if step.rates else None)
+        return step.whole(among=sum(piece.bucket == "results" for piece in arrived))
 
     def waste(self) -> Cost:
         """The cost of an attempt that achieved nothing: the detour, and its room in every later prompt."""

@@ -20,8 +20,7 @@ def billed(recordings: Sequence[Recording]) -> list[Recording]:
 
 def _by_head(recording: Recording) -> Iterator[Recording]:
     """One recording for each run of calls that sent the same system prompt and tools."""
-    messages = recording.messages
-    opening = next((at for at, message in enumerate(messages) if message.role != "system"), len(messages))
+    messages, opening = recording.messages, recording.opening
     for (system, tools), run in groupby(recording.calls, lambda call: (call.system, call.tools)):
         head, calls = messages[:opening] if system is None else system, list(run)
         shift = len(head) - opening

@@ -28,6 +28,14 @@ class Step(Struct):
         self.moment = replace(self.moment, usage=usage)
         self.rates = rates_of(self.moment)
 
+    def holding(self, tokens: int) -> Cost:
+        """What that many tokens of this prompt cost, at its average price."""
+        return Cost(tokens, tokens * self.span(0, self.moment.usage.input) if self.rates else None)
+
+    def whole(self, among: int = 1) -> Cost:
+        """The cost of the call, reply included, or one of several equal shares of it."""
+        return Cost(self.moment.usage.input // among, self.rates.total / among if self.rates else None)
+
     def span(self, start: int, end: int) -> float:
         """The dollars paid here, on average, for a token between two offsets of the prompt."""
         if not self.rates:

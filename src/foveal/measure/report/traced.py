@@ -1,14 +1,15 @@
 """What only Foveal's own traces can tell: what it cut and why, what the model went back for, and what failed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from foveal.logs.recording import Recording
-from foveal.measure.report.findings.results import HUGE, PAGE
 from foveal.measure.report.regions import was_cut
-from foveal.measure.report.timeline import Step, Timeline, Track
-from foveal.measure.report.values import Cost, Curation, Evidence, Reason, Sent, ToolRow, Traced
+from foveal.measure.report.timeline import Timeline
+from foveal.measure.report.values import Curation, Reason, Sent, ToolRow, Traced
 from foveal.traces.records import CallTrace, EventTrace
+
+_ERRORS = {"BudgetError": "too long for Foveal to send", "interrupted": "interrupted"}
 
 
 def curation(trace: CallTrace) -> Curation:
@@ -56,24 +57,6 @@ def traced(recordings: Sequence[Recording], timeline: Timeline) -> Traced | None
     )
 
 
-def traced_evidence(timeline: Timeline) -> Iterator[tuple[str, Evidence]]:
-    over: list[tuple[Step, int]] = []
-    for track in timeline.tracks:
-        yield from _huge_results(track)
-    for step in timeline.steps:
-        if not (trace := step.moment.call.trace) or trace.observed:
-            continue
-        if trace.excess:
-            over.append((step, trace.excess))
-        if trace.hidden and step.previous and (asked := step.previous.moment.call.trace) and recalls_in(asked):
-            cost = Cost(step.moment.usage.input, step.rates.total if step.rates else None)
-            yield "recalls", Evidence("one more call, to read what was recalled", cost, (step.number,))
-    if over:
-        cost = sum((_held(step, tokens) for step, tokens in over), Cost())
-        note = f"by up to {max(tokens for _, tokens in over):,} tokens"
-        yield "over_budget", Evidence(note, cost, tuple(step.number for step, _ in over))
-
-
 def traced_tools(timeline: Timeline) -> list[ToolRow]:
     """For the conversations that have no text."""
     calls, results = Counter[str](), Counter[str]()
@@ -82,18 +65,6 @@ def traced_tools(timeline: Timeline) -> list[ToolRow]:
             calls.update(use.name for use in (*trace.tool_calls, *trace.recalls))
             results.update(step.moment.arrived)
     return [ToolRow(name, calls[name], None, None, False, None, results[name]) for name in calls | results]
-
-
-def _huge_results(track: Track) -> Iterator[tuple[str, Evidence]]:
-    for position, step in enumerate(track.steps):
-        for tool, tokens in step.moment.arrived.items():
-            if tokens >= HUGE:
-                note = f"{tokens:,} tokens of results in one turn"
-                yield "huge_results", Evidence(note, track.rent_from(position, tokens - PAGE), (step.number,), tool)
-
-
-def _held(step: Step, tokens: int) -> Cost:
-    return Cost(tokens, tokens * step.span(0, step.moment.usage.input) if step.rates else None)
 
 
 def _sent(traces: Sequence[CallTrace]) -> Sent | None:
@@ -106,9 +77,7 @@ def _kind_of(error: str) -> str:
     """In Foveal's own words, so that a report can be shared whatever the trace holds."""
     if error.isdecimal() and len(error) == 3:
         return f"status {error}"
-    return {"BudgetError": "too long for Foveal to send", "interrupted": "interrupted"}.get(
-        error, "failed in mid-reply"
-    )
+    return _ERRORS.get(error, "failed in mid-reply")
 
 
 def _snapshot(events: Sequence[EventTrace]) -> dict[str, int]:

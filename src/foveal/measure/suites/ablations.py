@@ -11,8 +11,8 @@ from foveal.measure.suites.fixtures.format import Clue, Diagnosis, Turn
 from foveal.measure.suites.fixtures.work import amid_work
 from foveal.measure.suites.isolate import delegated
 from foveal.measure.suites.marks import Marks, bare_ids, passed
+from foveal.measure.suites.props import memory_of
 from foveal.measure.suites.scene import Played, Scene, listed
-from foveal.measure.suites.select import memory_of
 from foveal.measure.suites.shape import Bench, Metric, Suite
 from foveal.measure.suites.systems.curated import Curated
 from foveal.measure.trials import seeded

@@ -5,8 +5,8 @@ from foveal.measure.rates import Rate
 from foveal.measure.suites.fixtures import each_question
 from foveal.measure.suites.fixtures.format import Corpus
 from foveal.measure.suites.marks import Marks, Words, bare_ids, passed
+from foveal.measure.suites.props import knowledge_of
 from foveal.measure.suites.scene import View, finished
-from foveal.measure.suites.select import knowledge_of
 from foveal.measure.suites.shape import Bench, Metric, Suite
 
 _MAX_TURNS = 24

@@ -1,25 +1,22 @@
 """What a suite asks of the system under test, and what it gets back."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
 from typing import Generic, Protocol, TypeVar
 
-import msgspec
 from msgspec import Struct
 
 from foveal.agent.endpoint import Endpoint, SpendingLimitError
 from foveal.agent.loop import Run
 from foveal.measure.suites.fixtures.format import Turn
 from foveal.measure.suites.marks import Words
-from foveal.measure.trials import ask
+from foveal.measure.suites.props import tool_taking
+from foveal.measure.suites.script import Script
 from foveal.meter.sizes import count_message, count_request, count_tool
 from foveal.sources.base import OwnTool, Source
-from foveal.wire.fields import to_json
 from foveal.wire.formats import read_request
-from foveal.wire.model import Api, Call, Json, Message, Opaque, Result, Text, Tool
+from foveal.wire.model import Api, Call, Json, Opaque, Result, Text, Tool
 from foveal.wire.tools import read_tools
 
 R = TypeVar("R", bound=Struct)
@@ -101,7 +98,7 @@ class View:
 class Played(Generic[R]):
     before: View | None
     """The history's last call, when nothing had yet hinted at the question."""
-    script: "Script"
+    script: Script
     opening: View
     """The call that first shows the model the question."""
     last: View
@@ -130,60 +127,6 @@ class System(Protocol):
         """The same, but never compacting."""
 
 
-class Script:
-    """A scene's history as a conversation that any API takes, from the user's first words to the assistant's last.
-
-    The system that plays it counts its cuts here, which is how `more` knows when to end.
-    """
-
-    def __init__(self, scene: Scene[R]) -> None:
-        self.cuts = self.tokens = 0
-        self._history, self._more, self._cuts_before_more = scene.history, scene.more, 0
-
-    @property
-    def ended_at_a_cut(self) -> bool:
-        return self.cuts > self._cuts_before_more
-
-    def __iter__(self) -> Iterator[Message]:
-        for message in _messages(self._turns()) if self._history else ():
-            self.tokens += count_message(message)
-            yield message
-
-    def _turns(self) -> Iterator[Turn]:
-        if self._history[0].by != "user":
-            yield Turn("Let's pick up where we left off.", "user")
-        yield from self._history
-        self._cuts_before_more = self.cuts
-        yield from takewhile(lambda _: not self.ended_at_a_cut, self._more)
-
-
-def _messages(turns: Iterable[Turn]) -> Iterator[Message]:
-    """What the assistant says before a tool's turn is part of the message that calls the tool."""
-    said: list[str] = []
-    for number, turn in enumerate(turns):
-        if turn.by == "assistant":
-            said.append(turn.text)
-            continue
-        if turn.by == "tool":
-            call = Call(f"call_{number}", turn.tool, to_json(turn.input))
-            yield Message("assistant", (Text(" ".join(said)), call) if said else (call,))
-            yield Message("tool", (Result(call.id, turn.text),))
-        else:
-            if number:
-                yield _closing(said)
-            yield user(turn.text)
-        said = []
-    yield _closing(said)
-
-
-def _closing(said: Sequence[str]) -> Message:
-    return Message("assistant", (Text(" ".join(said) or "OK."),))
-
-
-def user(text: str) -> Message:
-    return Message("user", (Text(text),))
-
-
 def listed(records: Mapping[str, str]) -> str:
     return "\n".join(f"[{name}] {text}" for name, text in records.items())
 
@@ -198,25 +141,3 @@ def finished(run: Run) -> Run:
     if run.stop == "cost":
         raise SpendingLimitError("The spending limit is reached.")
     return run
-
-
-def tool_taking(name: str, description: str, fields: Iterable[str]) -> Tool:
-    properties = {each: {"type": "string", "description": f"The {each.replace('_', ' ')}."} for each in fields}
-    return Tool(name, description, {"type": "object", "properties": properties})
-
-
-def described_tools(descriptions: Mapping[str, str]) -> list[Tool]:
-    """The names in backticks in a description become the tool's parameters."""
-    return [tool_taking(name, text, re.findall(r"`(\w+)`", text, re.ASCII)) for name, text in descriptions.items()]
-
-
-def structured(endpoint: Endpoint, sent: Json, answer: str, kind: type[R]) -> R:
-    """A free reply as a `kind`. If it is not one, the same request goes again with the schema enforced.
-
-    The schema cannot go with the first, because some servers then let the model call no tool.
-    """
-    try:
-        return msgspec.json.decode(answer[answer.find("{") : answer.rfind("}") + 1], type=kind)
-    except (msgspec.DecodeError, UnicodeError):
-        no_calls = {"tool_choice": {"type": "none"} if endpoint.api == "messages" else "none"}
-        return ask(endpoint, sent | no_calls if sent.get("tools") else sent, kind)

@@ -3,36 +3,17 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from foveal.context.deferral import SEARCH
 from foveal.measure.suites.fixtures import each_question
 from foveal.measure.suites.fixtures.format import Corpus, Question
 from foveal.measure.suites.marks import Marks, bare_ids, is_right, overlap, passed
-from foveal.measure.suites.scene import Scene, described_tools
+from foveal.measure.suites.props import described_tools, knowledge_of, memory_of
+from foveal.measure.suites.scene import Scene
 from foveal.measure.suites.shape import ANSWER, Answer, Bench, Metric, Suite
-from foveal.sources.knowledge import Knowledge
-from foveal.sources.memory import Memory
 from foveal.sources.tools import ToolIndex
 
 _PLAN = 'Do not do it yet. Reply in JSON: {"answer": "your plan, briefly", "evidence": ["names of the tools it takes"]}'
-
-
-@contextmanager
-def memory_of(notes: Mapping[str, str]) -> Iterator[Memory]:
-    with Memory(scope="eval", clock=lambda: 1_767_225_600) as memory:  # Notes show their date.
-        for key, text in notes.items():
-            memory.save(text, key)
-        yield memory
-
-
-@contextmanager
-def knowledge_of(documents: Mapping[str, str]) -> Iterator[Knowledge]:
-    with TemporaryDirectory() as folder:
-        for name, text in documents.items():
-            Path(folder, f"{name}.md").write_text(text, encoding="utf-8")
-        yield Knowledge(folder)
 
 
 def answered(question: Question, reply: Answer) -> bool:

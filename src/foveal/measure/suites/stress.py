@@ -7,8 +7,8 @@ from msgspec import Struct
 from foveal.measure.suites.fixtures.format import Action, Fixtures, Trap, Turn
 from foveal.measure.suites.fixtures.work import amid_work
 from foveal.measure.suites.marks import Marks, Words, bare_ids, is_right, passed
-from foveal.measure.suites.scene import Scene, described_tools
-from foveal.measure.suites.select import memory_of
+from foveal.measure.suites.props import described_tools, memory_of
+from foveal.measure.suites.scene import Scene
 from foveal.measure.suites.shape import Bench, Metric, Suite
 from foveal.sources.memory import Memory
 

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from foveal.agent.endpoint import Tally
 from foveal.errors import InputError, StoreError
+from foveal.measure.formats import check_version
 from foveal.measure.trials.values import Outcome, Trial
 from foveal.sources.files import MEGABYTE, read_text
 
@@ -73,5 +74,4 @@ class Saved:
             header = None
         if not header or header.format != FORMAT:
             raise InputError(f"{self._path} is not a file of saved trials. It was left as it is; name another.")
-        if header.version > VERSION:
-            raise InputError(f"{self._path} is of version {header.version}, and this Foveal reads {VERSION}. Upgrade.")
+        check_version(self._path, header.version, VERSION)

@@ -17,7 +17,23 @@ class ReplyError(FovealError):
 
 def ask(endpoint: Endpoint, body: Json, kind: type[T]) -> T:
     """The model's reply to `body` as a `kind`, which is a Struct."""
-    return read_reply(endpoint, endpoint.send(with_schema(body, endpoint.api, kind)), kind)
+    if (reply := _parsed(endpoint.text(endpoint.send(with_schema(body, endpoint.api, kind))), kind)) is None:
+        hint = "" if endpoint.api == "chat" else " Some servers, such as llama-server, enforce it only with --api chat."
+        raise ReplyError(f"The reply was cut short, or does not fit the JSON schema.{hint}")
+    return reply
+
+
+def ask_if_need_be(endpoint: Endpoint, sent: Json, answer: str, kind: type[T]) -> T:
+    """A free reply as a `kind`. If it is not one, the same request goes again with the schema enforced.
+
+    The schema cannot go with the first, because some servers then let the model call no tool.
+    """
+    return _parsed(answer, kind) or ask(endpoint, without_calls(sent, endpoint.api), kind)
+
+
+def without_calls(body: Json, api: Api) -> Json:
+    """The tools stay declared, since the history may call them."""
+    return body | {"tool_choice": {"type": "none"} if api == "messages" else "none"} if body.get("tools") else body
 
 
 def with_schema(body: Json, api: Api, kind: type) -> Json:
@@ -31,14 +47,12 @@ def with_schema(body: Json, api: Api, kind: type) -> Json:
     return body | {field: {**body.get(field, {}), "format": {"type": "json_schema", **form}}}
 
 
-def read_reply(endpoint: Endpoint, response: Json, kind: type[T]) -> T:
-    text = endpoint.text(response)
+def _parsed(text: str, kind: type[T]) -> T | None:
     try:
         # A server that does not enforce the schema lets the model put a fence or a sentence around the object.
         return msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=kind)
     except (msgspec.DecodeError, UnicodeError):
-        hint = "" if endpoint.api == "chat" else " Some servers, such as llama-server, enforce it only with --api chat."
-        raise ReplyError(f"The reply was cut short, or does not fit the JSON schema.{hint}") from None
+        return None
 
 
 def _strict(node: Any, definitions: Json) -> Any:

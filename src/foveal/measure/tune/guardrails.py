@@ -9,7 +9,7 @@ from foveal.errors import InputError
 from foveal.logs.recording import Recording
 from foveal.measure.probes.fixtures import Fact
 from foveal.measure.probes.stories import Audience, Story, planted_story
-from foveal.measure.probes.views import Condition, leaving, views
+from foveal.measure.probes.views import Condition, views
 from foveal.measure.rates import Rate
 from foveal.measure.replay import Replayer, Setup
 from foveal.measure.replay_results import Score
@@ -58,7 +58,7 @@ def figures_of(setups: Sequence[Setup], planting: Planting | None, recording: Re
     if not replayer.calls:
         return [Figures()] * len(setups)
     story = planting.story(Audience(), recording) if planting else None
-    runs = (replayer.run("foveal", leaving(replayer.omitted, setup)) for setup in setups)
+    runs = (replayer.run("foveal", setup.leaving(replayer.omitted)) for setup in setups)
     return [Figures(run.score, _in_view(story, setup)) for run, setup in zip(runs, setups, strict=True)]
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.errors import InputError
-from foveal.measure.replay import Setup
+from foveal.measure.setup import Setup
 from foveal.measure.tune.changes import Change, values_of
 from foveal.measure.tune.corpus import Corpus
 from foveal.measure.tune.guardrails import Figures, Planting, figures_of, objection
@@ -120,6 +120,8 @@ def _measure(corpus: Corpus, families: Set[str], planting: Planting | None, setu
 
 
 def _no_saving(new: Figures, old: Figures) -> str:
+    if new.score.bill < _WORTH_A_STEP * old.score.bill:
+        return ""
     if new == old:
         return "no effect"
-    return "" if new.score.bill < _WORTH_A_STEP * old.score.bill else "saves too little"
+    return "costs more" if (new.score.against(old.score) or 0) > 1 else "saves too little"

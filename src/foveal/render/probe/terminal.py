@@ -1,4 +1,4 @@
-"""The probes on the terminal. Every string is drawn as text, never as markup."""
+"""The probes on the terminal."""
 
 from collections.abc import Iterator
 
@@ -9,19 +9,19 @@ from foveal.measure.probes.lookups import Curve
 from foveal.measure.probes.results import Probed, Retained
 from foveal.measure.rates import Rate
 from foveal.render.probe import words
-from foveal.render.replay.terminal import figure_table
+from foveal.render.terminal import ACCENT, figure_table, lines, stacked, title
 from foveal.render.text import one_line
 
 _BAR = 12
 
 
 def screen(probed: Probed) -> Group:
-    blocks = [list(_curve(curve)) for curve in probed.curves]
-    if probed.retained:
-        blocks.append(list(_retention(probed.retained, bool(probed.model))))
-    blocks.append([Text(note, "dim") for note in words.notes(probed)])
-    title = _title(one_line(probed.model) or "no model", words.lead(probed))
-    return Group(title, *(each for block in blocks for each in ("", *block)))
+    return stacked(
+        title(probed.model or "no model", words.lead(probed)),
+        *map(_curve, probed.curves),
+        _retention(probed.retained, bool(probed.model)) if probed.retained else (),
+        lines(words.notes(probed)),
+    )
 
 
 def _curve(curve: Curve) -> Iterator[RenderableType]:
@@ -29,7 +29,7 @@ def _curve(curve: Curve) -> Iterator[RenderableType]:
     rows = figure_table(topic.axis, "", "right", *words.MISSES)
     for name, marks in words.points(curve):
         rows.add_row(name, _bar(marks.rate("right")), str(marks.rate("right")), *words.misses(marks))
-    yield from (_title(curve.probe, topic.what), Text(words.finding(curve)), rows)
+    yield from (title(curve.probe, topic.what), Text(words.finding(curve)), rows)
 
 
 def _retention(retained: Retained, was_asked: bool) -> Iterator[RenderableType]:
@@ -39,7 +39,7 @@ def _retention(retained: Retained, was_asked: bool) -> Iterator[RenderableType]:
         name, style = Text(one_line(row.condition, 24)), "bold" if row.condition == "foveal" else ""
         seen.add_row(name, _bar(row.in_view), str(row.in_view), *words.tokens(retained, row), style=style)
         answered.add_row(name, *words.answers(row), style=style)
-    yield from (_title("retention", words.retention_lead(retained)), seen)
+    yield from (title("retention", words.retention_lead(retained)), seen)
     if was_asked:
         yield from ("", answered)
     yield from map(Text, words.retention_notes(retained))
@@ -49,8 +49,4 @@ def _bar(rate: Rate) -> Text:
     if rate.value is None:
         return Text()
     filled = round(_BAR * rate.value)
-    return Text.assemble(("━" * filled, "cornflower_blue"), ("·" * (_BAR - filled), "dim"))
-
-
-def _title(name: str, detail: str) -> Text:
-    return Text.assemble((name, "bold"), (f"  {detail}", "dim"))
+    return Text.assemble(("━" * filled, ACCENT), ("·" * (_BAR - filled), "dim"))

@@ -9,7 +9,7 @@ from foveal.measure.probes.lookups import Curve
 from foveal.measure.probes.results import Probed, Retained
 from foveal.measure.probes.retention import Row
 from foveal.measure.replay_results import BASELINE
-from foveal.render.text import NO_FIGURE, compact, one_line, percent, plural
+from foveal.render.text import NO_FIGURE, compact, one_line, percent, plural, times
 
 
 class Topic(Struct, frozen=True):
@@ -79,7 +79,7 @@ def tokens(retained: Retained, row: Row) -> list[str]:
     """One for each of `TOKENS`."""
     saving = retained.saving(row)
     sizes = (NO_FIGURE if size is None else compact(size) for size in (row.last_call, row.all_calls))
-    return [*sizes, NO_FIGURE if saving is None else f"{1 - saving:.2f}×"]
+    return [*sizes, times(None if saving is None else 1 - saving)]
 
 
 def retention_notes(retained: Retained) -> Iterator[str]:

@@ -1,47 +1,44 @@
-"""A replay on the terminal. Every string is drawn as text, never as markup."""
+"""A replay on the terminal."""
 
 from collections.abc import Iterator
 from itertools import compress
 
 from rich.console import Group, RenderableType
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from foveal.measure.replay_results import BASELINE, Comparison, Shown
 from foveal.render.replay import words
+from foveal.render.terminal import ACCENT, WARNING, figure_table, lines, stacked, title
 from foveal.render.text import compact, one_line, safe, sparkline
 from foveal.wire.formats import read_request
 from foveal.wire.model import Call, Media, Opaque, Part, Reasoning, Result
 
-_ACCENT, _WARNING = "cornflower_blue", "dark_orange3"
 _BAR, _CURVE, _ROWS, _ROOMY = 7, 50, 8, 80
-_ROLES = {"system": "light_slate_grey", "user": "orange3", "assistant": "dark_cyan", "tool": _ACCENT}
+_ROLES = {"system": "light_slate_grey", "user": "orange3", "assistant": "dark_cyan", "tool": ACCENT}
 
 
-def screen(comparison: Comparison, width: int, closing: str = "") -> Group:
-    title = Text.assemble((one_line(comparison.name), "bold"), (f"  {words.lead(comparison)}", "dim"))
-    several = len(comparison.replays) > 1
-    hint = "--show N prints a call as the model would see it. --html FILE draws every call."
-    blocks: list[list[RenderableType]] = [
-        list(_verdict(comparison)),
-        list(_policies(comparison, width)),
-        list(_conversations(comparison) if several else _curves(comparison)),
-        [Text(warning, _WARNING) for warning in words.warnings(comparison)],
-        [Text(note, "dim") for note in (*words.notes(comparison), closing or hint)],
-    ]
-    return Group(title, *(each for block in blocks if block for each in ("", *block)))
+def screen(comparison: Comparison, width: int) -> Group:
+    return stacked(
+        title(comparison.name, words.lead(comparison)),
+        _verdict(comparison),
+        _policies(comparison, width),
+        _conversations(comparison) if len(comparison.replays) > 1 else _curves(comparison),
+        lines(words.warnings(comparison), WARNING),
+        lines(words.notes(comparison)),
+    )
 
 
 def call_screen(shown: Shown, number: int, policy: str) -> Text:
     request = read_request(shown.body, shown.explanation.account.api or None)
-    lines = [Text.assemble((f"Call {number}", "bold"), (f"  {one_line(shown.name)} · {one_line(policy)}", "dim"))]
+    rows = [title(f"Call {number}", f"{one_line(shown.name)} · {one_line(policy)}")]
     if request.tools:
-        lines += [_heading("tools"), Text(safe(", ".join(tool.name for tool in request.tools)))]
+        rows += [_heading("tools"), Text(safe(", ".join(tool.name for tool in request.tools)))]
     for message in (*request.system, *request.messages):
-        lines += [_heading(message.role), *map(_part, message.parts)]
-    lines += [_heading("why"), Text(safe(str(shown.explanation)))]
-    lines += (Text(f"Quoted by the reply, but out of view: {one_line(text)}", _WARNING) for text in shown.missing)
-    return Text("\n").join(lines)
+        rows += [_heading(message.role), *map(_part, message.parts)]
+    rows += [_heading("why"), Text(safe(str(shown.explanation)))]
+    rows += (Text(f"Quoted by the reply, but out of view: {one_line(text)}", WARNING) for text in shown.missing)
+    return Text("\n").join(rows)
 
 
 def _verdict(comparison: Comparison) -> Iterator[Text]:
@@ -60,7 +57,7 @@ def _policies(comparison: Comparison, width: int) -> Iterator[RenderableType]:
         ours = policy == "foveal"
         cells = [_cell(cell) for cell in words.cells(score, scores[BASELINE])]
         bar = "━" * max(1, round(_BAR * ratios[policy] / max(ratios.values())))
-        cells.insert(2, Text(bar, _ACCENT if ours else "grey58", justify="left"))
+        cells.insert(2, Text(bar, ACCENT if ours else "grey58", justify="left"))
         table.add_row(Text(one_line(policy)), *compress(cells, shown), style="bold" if ours else "")
     yield table
     if comparison.needs_model:
@@ -74,17 +71,10 @@ def _curves(comparison: Comparison) -> Iterator[RenderableType]:
     grid = Table.grid(padding=(0, 2))
     grid.add_row("", Text("tokens sent, call by call", "dim"), Text("peak", "dim"))
     for policy in policies:
-        curve = _curve([step.tokens for step in replayed.runs[policy].steps], top)
-        colour = "grey58" if policy == BASELINE else _ACCENT
+        curve = sparkline([step.tokens for step in replayed.runs[policy].steps], _CURVE, top)
+        colour = "grey58" if policy == BASELINE else ACCENT
         grid.add_row(Text(one_line(policy)), Text(curve, colour, no_wrap=True), compact(comparison.peak(policy)))
     yield grid
-
-
-def _curve(sizes: list[int], top: int) -> str:
-    """One more column holds the common top, so that all curves share a scale."""
-    columns = min(_CURVE, len(sizes))
-    peaks = [max(sizes[len(sizes) * at // columns : len(sizes) * (at + 1) // columns]) for at in range(columns)]
-    return sparkline([*peaks, top], columns + 1)[:-1]
 
 
 def _conversations(comparison: Comparison) -> Iterator[RenderableType]:
@@ -100,15 +90,8 @@ def _conversations(comparison: Comparison) -> Iterator[RenderableType]:
         yield Text(f"and {len(replays) - _ROWS:,} cheaper ones, which --json and --html list", "dim")
 
 
-def figure_table(first: str, *headings: str) -> Table:
-    figures = (Column(heading, justify="right", no_wrap=True) for heading in headings)
-    return Table(
-        Column(Text(first), overflow="fold", min_width=6), *figures, box=None, header_style="dim", pad_edge=False
-    )
-
-
 def _cell(cell: words.Cell) -> Text:
-    return Text(cell.text, _WARNING if cell.warns else "")
+    return Text(cell.text, WARNING if cell.warns else "")
 
 
 def _heading(name: str) -> Text:
@@ -120,7 +103,7 @@ def _part(part: Part) -> Text:
         case Call(_, name, arguments):
             return Text.assemble((f"{safe(name)} ", "bold"), safe(arguments))
         case Result(_, text, failed, extras):
-            return Text("\n").join([Text(safe(text), _WARNING if failed else ""), *map(_part, extras)])
+            return Text("\n").join([Text(safe(text), WARNING if failed else ""), *map(_part, extras)])
         case Reasoning(text):
             return Text(safe(text) or "[sealed reasoning]", "dim italic")
         case Media(kind) | Opaque(kind):

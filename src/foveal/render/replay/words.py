@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from foveal.measure.replay_results import BASELINE, Comparison, Replayed, Score
-from foveal.render.text import NO_FIGURE, compact, money, one_line, percent, plural
+from foveal.render.text import NO_FIGURE, compact, money, one_line, percent, plural, times
 
 DESCRIPTIONS = {
     "full": "send everything",
@@ -53,7 +53,7 @@ def cells(score: Score, baseline: Score) -> list[Cell]:
     ratio = score.against(baseline)
     return [
         Cell(compact(score.tokens)),
-        Cell(NO_FIGURE if ratio is None else f"{ratio:.2f}×", round(ratio or 0, 2) > 1),
+        Cell(times(ratio), round(ratio or 0, 2) > 1),
         Cell(money(score.price)),
         Cell(NO_FIGURE if score.starved_share is None else f"{score.starved_share:.1%}"),
         Cell(f"{score.over:,}", score.over > 0),
@@ -85,7 +85,7 @@ def verdict(comparison: Comparison) -> Verdict | None:
     starved = f"{ours.starved:,} of the {ours.quoting:,}" if ours.starved else f"none of the {ours.quoting:,}"
     detail = f"{held}, and {starved} that quoted their history would lack something." if ours.quoting else f"{held}."
     if ratio > _WORTHWHILE:
-        return Verdict(False, f"Foveal would not lower this bill: {ratio:.2f}× that of sending everything.", detail)
+        return Verdict(False, f"Foveal would not lower this bill: {times(ratio)} that of sending everything.", detail)
     amounts = "" if ours.unpriced else f", from {money(full.price)} to {money(ours.price)}"
     return Verdict(True, f"Foveal would lower the input bill by {percent(1 - ratio)}{amounts}.", detail)
 

@@ -1,6 +1,7 @@
-"""A report on one terminal screen. Every string is drawn as text, never as markup."""
+"""A report on one terminal screen."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
@@ -9,6 +10,7 @@ from rich.text import Text
 from foveal.measure.report.pieces import Bucket
 from foveal.measure.report.values import Bill, Finding, LogRow, Overview, Report, Search, Traced
 from foveal.render.report import words
+from foveal.render.terminal import ACCENT, lines, stacked
 from foveal.render.text import compact, money, one_line, percent, plural, safe, sparkline
 
 _COLOURS: dict[Bucket, str] = {
@@ -30,8 +32,7 @@ _IN_FULL, _BAR, _ROWS, _PLACES = 3, 12, 10, 5
 
 def screen(report: Report | Overview, width: int) -> Group:
     blocks = _report(report, width) if isinstance(report, Report) else _overview(report)
-    title = _line((report.name, "bold"), (f"  {words.lead(report)}", "dim"))
-    return Group(title, *(each for block in blocks if block for each in ("", *block)))
+    return stacked(_line((report.name, "bold"), (f"  {words.lead(report)}", "dim")), *blocks)
 
 
 def postscript(saving: Finding | str) -> Group:
@@ -39,35 +40,28 @@ def postscript(saving: Finding | str) -> Group:
     return Group(Text(), Text(saving, "dim") if isinstance(saving, str) else _ranked([saving]))
 
 
-def _report(report: Report, width: int) -> Iterator[list[RenderableType]]:
+def _report(report: Report, width: int) -> Iterator[Iterable[RenderableType]]:
     if report.search:
         yield [_trend(report, width), *_search(report.search, report.last_call)]
         return
     yield [_figures(report), *_models(report.bill)]
     yield [_trend(report, width), _window(report)]
-    yield list(_tools(report))
-    yield list(_done(report.traced))
-    yield list(_findings(report.findings))
+    yield _tools(report)
+    yield _done(report.traced)
+    yield _findings(report.findings)
     yield [_health(report)]
-    yield [Text(note, "dim") for note in report.notes]
+    yield lines(report.notes)
 
 
-def _overview(overview: Overview) -> Iterator[list[RenderableType]]:
+def _overview(overview: Overview) -> Iterator[Iterable[RenderableType]]:
     if any(log.search for log in overview.logs):
-        yield list(_searches(overview.logs))
+        yield _searches(overview.logs)
     else:
-        bill = overview.bill
-        yield [_figures(overview), *_models(bill)]
-        table = _table("All input", "", "≈ tokens", "share", "")
-        for bucket, tokens in _largest_first(bill.buckets):
-            share = tokens / bill.input_tokens
-            table.add_row(
-                *_bucket(bucket, share), compact(tokens), percent(share), _by_tool(bucket, bill.results_by_tool)
-            )
-        yield [table]
-        yield list(_findings(overview.findings))
-        yield list(_logs(overview.logs))
-    yield list(_unread(overview))
+        yield [_figures(overview), *_models(overview.bill)]
+        yield [_all_input(overview.bill)]
+        yield [*_findings(overview.findings), Text(words.left_out(overview), "dim")]
+        yield _logs(overview.logs)
+    yield _unread(overview)
 
 
 def _figures(report: Report | Overview) -> Table:
@@ -93,7 +87,7 @@ def _trend(report: Report, width: int) -> Text:
     cuts, breaks = sum(bool(call.cut) for call in report.calls), sum(bool(call.cache_break) for call in report.calls)
     marks = plural(cuts, "cut") + ("" if report.bill.estimated else f", {plural(breaks, 'cache break')}")
     curve = sparkline(sizes, max(8, min(width, 110) - len(marks) - 10))
-    return _line(("Window  ", "bold"), (curve, "cornflower_blue"), (f"  {marks}", "dim"))
+    return _line(("Window  ", "bold"), (curve, ACCENT), (f"  {marks}", "dim"))
 
 
 def _window(report: Report) -> Table:
@@ -111,31 +105,36 @@ def _window(report: Report) -> Table:
     return table
 
 
+def _all_input(bill: Bill) -> Table:
+    table = _table("All input", "", "≈ tokens", "share", "")
+    for bucket, tokens in _largest_first(bill.buckets):
+        share = tokens / bill.input_tokens
+        table.add_row(*_bucket(bucket, share), compact(tokens), percent(share), _by_tool(bucket, bill.results_by_tool))
+    return table
+
+
 def _bucket(bucket: Bucket, share: float) -> tuple[Text, Text]:
     eighths = max(1, round(share * _BAR * 8))
-    return Text(words.BUCKET_NAMES[bucket]), Text(
-        "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip(), _COLOURS[bucket]
-    )
+    bar = "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
+    return Text(words.BUCKET_NAMES[bucket]), Text(bar, _COLOURS[bucket])
 
 
 def _by_tool(bucket: Bucket, results: Mapping[str, int]) -> Text:
-    ranked = sorted(results.items(), key=lambda item: -item[1])[:3] if bucket == "results" else []
+    ranked = Counter(results).most_common(3) if bucket == "results" else []
     return _line((", ".join(f"{tool} {compact(tokens)}" for tool, tokens in ranked), "dim"))
 
 
 def _tools(report: Report) -> Iterator[Text]:
-    if exact := sorted(
-        (row for row in report.tools if row.definition_exact), key=lambda r: -(r.definition_tokens or 0)
-    ):
-        costs = ", ".join(f"{row.tool} {row.definition_tokens:,}" for row in exact)
+    if exact := {row.tool: row.definition_tokens or 0 for row in report.tools if row.definition_exact}:
+        costs = ", ".join(f"{tool} {tokens:,}" for tool, tokens in Counter(exact).most_common())
         yield _line(("Each tool adds  ", "bold"), (costs, ""))
 
 
 def _done(traced: Traced | None) -> Iterator[Table]:
-    if traced and (lines := words.done(traced)):
+    if traced and (done := words.done(traced)):
         grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
         grid.add_row(Text("Foveal", "bold"))
-        for label, text in lines:
+        for label, text in done:
             grid.add_row(Text(label), Text(one_line(text, 300), "dim"))
         yield grid
 
@@ -226,7 +225,7 @@ def _table(*headings: str) -> Table:
 
 
 def _largest_first(buckets: Mapping[Bucket, int]) -> list[tuple[Bucket, int]]:
-    return sorted(((bucket, tokens) for bucket, tokens in buckets.items() if tokens > 0), key=lambda item: -item[1])
+    return (+Counter(buckets)).most_common()
 
 
 def _line(*spans: tuple[str, str]) -> Text:

@@ -5,9 +5,10 @@ from itertools import groupby
 
 from msgspec import Struct
 
+from foveal.measure.report.findings.saving import is_put_off
 from foveal.measure.report.pieces import Bucket
 from foveal.measure.report.values import Bill, Cost, Evidence, Overview, Proxy, Report, Search, Sent, Signal, Traced
-from foveal.render.text import NO_FIGURE, compact, money, percent, plural
+from foveal.render.text import NO_FIGURE, compact, money, percent, plural, times
 
 BUCKET_NAMES: dict[Bucket, str] = {
     "unlogged": "Not in the log",
@@ -62,9 +63,8 @@ def figures(report: Report | Overview) -> list[Figure]:
         )
     if isinstance(report, Report) and report.times_paid:
         last = report.calls[report.last_call - 1].input_tokens
-        times = f"{report.times_paid:,.{int(report.times_paid < 10)}f}×"
         what = f"the last prompt ({about}{compact(last)})" if report.conversations == 1 else "each last prompt"
-        found.append(Figure("Paid for", times, what))
+        found.append(Figure("Paid for", times(report.times_paid, int(report.times_paid < 10)), what))
     if len(found) < _FIGURES:
         found.append(_largest(report, about))
     return found
@@ -89,6 +89,13 @@ def _price_note(bill: Bill) -> str:
         return "at list prices" if bill.cache_read_tokens or not bill.estimated else "with no cache"
     unpriced = sum(spend.calls for spend in bill.by_model if spend.dollars is None)
     return "no known price" if unpriced == bill.calls else f"and {plural(unpriced, 'unpriced call')}"
+
+
+def left_out(report: Report | Overview) -> str:
+    """What the findings lack, and how to get it."""
+    if isinstance(report, Overview):
+        return "For what Foveal would have saved, run foveal replay on these logs."
+    return next(filter(is_put_off, report.notes), "")
 
 
 def cost(amount: Cost) -> str:
@@ -117,6 +124,8 @@ def signal_value(signal: Signal) -> str:
 
 
 def proxy(labels: Proxy) -> str:
+    if not labels.quotes:
+        return "No reply quoted its history."
     return f"A proxy, from {plural(labels.quotes, 'quote')}: not task success."
 
 

@@ -26,10 +26,9 @@ def _charts(tuned: Tuned) -> list[Chart]:
     starved = Series("starved calls", [(budget, each.score.starved_share or 0) for budget, each in points])
     return [
         Chart("The bill, against the current one", [bills], "budget", y_format="{:g}×".format),
-        Chart(
-            "Calls that lacked something which they quoted",
-            [starved],
-            "budget",
-            y_format=lambda share: f"{100 * share:g}%",
-        ),
+        Chart("Calls that lacked something which they quoted", [starved], "budget", y_format=_fine_percent),
     ]
+
+
+def _fine_percent(share: float) -> str:
+    return f"{100 * share:g}%"

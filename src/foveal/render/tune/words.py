@@ -7,7 +7,7 @@ from foveal.measure.tune.changes import Value, differences, values_of
 from foveal.measure.tune.guardrails import Figures
 from foveal.measure.tune.search import Side, Tried, Tuned
 from foveal.render.replay.words import METHOD
-from foveal.render.text import NO_FIGURE, money, one_line, percent, plural
+from foveal.render.text import money, one_line, percent, plural, times
 
 ALONE = ("setting", "change", "bill", "recall", "")
 PLACE = "Put this in foveal.toml:"
@@ -40,14 +40,9 @@ def alone(tuned: Tuned) -> Iterator[list[str]]:
     yield ["current", "", _bill(start, start), str(start.recall), ""]
     for tried in effective(tuned):
         name, value = tried.change.name, tried.change.value
-        remark = tried.objection or ("proposed" if taken[name] == value else "only alone")
-        yield [
-            name.rpartition(".")[2],
-            _step(old[name], value),
-            _bill(tried.figures, start),
-            str(tried.figures.recall),
-            remark,
-        ]
+        remark = tried.objection or ("proposed" if taken[name] == value else "helps only alone")
+        bill, recall = _bill(tried.figures, start), str(tried.figures.recall)
+        yield [name.rpartition(".")[2], _step(old[name], value), bill, recall, remark]
 
 
 def sides(tuned: Tuned) -> list[tuple[str, list[list[str]]]]:
@@ -92,8 +87,7 @@ def _rows(side: Side, is_check: bool) -> list[list[str]]:
 
 
 def _bill(figures: Figures, against: Figures) -> str:
-    ratio = figures.score.against(against.score)
-    return NO_FIGURE if ratio is None else f"{ratio:.3f}×"
+    return times(figures.score.against(against.score), 3)
 
 
 def _step(old: Value, new: Value) -> str:

@@ -51,9 +51,8 @@ def _failures(exchanges: Sequence[Exchange]) -> Iterator[Evidence]:
     for exchange in exchanges:
         if exchange.failed and not _DECLINED.match(exchange.result.text) and not is_unknown(exchange):
             error = exchange.output
-            attempts[exchange.call.name, error, "" if len(error) >= _TELLING_ERROR else exchange.subject].append(
-                exchange
-            )
+            subject = "" if len(error) >= _TELLING_ERROR else exchange.subject
+            attempts[exchange.call.name, error, subject].append(exchange)
     for (name, error, subject), same in attempts.items():
         # Calls made side by side could not learn from each other.
         if again := [attempt for attempt in same if attempt.number != same[0].number]:

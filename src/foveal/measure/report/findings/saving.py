@@ -7,11 +7,13 @@ from foveal.curate.settings import DEFAULT_BUDGET, Tuning
 from foveal.logs.recording import Recording
 from foveal.measure.report.timeline import Step, Timeline
 from foveal.measure.report.values import Cost, Evidence
+from foveal.measure.setup import Setup, room_left
 
 ALLOWANCE = 7_000_000
 """The most work that is done unasked, since a replay takes longer than all the rest: under half a second."""
 _NEW_TOKEN_WORK = 12  # Reading and counting a token once is as slow as sending it again this many times.
 _TELLING = 0.005
+_PUT_OFF = "What Foveal would have saved is left out, for speed."
 
 
 def saving(recordings: Sequence[Recording], timeline: Timeline, budget: int | None, *, patient: bool) -> Evidence | str:
@@ -22,34 +24,34 @@ def saving(recordings: Sequence[Recording], timeline: Timeline, budget: int | No
     steps = defaultdict(list)
     for step in timeline.steps:
         steps[step.track.recording.name].append(step)
-    # Foveal cuts nothing until a prompt fills this much of the budget.
-    least = Tuning().early * (budget or DEFAULT_BUDGET)
+    budget = budget or room_left(DEFAULT_BUDGET, round(timeline.main[0].moment.buckets["unlogged"], -3))
+    least = Tuning().early * budget  # Foveal cuts nothing until a prompt is this large.
     large = [(each, steps[each.name]) for each in recordings if any(_logged(s) > least for s in steps[each.name])]
     sizes = [list(map(_logged, calls)) for _, calls in large]
     if not patient and sum(sum(each) + _NEW_TOKEN_WORK * max(each) for each in sizes) > ALLOWANCE:
-        return put_off(budget)
+        return f"{_PUT_OFF} Add --budget {budget} for it."
     return _replayed(large, budget) if large else ""
 
 
-def put_off(budget: int | None) -> str:
-    """The note that stands in for a replay that would take too long."""
-    return f"For what Foveal would have saved, add --budget {budget or DEFAULT_BUDGET}. That takes longer."
+def is_put_off(note: str) -> bool:
+    """Whether the note stands in for a replay that would take too long."""
+    return note.startswith(_PUT_OFF)
 
 
-def _replayed(histories: list[tuple[Recording, list[Step]]], budget: int | None) -> Evidence | str:
-    from foveal.measure.replay import Replayer, Setup
+def _replayed(histories: list[tuple[Recording, list[Step]]], budget: int) -> Evidence | str:
+    from foveal.measure.replay import Replayer
 
     spent, saved, starved = 0, Cost(), 0
     for recording, steps in histories:
         replayer = Replayer(recording)
         ours, everything = (replayer.run(policy, Setup(budget)) for policy in ("foveal", "full"))
         share = 1 - (ours.score.against(everything.score) or 1)
-        cost = sum(map(_input_cost, steps), Cost())
+        cost = sum((step.holding(step.moment.usage.input) for step in steps), Cost())
         spent += cost.tokens
         saved += Cost(round(share * cost.tokens), cost.dollars and share * cost.dollars)
         starved += ours.score.starved
     calls = sorted(step.number for _, steps in histories for step in steps)
-    share, setting = saved.tokens / spent, f"at a budget of {ours.budget:,}"
+    share, setting = saved.tokens / spent, f"at a budget of {budget:,}"
     if share < _TELLING:
         outcome = f"cost {-share:.0%} more" if share < -_TELLING else "saved nothing"
         return f"In simulation {setting}, Foveal would have {outcome} on {len(calls):,} calls."
@@ -60,8 +62,3 @@ def _replayed(histories: list[tuple[Recording, list[Step]]], budget: int | None)
 
 def _logged(step: Step) -> int:
     return step.moment.usage.input - step.moment.buckets["unlogged"]
-
-
-def _input_cost(step: Step) -> Cost:
-    tokens = step.moment.usage.input
-    return Cost(tokens, tokens * step.span(0, tokens) if step.rates else None)

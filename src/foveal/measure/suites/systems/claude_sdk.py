@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from foveal.agent.endpoint import Endpoint
 from foveal.errors import FovealError, InputError
-from foveal.measure.suites.scene import Played, R, Scene, Script, loaded_up_front, structured
+from foveal.measure.suites.scene import Played, R, Scene, loaded_up_front
+from foveal.measure.suites.script import Script
 from foveal.measure.suites.systems.relay import PREFIX, Relay
+from foveal.measure.trials import ask_if_need_be
 from foveal.sources.base import Caller, OwnTool
 from foveal.wire.model import Json
 
@@ -50,13 +52,13 @@ class ClaudeSdk:
         from claude_agent_sdk import ClaudeSDKError
 
         assert endpoint
-        relay = Relay(Script(scene), endpoint, max_tokens)
+        relay = Relay(Script(scene.history, scene.more), endpoint, max_tokens)
         try:
             with TemporaryDirectory(ignore_cleanup_errors=True) as home:
                 asyncio.run(self._converse(scene, relay, endpoint.model, home))
         except ClaudeSDKError as error:
             raise relay.failure or FovealError(f"The Claude Agent SDK failed: {error}") from None
-        reply = structured(endpoint, relay.sent, relay.answer, scene.reply)
+        reply = ask_if_need_be(endpoint, relay.sent, relay.answer, scene.reply)
         return Played(relay.before, relay.script, relay.live[0], relay.live[-1], reply)
 
     async def _converse(self, scene: Scene[R], relay: Relay, model: str, home: str) -> None:

@@ -13,20 +13,10 @@ from foveal.curate.account import Account
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
 from foveal.curate.settings import Shares, Tuning
 from foveal.errors import FovealError
-from foveal.measure.replay_logs import find_policy
-from foveal.measure.suites.scene import (
-    MAX_TURNS,
-    Played,
-    R,
-    Scene,
-    Script,
-    View,
-    finished,
-    loaded_up_front,
-    structured,
-    user,
-)
-from foveal.measure.trials import ask
+from foveal.measure.policies import Watched, find_policy
+from foveal.measure.suites.scene import MAX_TURNS, Played, R, Scene, View, finished, loaded_up_front
+from foveal.measure.suites.script import Script, user
+from foveal.measure.trials import ask, ask_if_need_be
 from foveal.sources.base import Caller
 from foveal.wire.fields import to_json
 from foveal.wire.formats import dialect_of
@@ -61,7 +51,7 @@ class Curated:
         return replace(self, name=self.name if self.selects else "full", budget=_ENDLESS)
 
     def play(self, scene: Scene[R], endpoint: Endpoint | None, max_tokens: int) -> Played[R]:
-        stage, script = _Stage(self, scene, endpoint, max_tokens), Script(scene)
+        stage, script = _Stage(self, scene, endpoint, max_tokens), Script(scene.history, scene.more)
         for message in script:
             script.cuts += stage.add(message)
         before = stage.view() if scene.history else None
@@ -86,12 +76,12 @@ class _Stage(Generic[R]):
         self._messages: list[Message] = []
         self._body: Json = {}
         self._sent: Json = {}
-        self._conversation, self._failures = "", list[FovealError]()
+        self._conversation, self._summariser = "", Watched(self._summarise)
         self._context = Context(
             system.budget,
             clock=lambda: 0,  # A slow machine must not let the cache go cold, and so cause a cut.
             policy=find_policy(system.name),
-            summarise=self._summarise if system.needs_model else None,
+            summarise=self._summariser if system.needs_model else None,
             sources=scene.sources if system.selects else (),
             defer_tools=bool(scene.catalogue and scene.lookup),
             shares=system.shares,
@@ -132,7 +122,7 @@ class _Stage(Generic[R]):
         run = finished(agent.run(scene.form, self._messages))
         self._sent = run.sent
         self._check(run.accounts)
-        return structured(endpoint, run.sent, run.answer, scene.reply)
+        return ask_if_need_be(endpoint, run.sent, run.answer, scene.reply)
 
     def _write(self) -> Json:
         tools = tuple(tool.definition for tool in self._tools)
@@ -149,15 +139,10 @@ class _Stage(Generic[R]):
 
     def _summarise(self, prompt: str) -> str:
         assert self._endpoint
-        try:
-            return self._endpoint.text(self._endpoint.send(self._endpoint.body(prompt, max_tokens=self._max_tokens)))
-        except FovealError as error:
-            self._failures.append(error)
-            raise
+        return self._endpoint.text(self._endpoint.send(self._endpoint.body(prompt, max_tokens=self._max_tokens)))
 
     def _check(self, accounts: Sequence[Account]) -> None:
         """The context outlives a failing summariser or policy, but what it then sends is not the system under test."""
-        if self._failures:
-            raise self._failures[0]
+        self._summariser.check()
         if fault := next((account.fault for account in accounts if account.fault), ""):
             raise FovealError(f"The policy failed. {fault}")

@@ -1,23 +1,16 @@
-"""A scorecard on the terminal and as a page. Both show the same tables."""
+"""The tables and wording that a scorecard's screen and page share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from msgspec import Struct
-from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.table import Column, Table
-from rich.text import Text
 
 from foveal.measure.rates import NOT_MEASURED
 from foveal.measure.scorecard import Figure, Scorecard
 from foveal.measure.scorecard_changes import Change, Comparison
 from foveal.measure.suites.shape import DIMENSIONS, Dimension
-from foveal.render.text import NO_FIGURE, compact, money, one_line, percent, plural
+from foveal.render.text import NO_FIGURE, commonest_errors, compact, money, one_line, percent, plural
 
-_ACCENT, _WARNING = "cornflower_blue", "dark_orange3"
-_LABEL_WIDTH, _COLUMN_WIDTH = 20, 19
-_ERRORS_SHOWN = 3
 _QUESTIONS: dict[Dimension, str] = {
     "Write": "Is what should last saved, and nothing else?",
     "Select": "Does what is needed reach the model, and little else?",
@@ -64,10 +57,8 @@ def lead(card: Scorecard) -> str:
 
 
 def warnings(card: Scorecard) -> list[str]:
-    lines = [f"{plural(count, 'error')}: {one_line(error, 300)}" for error, count in card.errors.items()]
-    hidden = sum(list(card.errors.values())[_ERRORS_SHOWN:])
-    others = {f"{plural(hidden, 'other error')}.": hidden, f"Not run: {plural(card.not_run, 'trial')}.": card.not_run}
-    return lines[:_ERRORS_SHOWN] + [line for line, count in others.items() if count]
+    not_run = [f"Not run: {plural(card.not_run, 'trial')}."] if card.not_run else []
+    return commonest_errors(card.errors) + not_run
 
 
 def notes(card: Scorecard) -> list[str]:
@@ -90,39 +81,6 @@ def described(change: Change) -> tuple[str, str, str, str]:
     return change.verdict, " · ".join(change.after.key), cell(change.before), after
 
 
-def screen(card: Scorecard, comparison: Comparison | None, width: int) -> Group:
-    lines: list[RenderableType] = [Text.assemble((one_line(card.system), "bold"), (f"  {lead(card)}", "dim"))]
-    for section in sections(card):
-        lines += ["", Text.assemble((section.name, f"bold {_ACCENT}"), (f"  {section.question}", "dim"))]
-        body: list[RenderableType] = [table for grid in section.grids for table in _tables(grid, width)]
-        body += [Text(section.unmeasured, "dim")] if section.unmeasured else []
-        lines.append(Padding(Group(*body), (0, 0, 0, 2), expand=False))
-    lines += ["", *(Text(line, _WARNING) for line in warnings(card)), *(Text(line, "dim") for line in notes(card))]
-    if comparison:
-        lines += ["", Text(verdict(comparison), f"bold {_WARNING if comparison.regressions else 'green'}")]
-        for change in comparison.changes:
-            style = "green" if change.verdict == "better" else _WARNING
-            lines.append(Text("  {:<6}  {}: {} → {}".format(*described(change)), style))
-    return Group(*lines)
-
-
-def scorecard_page(card: Scorecard, comparison: Comparison | None) -> str:
-    from foveal.render.page import render_page
-
-    return render_page(
-        "scorecard.html",
-        system=card.system,
-        lead=lead(card),
-        sections=sections(card),
-        cell=cell,
-        warnings=warnings(card),
-        notes=notes(card),
-        comparison=comparison,
-        verdict=verdict,
-        described=described,
-    )
-
-
 def _section(name: Dimension, figures: Sequence[Figure]) -> Section:
     grids, missing = [], []
     for suite, group in groupby(figures, lambda figure: figure.suite):
@@ -138,17 +96,3 @@ def _section(name: Dimension, figures: Sequence[Figure]) -> Section:
             missing.append(f"{suite} ({', '.join(absent)})" if measured else suite)
     unmeasured = NOT_MEASURED if not grids else f"{NOT_MEASURED}: {', '.join(missing)}" if missing else ""
     return Section(name, _QUESTIONS[name], grids, unmeasured)
-
-
-def _tables(grid: Grid, width: int) -> Iterator[Table]:
-    """As many columns at a time as the terminal takes, so that no figure is cut or wrapped."""
-    most = max(1, (width - _LABEL_WIDTH) // _COLUMN_WIDTH)
-    step = most if len(grid.headings) <= most else most // 2 * 2 or 1  # Even, to keep a recall by its precision.
-    for start in range(0, len(grid.headings), step):
-        columns = [Column(name, min_width=_COLUMN_WIDTH - 2) for name in grid.headings[start : start + step]]
-        label = Column(grid.suite, min_width=_LABEL_WIDTH - 4)
-        table = Table(label, *columns, box=None, pad_edge=False, header_style="dim")
-        for condition, figures in grid.rows.items():
-            if any(part := figures[start : start + step]):
-                table.add_row(condition, *(Text(cell(figure)) for figure in part))
-        yield table

@@ -1,0 +1,43 @@
+"""Policies and summarisers, as a measurement takes them."""
+
+import pkgutil
+import sys
+from pathlib import Path
+
+from foveal.curate.policies import policy_named
+from foveal.curate.turn import Policy, Summariser
+from foveal.errors import InputError
+
+
+def find_policy(name: str) -> Policy:
+    """A built-in policy, or `module:function`. The module may also be in the working folder."""
+    if ":" not in name:
+        return policy_named(name)
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # Last, so that no file here can stand in for an installed module.
+    try:
+        policy: Policy = pkgutil.resolve_name(name)
+    except Exception as error:
+        raise InputError(f"Cannot load the policy {name}. {type(error).__name__}: {error}") from None
+    if not callable(policy):
+        raise InputError(f"{name} is not a function. A policy takes a Turn and returns a Plan.")
+    return policy
+
+
+class Watched:
+    """A summariser that keeps its failure. The engine carries on without a summary, which must not be scored as one."""
+
+    def __init__(self, summarise: Summariser) -> None:
+        self._summarise = summarise
+        self._failure: Exception | None = None
+
+    def __call__(self, prompt: str) -> str:
+        try:
+            return self._summarise(prompt)
+        except Exception as error:
+            self._failure = self._failure or error
+            raise
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure

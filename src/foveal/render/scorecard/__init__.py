@@ -1,0 +1,1 @@
+"""What `foveal eval` found, for the terminal and as a page."""
