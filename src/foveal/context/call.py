@@ -83,7 +83,7 @@ class Call(Struct, frozen=True, dict=True):
         """The client's tools as it sent them. One that it defers counts once the history has called it."""
         preamble, history = self.conversation.preamble, self.conversation.history
         deferred = {tool.name for tool in preamble.tools if tool.deferred}
-        unloaded = deferred - {exhibit.tool for exhibit in history.exhibits} if deferred else deferred
+        unloaded = deferred - history.tools_called if deferred else deferred
         tokens = sum([size for name, size in preamble.tool_tokens.items() if name not in unloaded])
         return tokens + preamble.listed_tool_tokens + self.conversation.model.tool_preface * preamble.has_tools
 
@@ -136,7 +136,9 @@ class Call(Struct, frozen=True, dict=True):
     @property
     def counted_whole(self) -> int:
         """The request as the client built it."""
-        return self.conversation.preamble.system_tokens + self.client_tool_tokens + self.conversation.history.tokens()
+        return (
+            self.conversation.preamble.system_tokens + self.client_tool_tokens + self.conversation.history.total_tokens
+        )
 
     @cached_property
     def counted(self) -> int:

@@ -7,11 +7,12 @@ from foveal.context import deferral
 from foveal.context.conversation import Conversation
 from foveal.context.journal import Decision
 from foveal.curate.plan import Note, Rewrite
-from foveal.wire.dialect import Edit, Unit
+from foveal.wire.dialect import Edit
 from foveal.wire.fields import plain
 from foveal.wire.markers import EPHEMERAL, MARKER_LIMIT, count_markers, marked, markers_in, takes_automatic_marker
 from foveal.wire.messages import arrange
 from foveal.wire.model import Json, Tool
+from foveal.wire.units import Unit
 
 _LEAST_CACHED = 1_024
 
@@ -45,7 +46,7 @@ def compose(conversation: Conversation, decision: Decision, own: Sequence[Tool],
 
 
 def _changed_units(conversation: Conversation, decision: Decision, state: deferral.Loaded) -> dict[int, Unit]:
-    dialect, plan, readings = conversation.dialect, decision.plan, conversation.readings
+    dialect, plan, readings = conversation.dialect, decision.plan, conversation.thread.readings
     rewrites: defaultdict[int, list[Rewrite]] = defaultdict(list)
     for rewrite in plan.rewrites:
         rewrites[rewrite.message].append(rewrite)
@@ -73,8 +74,7 @@ def _place_markers(
     """Carries a removed marker to the ledger, caches a client that set none, and lets the task outlive the next cut."""
     dialect, plan, history = conversation.dialect, decision.plan, conversation.history
     wanted: list[tuple[int, Json | None]] = []
-    removed = range(history.opening, plan.start) if conversation.markers else ()
-    if lost := [m for at in removed if at not in plan.kept for m in conversation.readings[at].markers]:
+    if lost := [marker for at, marker in conversation.thread.markers if not plan.shows(at)]:
         ledgers = [at for at, each in enumerate(layout) if isinstance(each, Note) and each.before == plan.start]
         wanted += [(at, lost[-1]) for at in ledgers[-1:]]
     if dialect.api == "messages":

@@ -6,17 +6,18 @@ from msgspec import Struct
 
 from foveal.context.hidden import HiddenExchanges, restore
 from foveal.context.preamble import Preamble, Preambles
-from foveal.context.recognise import Reading, Recogniser, Thread
+from foveal.context.recognise import Recogniser, Thread
 from foveal.context.records import Splice
 from foveal.context.resilient import ResilientStore
 from foveal.curate.history import History
 from foveal.errors import InputError
 from foveal.lazy import cached_property
 from foveal.meter.models import Model, model_named
-from foveal.wire.dialect import Dialect, Unit
+from foveal.wire.dialect import Dialect
 from foveal.wire.fields import optional
 from foveal.wire.formats import dialect_of
 from foveal.wire.model import Json, Result
+from foveal.wire.units import Units
 
 _FIRST_LOOK = 8
 
@@ -27,11 +28,11 @@ class Conversation(Struct, frozen=True, dict=True):
     dialect: Dialect
     model: Model
     preamble: Preamble
-    opening: Sequence[Unit]
+    opening: Units
     """The system messages that open the list."""
-    units: Sequence[Unit]
+    units: Units
     """The caller's own items for each message of `history`, with hidden exchanges put back."""
-    readings: Sequence[Reading]
+    thread: Thread
     history: History
     steps: dict[str, bytes]
     """Stored steps of this history that came with the reading. If there are any, its newest is among them."""
@@ -47,7 +48,7 @@ class Conversation(Struct, frozen=True, dict=True):
     @cached_property
     def markers(self) -> list[Json]:
         """All the client's cache markers, in order."""
-        return [*self.preamble.markers, *[marker for reading in self.readings for marker in reading.markers]]
+        return [*self.preamble.markers, *[marker for _, marker in self.thread.markers]]
 
 
 class Reader:
@@ -57,20 +58,17 @@ class Reader:
 
     def read(self, body: Json, scope: str, api: str | None, now: float) -> Conversation:
         dialect = dialect_of(body, api)
-        units, first, thread = self._recognise(dialect, body, dialect.items(body), scope)
-        preamble = self._preambles.read(scope, dialect, body, units, first)
-        opening, units = units[:first], units[first:]
+        opening, units, thread = self._recognise(dialect, body, dialect.items(body), scope)
+        preamble = self._preambles.read(scope, dialect, body, opening)
         # The last call's history almost always ended among the newest few messages.
         newest = [entry.key for entry in thread.history.entries[-_FIRST_LOOK:]]
         splices, steps = self._hidden.find(scope, thread.history, thread.serial, now, also=newest)
         if splices:
             steps = {}
             units = restore(dialect, units, splices)
-            thread = self._as_restored.recognise(scope, dialect, thread.model, units, 0, like=thread)
+            thread = self._as_restored.recognise(scope, dialect, thread.model, units, like=thread)
         model = model_named(thread.model)
-        return Conversation(
-            body, scope, dialect, model, preamble, opening, units, thread.readings, thread.history, steps
-        )
+        return Conversation(body, scope, dialect, model, preamble, opening, units, thread, thread.history, steps)
 
     def remember(
         self,
@@ -94,12 +92,12 @@ class Reader:
 
     def _recognise(
         self, dialect: Dialect, body: Json, items: Sequence[Json], scope: str, *, keep: bool = True
-    ) -> tuple[list[Unit], int, Thread]:
+    ) -> tuple[Units, Units, Thread]:
         check_scope(scope)
         units = dialect.units(items)
         first = next((at for at, unit in enumerate(units) if not dialect.is_system(unit)), len(units))
-        model = optional(body, "model", str)
-        return units, first, self._as_sent.recognise(scope, dialect, model, units, first, keep=keep)
+        opening, rest = units.between(0, first), units.between(first)
+        return opening, rest, self._as_sent.recognise(scope, dialect, optional(body, "model", str), rest, keep=keep)
 
 
 def check_scope(scope: object) -> None:

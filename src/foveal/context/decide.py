@@ -78,7 +78,7 @@ def _planned(call: Call, pins: Pins, now: float) -> tuple[Plan, Turn, tuple[str,
 
 def _briefing(call: Call, room: int) -> tuple[str, tuple[str, ...]]:
     """If the sources do not all fit, each gets an equal part of the room, and the shorter ones lend what they leave."""
-    said = [exhibit.text for exhibit in call.conversation.history.exhibits if exhibit.kind == "user"]
+    said = [exhibit.text for exhibit in call.conversation.history.of_kind("user")]
     task = "\n".join(dict.fromkeys(said[:1] + said[-1:]))
     sources, room = call.options.sources, room - 8
     briefings = [source.brief(task, call.caller(room)) for source in sources] if room > 0 else []

@@ -16,9 +16,10 @@ from msgspec.json import decode, encode
 from foveal.context.conversation import Conversation
 from foveal.curate.plan import Plan
 from foveal.errors import InputError
-from foveal.wire.dialect import Unit, unmarked
+from foveal.wire.dialect import unmarked
 from foveal.wire.markers import markers_in
 from foveal.wire.model import Json, Tool
+from foveal.wire.units import Unit
 
 if TYPE_CHECKING:
     from foveal.sources.tools import ToolIndex

@@ -13,9 +13,10 @@ from foveal.context.records import Splice
 from foveal.context.resilient import ResilientStore
 from foveal.curate.history import History
 from foveal.store.bounded import Bounded
-from foveal.wire.dialect import Dialect, Unit
+from foveal.wire.dialect import Dialect
 from foveal.wire.fields import repaired
-from foveal.wire.model import Message, Result
+from foveal.wire.model import Json, Message, Result
+from foveal.wire.units import Units
 
 _DAY = 86_400
 _CACHED_BYTES = 32 * 2**20
@@ -65,28 +66,27 @@ class HiddenExchanges:
         self._known.drop_where(lambda key, _: key[0] == scope)
 
 
-def restore(dialect: Dialect, units: Sequence[Unit], splices: dict[int, Splice]) -> list[Unit]:
+def restore(dialect: Dialect, units: Units, splices: dict[int, Splice]) -> Units:
     """The history as the model saw it."""
-    restored: list[Unit] = []
+    restored: list[Json] = []
     at = 0
     for last, splice in splices.items():
-        restored += units[at : last + 1 - splice.shown]
-        restored += dialect.units(splice.actual)
+        restored += (*units.between(at, last + 1 - splice.shown).items, *splice.actual)
         at = last + 1
         if splice.owed:
-            joined, consumed = _with_results(dialect, [Result(*each) for each in splice.owed], units[at : at + 1])
+            following = units[at][-1] if at < len(units) else {}
+            joined, consumed = _with_results(dialect, [Result(*each) for each in splice.owed], following)
             restored += joined
             at += consumed
-    return restored + list(units[at:])
+    return dialect.units([*restored, *units.between(at).items])
 
 
-def _with_results(dialect: Dialect, owed: Sequence[Result], following: Sequence[Unit]) -> tuple[list[Unit], int]:
+def _with_results(dialect: Dialect, owed: Sequence[Result], theirs: Json) -> tuple[list[Json], int]:
     """Foveal's results, ahead of the client's. Returns them, and how many of the client's messages they took in."""
     ours = dialect.write_message(Message("tool", tuple(owed)))
-    theirs = following[0][-1] if following else {}
     if dialect.api == "messages" and theirs.get("role") == "user" and isinstance(theirs["content"], list | tuple):
-        return [({**theirs, "content": [*ours[0]["content"], *theirs["content"]]},)], 1  # One message holds them all.
-    return dialect.units(ours), 0
+        return [{**theirs, "content": [*ours[0]["content"], *theirs["content"]]}], 1  # One message holds them all.
+    return ours, 0
 
 
 def _decoded(stored: bytes) -> Splice | None:

@@ -1,17 +1,17 @@
 """The system prompt and the tools: the part of a request that comes before its history."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from foveal.meter.sizes import count_message, count_tool
 from foveal.store.bounded import Bounded
-from foveal.wire.dialect import Dialect, Unit
+from foveal.wire.dialect import Dialect
 from foveal.wire.fields import expect, inside, plain, repaired
 from foveal.wire.markers import markers_in
 from foveal.wire.model import Json, Opaque, Tool
 from foveal.wire.tools import read_tools
+from foveal.wire.units import Units
 
 _MOST_TOKENS = 4_000_000
 _VARIANTS = 8
@@ -37,14 +37,14 @@ class Preambles:
     def __init__(self) -> None:
         self._known: Bounded[tuple[str, str, int, int], list[Preamble]] = Bounded(_MOST_TOKENS)
 
-    def read(self, scope: str, dialect: Dialect, body: Json, units: Sequence[Unit], opening: int) -> Preamble:
+    def read(self, scope: str, dialect: Dialect, body: Json, opening: Units) -> Preamble:
         tools = body.get("tools") or []
-        source = [body.get(dialect.system_field), units[:opening], tools]
-        key = (scope, dialect.api, opening, len(tools) if isinstance(tools, list | tuple) else 0)
+        source = [body.get(dialect.system_field), list(opening), tools]
+        key = (scope, dialect.api, len(opening), len(tools) if isinstance(tools, list | tuple) else 0)
         variants = self._known.get(key) or []
         if found := next((each for each in variants if each.source == source), None):
             return found
-        variants = [_read(dialect, body, units, opening), *variants][:_VARIANTS]
+        variants = [_read(dialect, body, opening), *variants][:_VARIANTS]
         self._known.put(key, variants, sum(100 + v.system_tokens + sum(v.tool_tokens.values()) for v in variants))
         return variants[0]
 
@@ -52,8 +52,8 @@ class Preambles:
         self._known.drop_where(lambda key, _: key[0] == scope)
 
 
-def _read(dialect: Dialect, body: Json, units: Sequence[Unit], opening: int) -> Preamble:
-    listed = [dialect.read_units(units, index) for index in range(opening)]
+def _read(dialect: Dialect, body: Json, opening: Units) -> Preamble:
+    listed = [dialect.read_units(opening, index) for index in range(len(opening))]
     messages = [*dialect.read_system(body), *listed]
     with inside("tools"):
         definitions = plain(body.get("tools") or [])

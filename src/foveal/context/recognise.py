@@ -10,12 +10,14 @@ from operator import eq
 from msgspec import Struct
 from msgspec.json import encode
 
-from foveal.curate.history import Entry, History, chain_key, digest_of
+from foveal.curate.entry import Entry, chain_key, digest_of
+from foveal.curate.history import History
 from foveal.store.bounded import Bounded
-from foveal.wire.dialect import Dialect, Unit
+from foveal.wire.dialect import Dialect
 from foveal.wire.fields import repaired
 from foveal.wire.markers import markers_in
 from foveal.wire.model import Json, Message
+from foveal.wire.units import Unit, Units
 
 _MOST_BYTES = 96 * 2**20
 _ENTRY_OVERHEAD = 2_500
@@ -36,17 +38,32 @@ class Reading(Struct, frozen=True):
 class Thread(Struct, frozen=True):
     """The newest history of one conversation."""
 
-    readings: list[Reading]
-    items: list[Unit]
+    readings: list[Reading] = []
+    units: list[Unit] = []
     """The private copies, to compare the next request with."""
-    size: int
-    history: History
+    markers: list[tuple[int, Json]] = []
+    """The client's cache markers, each with its message."""
+    size: int = 0
+    history: History = History([])
     model: str = ""
     serial: object = None
     """The same for every history that extends the last."""
 
+    def followed_by(self, shared: int, new: list[Reading], model: str, *, is_ancestor: bool) -> "Thread":
+        """Its first `shared` messages, and then others. Only an ancestor can be extended; any other lends its parts."""
+        readings = self.readings[:shared]
+        readings += new
+        units = self.units[:shared]
+        units += [reading.message.items for reading in new]
+        markers = [each for each in self.markers if each[0] < shared]
+        markers += [(at, marker) for at, reading in enumerate(new, shared) for marker in reading.markers]
+        size = self.size + _size(new) - _size(self.readings[shared:])
+        old, history = self.history, _linked(readings, self.history, shared if model == self.model else 0, model)
+        extends = is_ancestor and len(history) >= len(old) and history[len(old) - 1].key == old[-1].key
+        return Thread(readings, units, markers, size, history, model, self.serial if extends else object())
 
-_NOTHING = Thread([], [], 0, History([]))
+
+_NOTHING = Thread()
 
 
 class Recogniser:
@@ -55,47 +72,33 @@ class Recogniser:
         self._tips: Bounded[tuple[str, str, int, bytes], object] = Bounded()
 
     def recognise(
-        self,
-        scope: str,
-        dialect: Dialect,
-        model: str,
-        units: Sequence[Unit],
-        first: int,
-        *,
-        like: Thread = _NOTHING,
-        keep: bool = True,
+        self, scope: str, dialect: Dialect, model: str, units: Units, *, like: Thread = _NOTHING, keep: bool = True
     ) -> Thread:
-        """The history in `units[first:]`. If it extends no known one, whatever it shares with `like` is reused."""
-        whole, units, fresh = units, units[first:], dict[int, Reading]()
+        """The history in `units`. If it extends no known one, whatever it shares with `like` is reused."""
+        fresh: dict[int, Reading] = {}
         known = self._threads.get((scope, self._tips.get((scope, dialect.api, *_NEWEST))))
-        if known and units[: len(known.items)] == known.items:  # Most often, the scope's last request has grown.
-            shared, same = len(known.items), []
+        # Most often, the scope's last request has grown.
+        if known and len(units) >= len(known.units) and all(map(eq, units, known.units)):
+            shared, same = len(known.units), []
         else:
-            known = self._by_its_end(scope, dialect, whole, first, fresh) or like
-            same = list(map(eq, units, known.items))
+            known = self._by_its_end(scope, dialect, units, fresh) or like
+            same = list(map(eq, units, known.units))
             shared = same.index(False) if False in same else len(same)
-        readings = known.readings[:shared]
-        for position in range(shared, len(units)):
-            old = known.readings[position] if position < len(same) and same[position] else fresh.get(position)
-            readings.append(old or read(dialect, whole, first + position))
-        entries = _linked(readings, known.history.entries, shared if model == known.model else 0, model)
-        extends = known is not like and len(entries) >= len(known.history)
-        extends = extends and entries[len(known.history) - 1].key == known.history[-1].key
-        items = known.items[:shared] + [reading.message.items for reading in readings[shared:]]
-        size = known.size + _size(readings[shared:]) - _size(known.readings[shared:])
-        thread = Thread(readings, items, size, History(entries), model, known.serial if extends else object())
-        if readings and keep:
-            self._threads.put((scope, thread.serial), thread, size)
-            for tip in (_NEWEST, (len(readings) - 1, readings[-1].digest)):
+        new = [
+            known.readings[at] if at < len(same) and same[at] else fresh.get(at) or _read(dialect, units, at)
+            for at in range(shared, len(units))
+        ]
+        thread = known.followed_by(shared, new, model, is_ancestor=known is not like)
+        if thread.readings and keep:
+            self._threads.put((scope, thread.serial), thread, thread.size)
+            for tip in (_NEWEST, (len(units) - 1, thread.readings[-1].digest)):
                 self._tips.put((scope, dialect.api, *tip), thread.serial)
         return thread
 
-    def _by_its_end(
-        self, scope: str, dialect: Dialect, units: Sequence[Unit], first: int, fresh: dict[int, Reading]
-    ) -> Thread | None:
+    def _by_its_end(self, scope: str, dialect: Dialect, units: Units, fresh: dict[int, Reading]) -> Thread | None:
         """Reads backwards into `fresh`, until a message is the one that a known history ended with."""
-        for position in reversed(range(len(units) - first)):
-            fresh[position] = reading = read(dialect, units, first + position)
+        for position in reversed(range(len(units))):
+            fresh[position] = reading = _read(dialect, units, position)
             serial = self._tips.get((scope, dialect.api, position, reading.digest))
             if serial and (thread := self._threads.get((scope, serial))):
                 return thread
@@ -106,7 +109,7 @@ class Recogniser:
         self._tips.drop_where(lambda key, _: key[0] == scope)
 
 
-def read(dialect: Dialect, units: Sequence[Unit], index: int) -> Reading:
+def _read(dialect: Dialect, units: Units, index: int) -> Reading:
     message = dialect.read_units(units, index)
     try:
         encoded, is_repaired = encode(message.items), False
@@ -122,13 +125,15 @@ def _size(readings: Sequence[Reading]) -> int:
     return sum([_ENTRY_OVERHEAD + _MEMORY_PER_BYTE * reading.size for reading in readings])
 
 
-def _linked(readings: Sequence[Reading], known: Sequence[Entry], shared: int, model: str) -> list[Entry]:
-    entries = list(known[:shared])
+def _linked(readings: Sequence[Reading], earlier: History, shared: int, model: str) -> History:
+    known = earlier.entries
+    entries = known[:shared]
     for position in range(shared, len(readings)):
         reading, old = readings[position], known[position] if position < len(known) else None
         is_unchanged = old and old.model == model and old.message.parts == reading.message.parts
         if old and is_unchanged and old.key == chain_key(reading.digest, entries):
             entries.append(old)  # At most a cache marker moved, or a string became a block.
+            shared += shared == position
         else:
             entries.append(Entry(reading.message, reading.digest, entries, model))
-    return entries
+    return History(entries, earlier, shared)

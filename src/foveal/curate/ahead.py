@@ -6,6 +6,7 @@ cache, and works for models that never call `recall`.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from foveal.curate.cues import cue_words, offsets_of
 from foveal.curate.exhibits import Exhibit
@@ -46,11 +47,8 @@ def _pointers(turn: Turn, plan: Plan) -> Iterator[tuple[Exhibit, Exhibit]]:
     """Each new result that says a file is unchanged since it was last read, with that earlier read."""
     for stub in turn.history.exhibits_in(max(turn.sent, plan.start)):
         if stub.says_unchanged and stub.cause and turn.editable(stub.index):
-            reads = [
-                each
-                for each in turn.history.exhibits_in(0, stub.index)
-                if each.cause and each.tool == stub.tool and each.kind == "result" and not each.says_unchanged
-            ]
+            results = turn.history.of_kind("result", 0, stub.index)
+            reads = [each for each in results if each.tool == stub.tool and not each.says_unchanged]
             alike = [each for each in reads if each.cause and each.cause.text == stub.cause.text]
             alike = alike or [each for each in reads if stub.action.files and each.action.files == stub.action.files]
             if alike:
@@ -69,12 +67,13 @@ def _pointed_at(turn: Turn, plan: Plan) -> list[str]:
         named = {}  # A ledger made on this call has weighed the new messages' files and names already.
     if not (named or asked):
         return []
-    archive, paths = turn.hidden(plan), _paths_out_of_view(turn, plan, named)
+    showing, is_hidden, paths = turn.archive(plan).showing, turn.hides(plan), _paths_out_of_view(turn, plan, named)
     taken_up = [name for name, namer in sorted(named.items()) if _turns_to(namer)]
-    about = [each for name in taken_up for each in archive.showing.get(name, ())]
+    about = [each for name in taken_up for each in showing.get(name, ()) if is_hidden(each)]
+    searched = list(islice(turn.hidden(plan), _MOST_SEARCHED))[::-1] if asked else []
     if not is_fresh and (names := {name for each in asked for name in each.names}):
-        about += (each for each in archive.exhibits if not names.isdisjoint(each.names))
-    lines = _matching_lines(archive.exhibits, " ".join(each.text for each in asked)) if asked else []
+        about += (each for each in searched if not names.isdisjoint(each.names))
+    lines = _matching_lines(searched, " ".join(each.text for each in asked)) if asked else []
     allowance = min(turn.share(turn.tuning.ahead), turn.budget - turn.size(plan) - _FRAME)
     if allowance <= 0 or not (about or paths or lines):
         return []
@@ -102,8 +101,9 @@ def _turns_to(namer: Exhibit) -> bool:
 
 def _paths_out_of_view(turn: Turn, plan: Plan, files: Iterable[str]) -> dict[str, Exhibit]:
     """The full paths of files that were named only in part, each with where it was seen."""
-    naming = turn.hidden(plan).naming
-    paths = {path: each for name in files for each in naming.get(name, ()) for path in each.paths_by_file[name]}
+    naming, is_hidden = turn.archive(plan).naming, turn.hides(plan)
+    holders = ((name, each) for name in files for each in naming.get(name, ()) if is_hidden(each))
+    paths = {path: each for name, each in holders for path in each.paths_by_file[name]}
     missing = set(paths)
     for contents in reversed(turn.in_view(plan)) if missing else ():  # The ledger comes first, and lists most.
         if not (missing := missing - contents.names):
@@ -114,7 +114,7 @@ def _paths_out_of_view(turn: Turn, plan: Plan, files: Iterable[str]) -> dict[str
 def _matching_lines(exhibits: Sequence[Exhibit], request: str) -> list[tuple[float, Exhibit, int]]:
     """The lines that share the request's rarer words. Code is found by its names, unless the user asks a question."""
     is_question = "?" in request or "？" in request
-    prose = [each for each in exhibits[-_MOST_SEARCHED:] if each.kind != "call" and (is_question or not each.is_code)]
+    prose = [each for each in exhibits if each.kind != "call" and (is_question or not each.is_code)]
     texts = [exhibit.folded for exhibit in prose]
     scores: defaultdict[tuple[int, int], list[float]] = defaultdict(list)
     for cue in cue_words(request)[:_MOST_CUES]:

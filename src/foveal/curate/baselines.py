@@ -66,7 +66,7 @@ def notes(turn: Turn) -> Plan:
 
 def _clearing(turn: Turn, keep: int, reason: str) -> Plan:
     history = turn.history
-    parts = ((each.index, each.part) for each in history.exhibits if each.kind == "result" and each.index > 0)
+    parts = ((each.index, each.part) for each in history.of_kind("result", 1))
     results = [part for part in dict.fromkeys(parts) if turn.editable(part[0])][:-keep]
     done = {(rewrite.message, rewrite.part) for rewrite in turn.plan.rewrites}
     fresh = [Rewrite(index, part, _CLEARED, "all") for index, part in results if (index, part) not in done]

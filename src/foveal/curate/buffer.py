@@ -89,6 +89,6 @@ def _shaped(turn: Turn, exhibit: Exhibit, limit: int, *, keep_media: bool) -> Re
 def _cues(history: History, exhibit: Exhibit) -> list[str]:
     """What the agent was after: the names that it and the user last used, and the words of the request."""
     spoken = [each for each in history.exhibits_in(max(0, exhibit.index - 12), exhibit.index) if each.kind != "result"]
-    request = next((each for each in reversed(history.exhibits) if each.kind == "user" and each is not exhibit), None)
+    request = next((each for each in reversed(history.of_kind("user")) if each is not exhibit), None)
     names = [name.lower() for each in reversed(spoken) for name in sorted(each.names)]
     return list(dict.fromkeys(names[:24] + (cue_words(request.text) if request else [])))

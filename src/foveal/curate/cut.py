@@ -1,5 +1,7 @@
 """Making a cut. It leaves three tiers: what is pinned, a ledger of what went, and the recent exchanges."""
 
+from bisect import bisect_left
+
 from msgspec.structs import replace
 
 from foveal.curate import pins
@@ -66,8 +68,8 @@ def _room_for_words(turn: Turn, free: int) -> int:
 def _recent_tier(turn: Turn, free: int) -> tuple[int, list[Rewrite]]:
     """Where the verbatim exchanges begin, and what must be shortened in them."""
     history = turn.history
-    starts = [at for at in history.boundaries if at >= max(history.opening, turn.plan.start)]
-    starts = starts or [at for at in history.boundaries if at >= history.opening][-1:]
+    starts = history.boundaries[bisect_left(history.boundaries, history.opening) :]
+    starts = starts[bisect_left(starts, turn.plan.start) :] or starts[-1:]
     # Neither a trailing system message nor a prefill is an exchange of its own. A prefill stays whatever else goes.
     newest = next((at for at in reversed(starts) if at < history.prefill and history[at].role != "system"), None)
     last_resort = starts[-1] if starts and history.prefill < len(history) else len(history)

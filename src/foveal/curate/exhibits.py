@@ -176,6 +176,11 @@ class Exhibit:
         self.is_studied = True
 
     @property
+    def is_quotable(self) -> bool:
+        """Instructions would lose their authority in a quotation, and media have no text to quote."""
+        return self.kind not in ("system", "media")
+
+    @property
     def is_recalled(self) -> bool:
         """Whether the agent fetched this with `recall`, under any prefix that its client gave the tool."""
         return self.tool == RECALL or self.tool.endswith((f"_{RECALL}", f".{RECALL}", f"-{RECALL}"))

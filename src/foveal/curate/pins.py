@@ -48,7 +48,7 @@ def _texts(history: History, plan: Plan, pin: Pin) -> Iterator[str]:
 
 def _exchanges(history: History, tool: str) -> list[Exhibit]:
     """A to-do list is replaced by each call. Any other tool, such as a skill loader, keeps each distinct call."""
-    results = [exhibit for exhibit in history.exhibits if exhibit.kind == "result" and exhibit.tool == tool]
+    results = [exhibit for exhibit in history.of_kind("result") if exhibit.tool == tool]
     newest = {"" if each.action.effect == "plans" else each.cause.text: each for each in results if each.cause}
     kept = sorted(newest.values(), key=lambda result: result.index)[-_MOST_EXCHANGES:]
     return [exhibit for result in kept for exhibit in (result.cause, result) if exhibit and exhibit.text]

@@ -1,6 +1,6 @@
 """What a policy is given, and the one signature that every policy has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -96,16 +96,16 @@ class Turn(Struct, frozen=True, dict=True):
         start, kept = plan.start, set(plan.kept)
         return lambda each: (each.index < start and each.index not in kept) or (each.index, each.part) in shortened
 
-    def hidden(self, plan: Plan) -> Archive:
-        """The texts that the plan removes or shortens. Between cuts that seldom changes, so it is kept."""
-        entries = self.history.entries
-        shortened = {each.message for each in plan.rewrites if not each.appends and plan.shows(each.message)}
-        key = plan.start, plan.kept, shortened, entries[max(0, plan.start - 1, *shortened)].key
-        if (known := entries[0].archive) is None or known[0] != key:
-            indexes = sorted(shortened.union(set(range(plan.start)).difference(plan.kept)))
-            exhibits = (each for at in indexes for each in entries[at].exhibits)
-            entries[0].archive = known = key, Archive(filter(self.hides(plan), exhibits))
-        return known[1]
+    def hidden(self, plan: Plan) -> Iterator[Exhibit]:
+        """The texts that the plan removes or shortens, newest first."""
+        is_hidden = self.hides(plan)
+        return (each for each in self.history.newest_first() if is_hidden(each) and each.is_quotable)
+
+    def archive(self, plan: Plan) -> Archive:
+        """Covers at least what the plan hides."""
+        return self.history.archive(
+            max([plan.start, *[each.message + 1 for each in plan.rewrites if not each.appends]])
+        )
 
     def in_view(self, plan: Plan) -> list[Contents]:
         is_hidden, entries = self.hides(plan), self.history.entries

@@ -9,11 +9,11 @@ from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.hindsight import readable
 from foveal.meter.models import model_named
 from foveal.meter.sizes import count_message, count_tool
-from foveal.wire.dialect import Unit
 from foveal.wire.fields import to_json
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Json, Message, Request, Tool
 from foveal.wire.tools import read_tools
+from foveal.wire.units import Unit
 
 
 class Requests:

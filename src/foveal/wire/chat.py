@@ -3,9 +3,10 @@
 from typing import ClassVar
 
 from foveal.wire.blocks import data_url, read_content, read_result
-from foveal.wire.dialect import Dialect, Unit, openai_usage
+from foveal.wire.dialect import Dialect, openai_usage
 from foveal.wire.fields import expect, inside, optional, required, to_json
 from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Reasoning, Role, Tool, Usage
+from foveal.wire.units import Unit
 
 
 class Chat(Dialect):

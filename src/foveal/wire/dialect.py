@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
@@ -10,9 +10,7 @@ from foveal.wire.blocks import MARKER_KEYS, as_blocks, plus_text, with_text
 from foveal.wire.fields import FieldError, expect, inside, optional, plain
 from foveal.wire.model import Api, Call, Json, Message, Opaque, Request, Role, Tool, Usage
 from foveal.wire.tools import read_tools
-
-Unit: TypeAlias = tuple[Json, ...]
-"""The wire items of one `Message`."""
+from foveal.wire.units import Unit, Units
 
 
 class Edit(Struct, frozen=True):
@@ -64,15 +62,15 @@ class Dialect(ABC):
         items = body.get(self.list_field)
         return items if isinstance(items, tuple) else expect(items, list, self.list_field)
 
-    def units(self, items: Sequence[Json]) -> list[Unit]:
-        return list(zip(items))
+    def units(self, items: Sequence[Json]) -> Units:
+        return Units(items, range(len(items) + 1))
 
-    def read_units(self, units: Sequence[Unit], index: int) -> Message:
+    def read_units(self, units: Units, index: int) -> Message:
         """`units[index]` as a message that shares nothing with the caller's."""
         try:
             return self.read_message(tuple(expect(item, dict) for item in plain(units[index])))
         except FieldError as error:
-            raise error.under(f"{self.list_field}[{sum(map(len, units[: index + 1])) - 1}]") from None
+            raise error.under(f"{self.list_field}[{units.edges[index + 1] - 1}]") from None
 
     def read_items(self, items: Sequence[Json]) -> list[Message]:
         units = self.units(items)

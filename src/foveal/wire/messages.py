@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import msgspec
 
 from foveal.wire.blocks import image_type, read_content
-from foveal.wire.dialect import Dialect, Unit, tokens_in
+from foveal.wire.dialect import Dialect, tokens_in
 from foveal.wire.fields import FieldError, optional
 from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Result, Text, Tool, Usage
+from foveal.wire.units import Unit
 
 REASONING_TYPES = ("thinking", "redacted_thinking")
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from foveal.wire.blocks import data_url, read_block, read_content, read_result
-from foveal.wire.dialect import Dialect, Edit, Unit, openai_usage
+from foveal.wire.dialect import Dialect, Edit, openai_usage
 from foveal.wire.fields import optional, required, to_json
 from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Reasoning, Result, Role, Tool, Usage
+from foveal.wire.units import Unit, Units
 
 # Items that set up what follows, as a developer message does, and so are never cut.
 STANDING_TYPES = ("additional_tools", "compaction", "compaction_trigger", "configuration_update", "mcp_list_tools")
@@ -24,20 +25,16 @@ class Responses(Dialect):
             return [{"role": "user", "content": items}]
         return [] if items is None else super().items(body)  # A stored prompt needs no input.
 
-    def units(self, items: Sequence[Json]) -> list[Unit]:
-        units: list[Unit] = []
-        reasoning: Unit = ()
-        for item in items:
-            kind = item.get("type") if isinstance(item, dict) else getattr(item, "type", None)
-            if kind == "reasoning":
-                reasoning += (item,)
-                continue
-            if reasoning and isinstance(item, dict) and _role(item) != "assistant":
-                units.append(reasoning)  # The reply was cut short after its reasoning.
-                reasoning = ()
-            units.append((*reasoning, item))
-            reasoning = ()
-        return [*units, reasoning] if reasoning else units
+    def units(self, items: Sequence[Json]) -> Units:
+        """Reasoning belongs with the item that it led to."""
+        edges, follows_reasoning = [], False
+        for at, item in enumerate(items):
+            is_reasoning = (item.get("type") if isinstance(item, dict) else getattr(item, "type", None)) == "reasoning"
+            # A reply may have been cut short after its reasoning.
+            if not follows_reasoning or (not is_reasoning and isinstance(item, dict) and _role(item) != "assistant"):
+                edges.append(at)
+            follows_reasoning = is_reasoning
+        return Units(items, [*edges, len(items)])
 
     def is_system(self, unit: Unit) -> bool:
         return super().is_system(unit) or (isinstance(item := unit[-1], dict) and item.get("type") in STANDING_TYPES)

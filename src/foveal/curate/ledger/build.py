@@ -1,6 +1,7 @@
 """Putting the ledger together within an allowance."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from math import sqrt
 
 from foveal.curate.exhibits import Exhibit
@@ -29,10 +30,11 @@ _LONGEST_COMMAND = 400
 
 def gap_mark(history: History, start: int, *, handles: bool) -> str:
     """The least that stands for a cut."""
-    cut = history.exhibits_in(history.opening, start)
-    count = start - history.opening
-    remedy = f" To read them, recall {cut[0].handle}..{cut[-1].handle}." if handles and cut else ""
-    return f"[Foveal removed {count} earlier message{'s' * (count != 1)} here to save room.{remedy}]"
+    cut = history.entries[history.opening : start]
+    first = next((entry.exhibits[0] for entry in cut if entry.exhibits), None)
+    last = next((entry.exhibits[-1] for entry in reversed(cut) if entry.exhibits), None)
+    remedy = f" To read them, recall {first.handle}..{last.handle}." if handles and first and last else ""
+    return f"[Foveal removed {len(cut)} earlier message{'s' * (len(cut) != 1)} here to save room.{remedy}]"
 
 
 def least_worth(turn: Turn) -> float:
@@ -55,8 +57,7 @@ def ledger(turn: Turn, plan: Plan, *, target: int, most: int) -> str:
     growth = sqrt(scale(turn))
     lines += commitments(history, start, min(int(_COMMITMENTS * growth), left() * 9 // 10), handles=handles)
     lines += story(history, start, min(int(_STORY * growth), left() // 3), handles=handles)
-    sources = [each for each in turn.hidden(plan).exhibits if each.kind in ("reply", "result")]
-    lines += findings(sources, _told(lines), min(int(_FINDINGS * growth), left() // 3), handles=handles)
+    lines += findings(turn.hidden(plan), _told(lines), min(int(_FINDINGS * growth), left() // 3), handles=handles)
     told = _told(lines)
     sections = [gap_mark(history, start, handles=handles), _preface(history, handles=handles)]
     if told:
@@ -71,7 +72,7 @@ def _told(lines: Sequence[Line]) -> str:
 
 def _unseen_results(turn: Turn, start: int, room: int) -> list[Line]:
     """The newest results, when their call was too large to keep and took them with it."""
-    results = [each for each in turn.history.exhibits_in(turn.history.unanswered, start) if each.kind == "result"]
+    results = turn.history.of_kind("result", turn.history.unanswered, start)
     if not results or (limit := room // len(results) - 2 * TYPICAL_LINE) < TYPICAL_LINE:
         return []
     quotes = {each: fenced(shorten(each, limit, handles=turn.can_recall), "tool output") for each in results}
@@ -94,7 +95,7 @@ def _evidence(turn: Turn, plan: Plan, in_view: Sequence[Contents], allowance: in
     exhibits = history.exhibits_in(oldest := history.reach(_HORIZON))
     versions, forecast = Versions(exhibits), Forecast(exhibits, history.open_requests, history[-1].turn)
     evidence = Evidence(versions, forecast.names(exhibits), in_view, least)
-    for exhibit in reversed([each for each in turn.hidden(plan).exhibits if each.index >= oldest]):
+    for exhibit in takewhile(lambda exhibit: exhibit.index >= oldest, turn.hidden(plan)):
         evidence.offer_names(exhibit, exhibit.paths, "path")
         if not versions.is_superseded(exhibit):
             evidence.offer_names(exhibit, exhibit.definitions, "definition")

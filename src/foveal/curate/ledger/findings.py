@@ -7,6 +7,7 @@ as by announcing a decision or a rule. Age counts for little.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from foveal.curate.cues import Claim
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.ledger.story import Line, line_about
 from foveal.curate.passages import Span
@@ -22,10 +23,10 @@ _HOPELESS = 8
 
 
 def findings(exhibits: Iterable[Exhibit], told: str, allowance: int, *, handles: bool) -> list[Line]:
-    """The best that fit the allowance and are not in what is `told` already."""
+    """The best that fit the allowance and are not in what is `told` already. The exhibits come newest first."""
     chosen: defaultdict[Exhibit, list[Span]] = defaultdict(list)
     misses = 0
-    for exhibit, (start, end) in _ranked(list(exhibits)):
+    for exhibit, (start, end) in _ranked([each for each in exhibits if each.kind in ("reply", "result")]):
         if exhibit.text[start:end] in told:
             continue
         heading = _FRAME if exhibit.kind == "reply" or exhibit in chosen else 4 * _FRAME
@@ -38,18 +39,21 @@ def findings(exhibits: Iterable[Exhibit], told: str, allowance: int, *, handles:
 
 
 def _ranked(exhibits: list[Exhibit]) -> Iterator[tuple[Exhibit, Span]]:
-    claims = {
-        exhibit.text[claim.start : claim.end]: (exhibit, claim) for exhibit in exhibits for claim in exhibit.claims
-    }
-    repeats = Counter([exhibit.text[claim.start : claim.end] for exhibit in exhibits for claim in exhibit.claims])
-    counts = Counter([word for _, claim in claims.values() for word in claim.words])
+    claims: dict[str, tuple[Exhibit, Claim, float]] = {}
+    repeats: Counter[str] = Counter()
+    for exhibit in reversed(exhibits):
+        fading = (1 + (exhibits[0].turn - exhibit.turn) / _FADING_TURNS) ** 0.25
+        # In a very long conversation most old sentences are past winning, however rare their words.
+        if exhibit.firmness >= (least := _LEAST_SCORE * fading - _RARE_WORD * _MOST_RARE):
+            for claim in [claim for claim in exhibit.claims if claim.weight >= least]:
+                claims[text := exhibit.text[claim.start : claim.end]] = exhibit, claim, fading
+                repeats[text] += 1
+    counts = Counter([word for _, claim, _ in claims.values() for word in claim.words])
     rare = {word for word, count in counts.items() if count <= 2}
-    now = exhibits[-1].turn if exhibits else 0
     scored = []
-    for text, (exhibit, claim) in claims.items():
+    for text, (exhibit, claim, fading) in claims.items():
         rarity = min(_MOST_RARE, len(rare.intersection(claim.words))) if repeats[text] <= 2 else 0
-        score = (claim.weight + _RARE_WORD * rarity) / (1 + (now - exhibit.turn) / _FADING_TURNS) ** 0.25
-        if score >= _LEAST_SCORE:
+        if (score := (claim.weight + _RARE_WORD * rarity) / fading) >= _LEAST_SCORE:
             scored.append((score, exhibit.index, claim.start, exhibit.part, exhibit, claim.end))
     scored.sort(key=lambda row: row[:4], reverse=True)
     return ((exhibit, (start, min(end, start + _LONGEST))) for _, _, start, _, exhibit, end in scored)

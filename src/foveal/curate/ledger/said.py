@@ -16,9 +16,9 @@ _STUB, _FRAME = 100, 8
 
 def users_words(history: History, start: int, *, comfortable: int, most: int, handles: bool) -> list[Line]:
     """Bulk is shortened to stay within `comfortable` tokens. Whole messages go only to stay within `most`."""
-    said = [exhibit for exhibit in history.exhibits_in(history.opening, start) if exhibit.kind == "user"]
+    said = history.of_kind("user", history.opening, start)
     sizes = {exhibit: history.size_of(exhibit) for exhibit in said}
-    is_open = bool(said) and not any(exhibit.kind == "user" for exhibit in history.exhibits_in(start))
+    is_open = bool(said) and not history.of_kind("user", start)
     limits = _limits(said, sizes, comfortable, most, is_open=is_open)
     lines: list[Line] = []
     for stays, group in groupby(said, key=limits.__contains__):
@@ -35,7 +35,7 @@ def users_words(history: History, start: int, *, comfortable: int, most: int, ha
 
 def least_for_words(history: History, end: int) -> int:
     """The tokens that keep every message before `end`, with bulk at its shortest."""
-    said = (exhibit for exhibit in history.exhibits_in(history.opening, end) if exhibit.kind == "user")
+    said = history.of_kind("user", history.opening, end)
     return sum(_FRAME + (size if size <= BULK else _STUB) for size in map(history.size_of, said))
 
 

@@ -38,26 +38,22 @@ def line_about(exhibit: Exhibit, text: str) -> Line:
 
 def commitments(history: History, start: int, allowance: int, *, handles: bool) -> list[Line]:
     """What binds the agent: changes beyond files such as a booking, the user's own records, and what was agreed."""
-    results = _results(history, start)
-    proposals = _proposals(_closing_replies(history, start), handles=handles)
+    results = history.of_kind("result", history.opening, start)[::-1]
+    proposals = _proposals(history.answers(start), handles=handles)
     records = _records(history, results, handles=handles)
     kinds = _events(results, handles=handles), records, proposals, _notices(history, start)
     return _in_turns(kinds, allowance)
 
 
 def story(history: History, start: int, allowance: int, *, handles: bool) -> list[Line]:
-    results = _results(history, start)
+    results = history.of_kind("result", history.opening, start)[::-1]
     kinds = (
-        _replies(_closing_replies(history, start), handles=handles),
+        _replies(history.answers(start), handles=handles),
         _edits(results),
         _failures(results, handles=handles),
-        _attachments(history.exhibits_in(history.opening, start)),
+        _attachments(history.of_kind("media", history.opening, start)),
     )
     return _in_turns(kinds, allowance)
-
-
-def _results(history: History, start: int) -> list[Exhibit]:
-    return [exhibit for exhibit in reversed(history.exhibits_in(history.opening, start)) if exhibit.kind == "result"]
 
 
 def _in_turns(kinds: Iterable[Iterator[tuple[int, str]]], allowance: int) -> list[Line]:
@@ -71,18 +67,6 @@ def _in_turns(kinds: Iterable[Iterator[tuple[int, str]]], allowance: int) -> lis
         elif (misses := misses + 1) == _HOPELESS:
             break
     return chosen
-
-
-def _closing_replies(history: History, start: int) -> dict[Exhibit, Exhibit]:
-    """Each reply that the user answered, with that answer, newest first."""
-    closing: dict[Exhibit, Exhibit] = {}
-    reply = None
-    for exhibit in history.exhibits:
-        if exhibit.kind == "user" and reply and history.opening <= reply.index < start:
-            closing[reply] = exhibit
-        if exhibit.kind not in ("system", "notice", "media"):
-            reply = exhibit if exhibit.kind == "reply" else None
-    return dict(reversed(closing.items()))
 
 
 def _accepts(answer: Exhibit) -> bool:
@@ -143,7 +127,7 @@ def _events(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int,
 
 def _records(history: History, results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
     """What was looked up by an id that the user gave: an account, an order, a ticket. The first is who they are."""
-    given = frozenset().union(*(each.names for each in history.exhibits if each.kind == "user"))
+    given = frozenset().union(*(each.names for each in history.of_kind("user")))
     lookups = (each for each in reversed(results) if each.action.effect == "asks" and not each.failure)
     newest = {each.cause.text: each for each in lookups if each.cause and given & _values(each.cause)}
     for record in newest.values():
@@ -157,8 +141,10 @@ def _values(call: Exhibit) -> set[str]:
 
 def _notices(history: History, start: int) -> Iterator[tuple[int, str]]:
     """Short messages from the client itself, such as a new working directory or an interruption."""
-    alone = (entry.exhibits[0] for entry in history.entries[history.opening : start] if len(entry.exhibits) == 1)
-    newest = {each.text: each for each in alone if each.kind == "notice" and len(each.text) <= _PROPOSAL}
+    alone = (
+        each for each in history.of_kind("notice", history.opening, start) if len(history[each.index].exhibits) == 1
+    )
+    newest = {each.text: each for each in alone if len(each.text) <= _PROPOSAL}
     return ((each.index, fenced(text, "client notice")) for text, each in reversed(newest.items()))
 
 
@@ -183,9 +169,9 @@ def _failures(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[in
         seen.add(call)
 
 
-def _attachments(cut: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
-    media = (exhibit for exhibit in reversed(cut) if exhibit.kind == "media" and not exhibit.cause)
-    return ((exhibit.index, f"- The user attached {inline(exhibit.text, 200)}, now out of view") for exhibit in media)
+def _attachments(media: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
+    attached = (each for each in reversed(media) if not each.cause)
+    return ((each.index, f"- The user attached {inline(each.text, 200)}, now out of view") for each in attached)
 
 
 def _handle(exhibit: Exhibit, shown: bool) -> str:

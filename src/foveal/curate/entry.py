@@ -1,0 +1,123 @@
+"""One message as the engine sees it, linked to those before it by a chain of hashes.
+
+An entry is built once, when its message first arrives, and shared by every later history that contains it. What is
+costly to know about it is worked out on first use and kept.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from hashlib import blake2b
+from itertools import islice
+
+import msgspec
+
+from foveal.curate.exhibits import Exhibit, exhibits_of
+from foveal.lazy import cached_property
+from foveal.meter.sizes import MESSAGE_FRAME, count_part
+from foveal.wire.model import Call, Media, Message, Opaque, Part, Reasoning, Result, Text
+
+_PASSING_FIELDS = frozenset({"id", "status", "cache_control", "prompt_cache_breakpoint"})
+_CALL_LOOKBACK = 300
+_CANONICAL = msgspec.json.Encoder(order="sorted")
+
+
+class Entry:
+    def __init__(self, message: Message, digest: bytes, earlier: Sequence["Entry"], model: str) -> None:
+        self.message, self.digest, self.role, self.model = message, digest, message.role, model
+        self.index = len(earlier)
+        self.key = chain_key(digest, earlier)
+        """Names the whole conversation up to and including this message."""
+        follows_reply = bool(earlier) and earlier[-1].role == "assistant"
+        self.continues_reply = follows_reply and self.role == "assistant"
+        self.turn: int = (earlier[-1].turn if earlier else 0) + (self.role == "assistant" and not follows_reply)
+        """How many replies the model has begun, up to and including this message."""
+        self.has_tools: bool = self.role == "tool" or (bool(earlier) and earlier[-1].has_tools)
+        """Whether results come in a role of their own in this conversation, as far as this message."""
+        self.exhibits = exhibits_of(
+            message, self.index, self.turn, partial(_find_call, earlier), is_typed=follows_reply and self.has_tools
+        )
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(count_part(part, self.model) for part in self.message.parts)
+
+    @cached_property
+    def tokens(self) -> int:
+        return MESSAGE_FRAME + sum(self.sizes)
+
+    @cached_property
+    def sealed(self) -> int:
+        """Tokens of reasoning that a provider may have bound to the messages before it."""
+        parts = zip(self.message.parts, self.sizes, strict=True)
+        return sum(max(size, 1) for part, size in parts if isinstance(part, Reasoning) and part.seal)
+
+    @cached_property
+    def links(self) -> tuple[list[str], list[str]]:
+        """The ids that this message opens (calls, also to the provider's own tools) and those that it closes."""
+        parts = self.message.parts
+        blocks = [part.raw for part in parts if isinstance(part, Opaque)]
+        opens = [call.id for call in self.message.calls] + [str(raw["id"]) for raw in blocks if "id" in raw]
+        closes = [result.call_id for result in self.message.results]
+        closes += (str(raw[name]) for raw in blocks for name in ("tool_use_id", "approval_request_id") if name in raw)
+        return opens, closes
+
+    @property
+    def awaits_provider(self) -> bool:
+        """Whether the message calls one of the provider's own tools, and lacks its result."""
+        blocks = (part for part in self.message.parts if isinstance(part, Opaque) and part.type.endswith("_tool_use"))
+        return any(block.raw.get("id") not in self.links[1] for block in blocks)
+
+    @property
+    def calls_without_waiting(self) -> bool:
+        """Whether the conversation may go on before this reply's calls have their results."""
+        return self.role == "assistant" and bool(self._field("async"))
+
+    @property
+    def lapses(self) -> bool:
+        """Whether this instruction holds only until the user next speaks."""
+        return bool(self._field("clear_at") == "next_user_message")
+
+    @property
+    def is_compaction(self) -> bool:
+        """A summary that the provider made. One that failed has no content, and replaces nothing."""
+        match self.message.parts:
+            case (Opaque("compaction", raw), *_) if self.role == "assistant":
+                return raw.get("content", "") is not None
+        return False
+
+    def _field(self, name: str) -> object:
+        return self.message.items[-1].get(name) if self.message.items else None
+
+
+def chain_key(digest: bytes, earlier: Sequence[Entry]) -> str:
+    return blake2b(digest + (earlier[-1].key.encode() if earlier else b""), digest_size=16).hexdigest()
+
+
+def digest_of(message: Message) -> bytes:
+    """Names a message by what it says. What clients change in passing is left out: markers, reasoning, item ids."""
+    parts = [part for part in message.parts if not isinstance(part, Reasoning)]
+    if message.role == "assistant":  # Clients join or split a reply's text blocks when they store it.
+        text = "".join("".join(part.text.split()) for part in parts if isinstance(part, Text))
+        parts = [Text(text), *(part for part in parts if not isinstance(part, Text))]
+    return blake2b(_CANONICAL.encode([message.role, *map(_identity, parts)]), digest_size=16).digest()
+
+
+def _identity(part: Part) -> object:
+    match part:
+        case Call(call_id, name, arguments):
+            try:
+                return call_id, name, msgspec.json.decode(arguments or "{}")
+            except (msgspec.DecodeError, RecursionError):
+                return call_id, name, arguments
+        case Result(call_id, text, failed, extras):
+            return call_id, text, failed, [_identity(extra) for extra in extras]
+        case Media(kind, data, reference):
+            return kind, data, reference
+        case Opaque(_, raw):
+            return {key: value for key, value in raw.items() if key not in _PASSING_FIELDS and value is not None}
+    return part.text
+
+
+def _find_call(earlier: Sequence[Entry], call_id: str) -> Exhibit | None:
+    nearby = (exhibit for entry in islice(reversed(earlier), _CALL_LOOKBACK) for exhibit in entry.exhibits)
+    return next((exhibit for exhibit in nearby if exhibit.kind == "call" and exhibit.call_id == call_id), None)
