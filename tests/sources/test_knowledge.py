@@ -94,6 +94,16 @@ def test_html_and_pdf(folder):
     assert (pdf.text, pdf.place) == ("Warranty lasts long", "page 1")
 
 
+def test_the_words_of_neighbouring_blocks_do_not_run_together(folder):
+    (folder / "page.html").write_text("<div>Parcels</div><span>go</span><hr>by<figcaption>sea</figcaption>mail")
+    assert Knowledge(folder, semantic=False).passages("page.html")[0].text == "Parcels go by sea mail"
+
+
+def test_headings_are_known_after_code_that_shows_a_fence(folder):
+    (folder / "guide.md").write_text("# Style\n````\n```\n````\n# Refunds\nNine days.")
+    assert [passage.heading for passage in Knowledge(folder, semantic=False).passages()] == ["Style", "Refunds"]
+
+
 def test_only_documents_inside_the_folder_are_read(folder, tmp_path):
     (tmp_path / "outside.md").write_text("secret")
     (folder / "link.md").symlink_to(tmp_path / "outside.md")

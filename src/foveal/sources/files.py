@@ -1,6 +1,7 @@
-"""Reading a user's text files, and keeping a path inside a folder."""
+"""Finding and reading a user's files, and keeping a path inside a folder."""
 
 import os
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from foveal.errors import InputError
@@ -8,18 +9,37 @@ from foveal.errors import InputError
 MEGABYTE = 1 << 20
 
 
-def read_text(path: Path, limit: int) -> str:
-    """The text of a UTF-8 file of at most `limit` bytes, with every line end as a newline."""
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The content of a regular file of at most `limit` bytes."""
     try:
         if not path.is_file():  # A pipe or a device would never finish.
             raise InputError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}.")
         if (size := path.stat().st_size) > limit:
             raise InputError(f"{path} has {size:,} bytes, over the limit of {limit // MEGABYTE} MB.")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (see byte {error.start:,}). Save it as UTF-8.") from None
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a UTF-8 file of at most `limit` bytes, with every line end as a newline."""
+    try:
+        return with_newlines(read_bytes(path, limit).decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (see byte {error.start:,}). Save it as UTF-8.") from None
+
+
+def with_newlines(text: str) -> str:
+    """With the line ends of Windows and old Macs made newlines."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def visible_files(folder: Path, without: Collection[str]) -> Iterator[str]:
+    """Every file that is not hidden or in a folder named in `without`, in order, by relative paths with slashes."""
+    for parent, children, names in os.walk(folder):
+        children[:] = sorted(name for name in children if name[0] != "." and name not in without)
+        place = Path(parent).relative_to(folder)
+        yield from ((place / name).as_posix() for name in sorted(names) if name[0] != ".")
 
 
 def version_of(path: Path) -> tuple[int, int, int] | None:

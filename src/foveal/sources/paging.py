@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
@@ -14,6 +14,16 @@ Skip = Annotated[int, Meta(description="Characters to skip, to go on in one very
 NOTICE = 40
 """Tokens held back for the line that says how to go on."""
 _CHARACTERS_PER_TOKEN = 16  # Far above real text, so that a huge line is never counted whole.
+
+
+class Paged(Struct, frozen=True, kw_only=True):
+    """The arguments with which a model goes on reading a tool's long answer. They follow the tool's own."""
+
+    first: int = 1
+    skip: Skip = 0
+
+    def page(self, lines: Sequence[str], room: int) -> str:
+        return page(lines, room, self.first, skip=self.skip, numbered=False)
 
 
 def split_lines(text: str) -> list[str]:

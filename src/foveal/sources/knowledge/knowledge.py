@@ -12,10 +12,10 @@ from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.base import Briefing, Caller, OwnTool
 from foveal.sources.embedding import new_index
-from foveal.sources.files import real, within
-from foveal.sources.knowledge.documents import file_names, read_pages
+from foveal.sources.files import real, visible_files, within
+from foveal.sources.knowledge.documents import read_pages
 from foveal.sources.knowledge.passages import Passage, split
-from foveal.sources.paging import NOTICE, Skip, fitting, label, page
+from foveal.sources.paging import NOTICE, Paged, fitting, label
 from foveal.sources.typed_tool import typed_tool
 from foveal.wire.fields import well_formed
 
@@ -30,10 +30,8 @@ class _Searching(Struct, frozen=True):
     limit: int = 5
 
 
-class _Opening(Struct, frozen=True):
+class _Opening(Paged, frozen=True):
     id: Annotated[str, Meta(description="A passage's id, or a document's path")]
-    first: int = 1
-    skip: Skip = 0
 
 
 class _Document(Struct, frozen=True):
@@ -81,7 +79,7 @@ class Knowledge:
     def refresh(self) -> None:
         """Take in new, changed and deleted files now."""
         with self._lock:
-            stamps = {name: self._stamp(name) for name in file_names(self.folder)}
+            stamps = {name: self._stamp(name) for name in visible_files(self.folder, without={"node_modules"})}
             for name in [name for name, document in self._documents.items() if document.stamp != stamps.get(name)]:
                 self.skipped.pop(name, None)
                 for position in self._documents.pop(name).positions:
@@ -109,6 +107,7 @@ class Knowledge:
             self.refresh()
 
     def _stamp(self, name: str) -> tuple[int, ...]:
+        """Unlike `version_of`, it changes with permissions, so that a file is tried again once it is made readable."""
         try:
             status = (self.folder / name).stat()
         except OSError:  # Reading it will say why.
@@ -145,7 +144,7 @@ class Knowledge:
             at = [sibling.id for sibling in siblings].index(passage.id)
             shown = [passage, *siblings[max(at - 1, 0) : at], *siblings[at + 1 : at + 2]]
         lines = [line for passage in shown for line in _quoted(passage)]
-        return page(lines, caller.room, asked.first, skip=asked.skip, numbered=False)
+        return asked.page(lines, caller.room)
 
 
 def _searched(passage: Passage) -> str:

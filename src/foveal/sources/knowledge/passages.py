@@ -10,12 +10,11 @@ from unicodedata import normalize
 
 from msgspec import Struct
 
+from foveal.sources.outline import outline
 from foveal.wire.fields import well_formed
 
 _LONGEST, _SHORTEST = 1_200, 300  # Characters. The embedding model reads about this many.
 _LONGEST_HEADING = 120
-_HEADING = re.compile(r"(#{1,6})\s+(\S.*)")
-_FENCE = re.compile(r"\s*(?:```|~~~)")
 # As much of a long line as fits, ending at a sentence if it can, and else at a word.
 _PIECE = re.compile(
     rf".{{0,{_LONGEST}}}$|.{{{_SHORTEST},{_LONGEST}}}(?:[.!?] |。)|.{{{_SHORTEST},{_LONGEST}}} |.{{{_LONGEST}}}"
@@ -53,20 +52,21 @@ def _runs(text: str) -> Iterator[tuple[str, list[tuple[int, str]]]]:
     """Numbered lines under their headings. A run ends at a heading, at a paragraph once it has some length, or full."""
     headings: dict[int, str] = {}
     run: list[tuple[int, str]] = []
-    size, fenced, begun = 0, False, False
-    for number, line in enumerate(text.split("\n"), 1):
-        fenced ^= bool(_FENCE.match(line))
-        heading = None if fenced else _HEADING.match(line)
+    size, has_body = 0, False
+    for number, line, fenced, level, title in outline(text):
         for piece in _pieces(line.rstrip()):
-            ended = heading or (not piece and not fenced and size >= _SHORTEST)
-            if (begun and ended) or size + len(piece) > _LONGEST:
+            ended = level or (not piece and not fenced and size >= _SHORTEST)
+            if (has_body and ended) or size + len(piece) > _LONGEST:
                 yield " > ".join(headings.values()), run
-                run, size, begun = [], 0, False
+                run, size, has_body = [], 0, False
             run.append((number, piece))
-            size, begun = size + len(piece) + 1, begun or bool(piece and not heading)
-            if heading:
-                outer = {level: title for level, title in headings.items() if level < len(heading[1])}
-                headings, heading = {**outer, len(heading[1]): heading[2].strip()[:_LONGEST_HEADING]}, None
+            size += len(piece) + 1
+            if level:
+                headings = {outer: name for outer, name in headings.items() if outer < level}
+                headings[level] = title.strip()[:_LONGEST_HEADING]
+                level = 0  # The other pieces of a very long heading are its body.
+            elif piece:
+                has_body = True
     yield " > ".join(headings.values()), run
 
 
