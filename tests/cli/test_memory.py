@@ -3,9 +3,9 @@ import shlex
 import sys
 
 import pytest
+from platformdirs import user_data_path
 
 from foveal.cli import main
-from foveal.sources.memory import default_store
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def foveal(capsys, monkeypatch, tmp_path):
 
 def test_looking_creates_nothing(foveal):
     assert foveal("") == foveal("search tea") == "No notes.\n"
-    assert not default_store().exists()
+    assert not (user_data_path("foveal", appauthor=False) / "memory.db").exists()
     assert "no store at typo.db" in foveal("list --store typo.db", 2)
 
 

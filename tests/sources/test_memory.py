@@ -230,6 +230,19 @@ def test_markdown_as_people_write_it(memory):
     assert texts(memory.notes()) == ["Likes tea", "Lives in\n  Porto", "Run:\n```\n# all\nmake\n```"]
 
 
+@pytest.mark.parametrize(
+    "code", ["```x``` is inline", "````md\n```\n## inner\n```\n````", "~~~\n```\n## inner\n~~~", "```\n~~~\n```"]
+)
+def test_code_in_an_imported_note_neither_splits_it_nor_swallows_the_next(memory, code):
+    stored, _ = memory.import_markdown(f"## first\n{code}\n\n## second\nTea")
+    assert [(note.key, note.text) for note in stored] == [("first", code), ("second", "Tea")]
+
+
+def test_a_made_up_key_is_not_searched_even_after_a_repair(memory):
+    memory.repair(memory.save("Tea at four").key, "Tea at five")
+    assert memory.search("note") == []
+
+
 def test_an_edited_export_supersedes_but_an_old_one_does_not(memory, clock):
     memory.save("Port 80", "port")
     memory.save("Host a", "host")

@@ -125,7 +125,7 @@ def test_the_note_taker_keeps_only_what_the_user_said(memory, scope, keys):
 def test_the_note_taker_reads_all_of_a_long_conversation(memory):
     messages = [
         Message("user", (Text(f"marker{number} " + filler * 3_000),))
-        for number, filler in enumerate(["hi ", "\x01"] * 6)
+        for number, filler in enumerate(["hi ", "\x01", "\n" * 10, "\t" * 10] * 3)
     ]
     prompts = []
     memory.take_notes(messages, lambda prompt: prompts.append(prompt) or "[]")

@@ -62,12 +62,13 @@ def chosen(args: argparse.Namespace) -> Iterator[Source]:
 
 def default_notes(args: argparse.Namespace) -> str | Path:
     """Notes join the decisions when those are in PostgreSQL, since they are then meant for several machines."""
+    from platformdirs import user_data_path
+
     from foveal.cli import settings
-    from foveal.sources.memory import default_store
     from foveal.store.location import is_url
 
     store = settings.load(args).store
-    return store if store and is_url(store) else default_store()
+    return store if store and is_url(store) else user_data_path("foveal", appauthor=False) / "memory.db"
 
 
 def warn(problems: Iterable[str], most: int = 10) -> None:

@@ -49,20 +49,21 @@ class Index:
 
     def search(self, query: str, limit: int) -> list[Hit]:
         """Best first. `limit` is a ceiling: weak matches are left out."""
-        if limit < 1 or not self._lexicon or not (length := len(set(terms(query)))):
+        if limit < 1 or not self._lexicon or not (query_terms := len(set(terms(query)))):
             return []
         weights, count = self._lexicon.weigh(query), max(limit, _CANDIDATES)
         scores = self._lexicon.best(weights, count)
         if self._meanings:
-            scores = self._blend(self._meanings.closeness(query, scores, count), weights, length)
+            scores = self._blend(self._meanings.closeness(query, scores, count), weights, query_terms)
         return self._without_weak(scores, weights, limit)
 
-    def _blend(self, cosines: Mapping[int, float], weights: Mapping[str, float], length: int) -> dict[int, float]:
+    def _blend(self, cosines: Mapping[int, float], weights: Mapping[str, float], query_terms: int) -> dict[int, float]:
+        """A text's score is its cosine above the usual, plus a bounded share for its words."""
         words, scores = self._lexicon.score(weights, cosines), {}
         for position, cosine in cosines.items():
             if (shared := words.get(position, 0)) or cosine > _CHANCE_COSINE:
                 # One shared word is good evidence in a short query, and little in a long one.
-                scores[position] = cosine - _USUAL_COSINE + _WORDS_WEIGHT * shared / (shared + sqrt(length))
+                scores[position] = cosine - _USUAL_COSINE + _WORDS_WEIGHT * shared / (shared + sqrt(query_terms))
         return scores
 
     def _without_weak(self, scores: Mapping[int, float], weights: Mapping[str, float], limit: int) -> list[Hit]:

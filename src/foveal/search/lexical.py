@@ -14,10 +14,12 @@ EVERYDAY = frozenset(terms(EVERYDAY_WORDS))
 _SATURATION = 1.5
 _LENGTH_WEIGHT = 0.3  # Low, because a longer note or description says more; it is seldom just wordier.
 _ROOT = 5  # Letters that two forms of one word must share.
+_MOST_RELATIVES = 50
 _RELATIVE_WEIGHT, _EVERYDAY_WEIGHT = 0.6, 0.4
 _MOST_POSTINGS = 20_000  # Past this many, only a shortlist is scored in full.
 _SHORTLIST = 300
 _SHORTLIST_TERMS = 48
+_COMMON = 64  # A term is common if more than one text in this many holds it.
 
 
 class Lexicon:
@@ -25,10 +27,13 @@ class Lexicon:
         self._postings: dict[str, list[int]] = {}
         """For each term, one position for each time it occurs, in ascending order."""
         self._holders: Counter[str] = Counter()
+        """How many texts hold each term."""
         self._families: defaultdict[str, list[str]] = defaultdict(list)
+        """Terms by their first letters."""
         self._lengths: list[int] = []
         self._size = self._total_length = 0
         self._masks: dict[str, int] = {}
+        """For common terms that were searched for, an integer with a byte set for each text that holds them."""
 
     def __len__(self) -> int:
         return self._size
@@ -96,7 +101,7 @@ class Lexicon:
         """Other forms of a word that no text holds, such as a plural in a language that is not stemmed."""
         return [
             other
-            for other in self._families.get(term[:_ROOT], ())[:50]
+            for other in self._families.get(term[:_ROOT], ())[:_MOST_RELATIVES]
             if self._holders[other] and other.startswith(term[: min(len(term), len(other)) - 1])
         ]
 
@@ -129,7 +134,7 @@ class Lexicon:
         rare, common = bytearray(len(self._lengths)), 0
         for term in chosen:
             points = 1 + int(scale * weights[term])
-            if self._holders[term] * 64 > len(rare):
+            if self._holders[term] * _COMMON > len(rare):
                 common += points * self._mask(term)
             else:
                 for position in set(self._postings[term]):

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from foveal.wire.model import Json, Tool
 
+USUAL_ROOM = 4_000
+
 
 class Caller(Struct, frozen=True):
     """The conversation on whose behalf one of Foveal's tools runs."""
@@ -14,7 +16,7 @@ class Caller(Struct, frozen=True):
     scope: str = ""
     conversation: str = ""
     """The same on every call of one conversation."""
-    room: int = 4_000
+    room: int = USUAL_ROOM
     """The most tokens that the result should take."""
     regions: Mapping[str, tuple[int, int]] = {}
     """Tokens used and tokens guaranteed, for each of the five regions."""

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MODEL, _REVISION = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
 _WIDTH, _MOST_TOKENS = 384, 256
 _PACKAGES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
+_NO_EXTRA = "Semantic search needs an extra: pip install 'foveal[semantic]'"
 # The model reads English. To it, any two texts in another script look alike.
 _OTHER_SCRIPTS = re.compile("[^\x00-\u024f\u1e00-\u1eff\u2010-\u2027]+")
 
@@ -28,13 +29,14 @@ _loading = Lock()
 
 
 def new_index(semantic: bool | None, patience: int, keep: Callable[[Mapping[int, bytes]], None] | None = None) -> Index:
-    """An empty index. None uses the model if it is to be had; True insists, and waits for every text's vector."""
-    if semantic is False or (semantic is None and (os.environ.get("FOVEAL_SEMANTIC") == "0" or not _installed())):
+    """An empty index. None uses the model if it is to be had; True insists, and waits for every text's vector.
+
+    `patience` and `keep` are those of `Meanings`.
+    """
+    if semantic is False or (semantic is None and os.environ.get("FOVEAL_SEMANTIC") == "0"):
         return Index()
-    if not _installed():
-        raise FovealError("Semantic search needs an extra: pip install 'foveal[semantic]'")
     with _loading:
-        embed = _model()
+        embed = _model() if all(map(find_spec, _PACKAGES)) else _NO_EXTRA
     if isinstance(embed, str):
         if semantic:
             raise FovealError(embed)
@@ -42,10 +44,6 @@ def new_index(semantic: bool | None, patience: int, keep: Callable[[Mapping[int,
     from foveal.search.meanings import Meanings
 
     return Index(meanings=Meanings(embed, math.inf if semantic else patience, keep))
-
-
-def _installed() -> bool:
-    return all(map(find_spec, _PACKAGES))
 
 
 @cache

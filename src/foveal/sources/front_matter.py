@@ -28,7 +28,7 @@ def split_front_matter(text: str) -> tuple[Json, str]:
     try:
         _check_shape(source)
         settings = _value(yaml.compose(source, yaml.BaseLoader))
-    except InputError:
+    except InputError:  # It is a ValueError too.
         raise
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # The last two: an escape beyond Unicode.
         where = f" at line {mark.line + 2}" if (mark := getattr(error, "problem_mark", None)) else ""

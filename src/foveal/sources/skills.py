@@ -11,9 +11,9 @@ from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.search.index import Index
 from foveal.sources.base import Briefing, Caller, OwnTool
-from foveal.sources.files import MEGABYTE, read_text, real, within
+from foveal.sources.files import MEGABYTE, read_text, real, visible_files, within
 from foveal.sources.front_matter import split_front_matter
-from foveal.sources.paging import NOTICE, Skip, fitting, label, page, split_lines
+from foveal.sources.paging import NOTICE, Paged, fitting, label, split_lines
 from foveal.sources.typed_tool import typed_tool
 
 _HEADING = "Skills. When one fits the task, call load_skill before you start."
@@ -33,15 +33,12 @@ class Skill(Struct, frozen=True):
 
     def files(self) -> list[str]:
         """What else the folder holds, by paths relative to it."""
-        found = (Path(folder, name).relative_to(self.folder) for folder, names in _walk(self.folder) for name in names)
-        return [path.as_posix() for path in found if path.as_posix().lower() != "skill.md" and not _is_hidden(path)]
+        return [name for name in visible_files(self.folder, without=_GENERATED) if name.lower() != "skill.md"]
 
 
-class _Loading(Struct, frozen=True):
+class _Loading(Paged, frozen=True):
     name: Annotated[str, Meta(description="A skill's name, or words to search for one")]
     file: Annotated[str, Meta(description="One of the skill's other files")] = ""
-    first: int = 1
-    skip: Skip = 0
 
 
 class Skills:
@@ -70,7 +67,7 @@ class Skills:
         if not file:
             return skill.text
         path = within(skill.folder, file)
-        if _is_hidden(path.relative_to(skill.folder)):
+        if any(part.startswith(".") for part in path.relative_to(skill.folder).parts):
             raise InputError(f"{file} is hidden, and a skill's hidden files may hold its secrets.")
         return read_text(path, 16 * MEGABYTE)
 
@@ -95,21 +92,19 @@ class Skills:
             nearest = map(str, self.search(asked.name) or self)
             return "\n".join(fitting(["No skill has that name. Load one of these:", *nearest], caller.room))
         files = [] if asked.file or asked.first > 1 else skill.files()
-        listing = f"\n[Its other files: {label(', '.join(files), min(_FILE_LIST_TOKENS, caller.room // 4))}]"
-        listing = listing if files else ""
+        names = label(", ".join(files), min(_FILE_LIST_TOKENS, caller.room // 4))
+        listing = f"\n[Its other files: {names}]" if files else ""
         lines = split_lines(self.load(skill.name, asked.file))
-        return page(lines, caller.room - count_text(listing), asked.first, skip=asked.skip, numbered=False) + listing
+        return asked.page(lines, caller.room - count_text(listing)) + listing
 
     def _find(self, top: Path) -> Iterator[Skill]:
         if not top.is_dir():
             raise InputError(f"{top} is not a folder of skills.")
-        for folder, names in _walk(top, stop_at="skill.md"):
-            for name in names:
-                if name.lower() == "skill.md":
-                    try:
-                        yield _read_skill(real(folder), name)
-                    except InputError as error:
-                        self.problems.append(f"The skill in {folder} was passed over: {str(error).rstrip('.')}.")
+        for file in _skill_files(top):
+            try:
+                yield _read_skill(real(file.parent), file.name)
+            except InputError as error:
+                self.problems.append(f"The skill in {file.parent} was passed over: {str(error).rstrip('.')}.")
 
 
 def _read_skill(folder: Path, file: str) -> Skill:
@@ -119,19 +114,13 @@ def _read_skill(folder: Path, file: str) -> Skill:
     return Skill(label(str(settings.get("name") or folder.name), 30), description, text.strip(), folder)
 
 
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)
-
-
-def _walk(top: Path, stop_at: str = "") -> Iterator[tuple[str, list[str]]]:
-    """Folders and their files, in order, going no deeper than a folder that holds `stop_at`.
+def _skill_files(top: Path) -> Iterator[Path]:
+    """Each `SKILL.md`, in order. The folders below one belong to its skill, and are not searched.
 
     Skills are often installed as links, so a link is entered when it leads straight to one.
     """
     for folder, children, names in os.walk(top):
-        yield folder, sorted(names)
-        stop = stop_at in map(str.lower, names)
-        children[:] = [] if stop else sorted(set(children) - _GENERATED)
-        for child in children:
-            if stop_at and (link := Path(folder, child)).is_symlink() and (link / "SKILL.md").is_file():
-                yield str(link), ["SKILL.md"]
+        found = [Path(folder, name) for name in sorted(names) if name.lower() == "skill.md"]
+        children[:] = [] if found else sorted(set(children) - _GENERATED)
+        linked = (Path(folder, child, "SKILL.md") for child in children)
+        yield from found or (file for file in linked if file.parent.is_symlink() and file.is_file())

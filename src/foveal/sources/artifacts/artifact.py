@@ -8,10 +8,11 @@ from foveal.meter.tokens import count_text
 from foveal.sources.artifacts.matching import find
 from foveal.sources.artifacts.statistics import summarise
 from foveal.sources.artifacts.table import Table, read_table
+from foveal.sources.base import USUAL_ROOM
+from foveal.sources.files import with_newlines
 from foveal.sources.paging import NOTICE, fitting, label, line_range, page, split_lines
 from foveal.wire.fields import well_formed
 
-ROOM = 4_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".psv")
 _LONG_LINE, _LEAD_IN = 600, 200
 
@@ -21,7 +22,7 @@ class Artifact:
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
-        self.lines = split_lines(well_formed(text).replace("\r\n", "\n").replace("\r", "\n"))
+        self.lines = split_lines(with_newlines(well_formed(text)))
         """The lines of a text, or the rows below a table's header."""
         self._table: Table | None = None
         self._flaw = ""
@@ -41,11 +42,11 @@ class Artifact:
         opening = label(next(filter(str.strip, self.lines), ""), 25)
         return f"{self.name}: {len(self.lines):,} lines{self._flaw}" + (f', from "{opening}"' if opening else "")
 
-    def read(self, first: int = 1, last: int = 0, *, skip: int = 0, room: int = ROOM) -> str:
+    def read(self, first: int = 1, last: int = 0, *, skip: int = 0, room: int = USUAL_ROOM) -> str:
         heading = self._heading(room, with_preamble=first <= 1)
         return heading + page(self.lines, room - count_text(heading), first, last, skip)
 
-    def search(self, pattern: str, column: str = "", first: int = 1, last: int = 0, *, room: int = ROOM) -> str:
+    def search(self, pattern: str, column: str = "", first: int = 1, last: int = 0, *, room: int = USUAL_ROOM) -> str:
         """How many lines match, and as many of them as fit. With `column`, only that cell is searched."""
         found = self._find(pattern, column, line_range(len(self.lines), first, last))
         heading = f"{len(found):,} {'rows' if self._table else 'lines'} match.\n{self._heading(room) if found else ''}"
@@ -56,7 +57,7 @@ class Artifact:
         return (heading + "\n".join(shown)).rstrip("\n")
 
     def statistics(
-        self, of: str, pattern: str = "", column: str = "", first: int = 1, last: int = 0, *, room: int = ROOM
+        self, of: str, pattern: str = "", column: str = "", first: int = 1, last: int = 0, *, room: int = USUAL_ROOM
     ) -> str:
         """A summary of the column `of`, over the rows that `search` would find."""
         table = self._as_table()
@@ -73,7 +74,8 @@ class Artifact:
 
     def _find(self, pattern: str, column: str, numbers: Sequence[int]) -> dict[int, int]:
         if column:
-            texts = self._as_table().cells(self._as_table().column(column), numbers)
+            table = self._as_table()
+            texts = table.cells(table.column(column), numbers)
         else:
             texts = [self.lines[number - 1] for number in numbers]
         return {numbers[position]: start for position, start in find(pattern, texts).items()}

@@ -16,7 +16,7 @@ from foveal.sources.files import MEGABYTE, read_text, version_of
 from foveal.sources.paging import Skip, fitting, label
 from foveal.sources.typed_tool import typed_tool
 
-LARGEST_FILE = 256 * MEGABYTE
+_LARGEST_FILE = 256 * MEGABYTE
 _HEADING = "Artifacts (use read_artifact):"
 
 
@@ -36,12 +36,12 @@ class _File:
     def __init__(self, name: str, path: Path) -> None:
         self._name, self.path, self._lock = name, path, Lock()
         self._version = version_of(path)
-        self._artifact = Artifact(name, read_text(path, LARGEST_FILE))
+        self._artifact = Artifact(name, read_text(path, _LARGEST_FILE))
 
     def current(self) -> Artifact:
         with self._lock:
             if (version := version_of(self.path)) != self._version:
-                self._artifact, self._version = Artifact(self._name, read_text(self.path, LARGEST_FILE)), version
+                self._artifact, self._version = Artifact(self._name, read_text(self.path, _LARGEST_FILE)), version
             return self._artifact
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.base import Briefing, Caller, OwnTool
-from foveal.sources.paging import Skip, fitting, page, split_lines
+from foveal.sources.paging import Paged, fitting, split_lines
 from foveal.sources.typed_tool import typed_tool
 from foveal.wire.model import Json
 
@@ -40,10 +40,8 @@ class Layer(Struct, frozen=True):
         return "\n\n".join(map(str, self.passages))
 
 
-class _Reading(Struct, frozen=True):
+class _Reading(Paged, frozen=True):
     source: str
-    first: int = 1
-    skip: Skip = 0
 
 
 class Instructions(Struct, frozen=True):
@@ -97,7 +95,7 @@ class Instructions(Struct, frozen=True):
     def _read(self, asked: _Reading, caller: Caller) -> str:
         for layer in self.layers:
             if layer.source == asked.source:
-                return page(split_lines(layer.text), caller.room, asked.first, skip=asked.skip, numbered=False)
+                return asked.page(split_lines(layer.text), caller.room)
         raise InputError(f"source must be one of: {', '.join(layer.source for layer in self.layers)}.")
 
     def _compose(self, texts: list[str]) -> str:

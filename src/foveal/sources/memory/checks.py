@@ -1,13 +1,15 @@
 """What may be stored."""
 
-import math
+import re
 from hashlib import sha256
 
 from foveal.errors import InputError
+from foveal.sources.files import with_newlines
 from foveal.wire.fields import well_formed
 
 LONGEST_TEXT, LONGEST_KEY = 100_000, 200
 LAST_MOMENT = 253_402_214_400  # The last day that a date can be written for.
+DERIVED_KEY = re.compile("note-[0-9a-f]{12}")
 
 
 def storable(text: str) -> str:
@@ -17,7 +19,7 @@ def storable(text: str) -> str:
 def checked_text(text: str) -> str:
     if len(text) > LONGEST_TEXT:
         raise InputError(f"A note holds at most {LONGEST_TEXT:,} characters, and this one has {len(text):,}.")
-    if not (text := storable(text).replace("\r\n", "\n").replace("\r", "\n").strip()):
+    if not (text := with_newlines(storable(text)).strip()):
         raise InputError("A note needs some text.")
     return text
 
@@ -36,7 +38,7 @@ def checked_scope(scope: str) -> str:
 
 
 def expiry(now: float, ttl: float | None) -> float | None:
-    if ttl is not None and (math.isnan(ttl) or not 0 < ttl < LAST_MOMENT - now):
+    if ttl is not None and not 0 < ttl < LAST_MOMENT - now:
         raise InputError("A note's lifetime must be above zero and end before the year 10000. Give none to keep it.")
     return None if ttl is None else now + ttl
 

@@ -8,7 +8,7 @@ from threading import Lock
 from foveal.errors import StoreError
 from foveal.search.index import Index
 from foveal.sources.embedding import new_index
-from foveal.sources.memory.checks import derived_key
+from foveal.sources.memory.checks import DERIVED_KEY
 from foveal.store.notes import Entry, Note, NoteStore
 
 _PATIENCE = 2_000_000  # Characters. Generous, because each note is embedded only once.
@@ -87,5 +87,4 @@ class LiveNotes:
 
 def _searched(note: Note) -> str:
     """A key that someone chose often names the subject. A number or a hash does not."""
-    numbered = note.key.isdigit() or (note.key.startswith("note-") and note.key == derived_key(note.text))
-    return note.text if numbered else f"{note.key}: {note.text}"
+    return note.text if note.key.isdigit() or DERIVED_KEY.fullmatch(note.key) else f"{note.key}: {note.text}"

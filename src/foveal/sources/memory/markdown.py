@@ -7,15 +7,15 @@ from datetime import UTC, datetime
 import msgspec
 
 from foveal.errors import InputError
+from foveal.sources.files import with_newlines
 from foveal.sources.memory.checks import LAST_MOMENT, checked_key, checked_text, derived_key, storable
+from foveal.sources.outline import outline
 from foveal.store.notes import Note
 
 _VERSION = 1
 _MARK = re.compile(r"<!--\s*foveal-memory (\d{1,9})\s*-->")
 _DETAILS = re.compile(r"\s*<!--\s*(\{.*\})\s*-->\s*")
 _BULLET = re.compile(r"(?:[-*+]|\d+[.)])\s+")
-_HEADING = re.compile(r"(#{1,6})\s+(\S.*)")
-_FENCE = re.compile(r"\s*(?:```|~~~)")
 # Lines of a note that would be read as structure.
 _ESCAPED = r"\\*(?:#|[^\S\n]*(?:<!--|```|~~~))"
 _ESCAPE, _UNESCAPE = re.compile(rf"(?m)^(?={_ESCAPED})"), re.compile(rf"(?m)^\\(?={_ESCAPED})")
@@ -43,7 +43,7 @@ def write(notes: Iterable[Note]) -> str:
 def read(text: str, now: float) -> list[Note]:
     """Each `##` section is a note. Outside them, each bullet or paragraph is one, with no key of its own."""
     notes: dict[str, Note] = {}
-    for number, key, lines in _sections(re.split(r"\r\n?|\n", storable(text).removeprefix("\ufeff"))):
+    for number, key, lines in _sections(with_newlines(storable(text).removeprefix("\ufeff"))):
         if not any(map(str.strip, lines)):
             continue
         try:
@@ -56,17 +56,16 @@ def read(text: str, now: float) -> list[Note]:
     return list(notes.values())
 
 
-def _sections(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
-    start, key, body, fenced = 1, "", list[str](), False
-    for number, line in enumerate(lines, 1):
-        fenced ^= bool(_FENCE.match(line))
-        heading = None if fenced else _HEADING.match(line)
+def _sections(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """The number of each note's first line, its key if it has one, and its lines."""
+    start, key, body = 1, "", list[str]()
+    for number, line, fenced, level, title in outline(text):
         if not fenced and (mark := _MARK.fullmatch(line.strip())):
             if int(mark[1]) > _VERSION:
                 raise InputError(f"This export is in format {mark[1]}, and this release reads up to {_VERSION}.")
-        elif heading and (len(heading[1]) <= 2 or not key):
+        elif level and (level <= 2 or not key):
             yield start, key, body
-            start, key, body = number, heading[2] if len(heading[1]) == 2 else "", []
+            start, key, body = number, title if level == 2 else "", []
         elif not key and not fenced and ((bullet := _BULLET.match(line)) or not line.strip()):
             yield start, key, body
             start, body = number, [line[bullet.end() :]] if bullet else []

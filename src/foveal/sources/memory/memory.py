@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Self
 
 from msgspec.structs import replace
@@ -19,13 +18,6 @@ from foveal.store.notes import NOTES, Note, NoteStore
 from foveal.wire.model import Message
 
 _INDEXED_SCOPES = 256
-
-
-def default_store() -> Path:
-    """Where the commands keep notes unless they are told otherwise."""
-    from platformdirs import user_data_path
-
-    return user_data_path("foveal", appauthor=False) / "memory.db"
 
 
 class Memory:

@@ -12,7 +12,7 @@ from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.base import Briefing, Caller, OwnTool
 from foveal.sources.memory.checks import LONGEST_KEY
-from foveal.sources.paging import NOTICE, Skip, clip, fitting, label, page, split_lines
+from foveal.sources.paging import NOTICE, Paged, clip, fitting, label, split_lines
 from foveal.sources.typed_tool import typed_tool
 from foveal.store.notes import Note
 
@@ -41,10 +41,8 @@ class _Saving(Struct, frozen=True):
     contradicts: Annotated[str, Meta(description="The key of another note that this shows to be wrong")] = ""
 
 
-class _Loading(Struct, frozen=True):
+class _Loading(Paged, frozen=True):
     query: str = ""
-    first: int = 1
-    skip: Skip = 0
 
 
 class _Nothing(Struct, frozen=True):
@@ -114,7 +112,7 @@ def _load(memory: "Memory", asked: _Loading, caller: Caller) -> str:
         named = memory.get(query, scope=caller.scope) if len(query) <= LONGEST_KEY else None
         lines = [_note_line(named, whole=True)] if named else []
         lines += [_note_line(note) for note in notes if note != named]
-    return page(lines or ["No note matches."], caller.room, asked.first, skip=asked.skip, numbered=False)
+    return asked.page(lines or ["No note matches."], caller.room)
 
 
 def _budget(_: _Nothing, caller: Caller) -> str:

@@ -61,7 +61,8 @@ def propose(
 
 
 def _line(name: str, text: str) -> str:
-    return f"{name}: {json.dumps(clip(well_formed(text), _MESSAGE_ROOM), ensure_ascii=False)}"
+    quoted = json.dumps(clip(well_formed(text), _MESSAGE_ROOM), ensure_ascii=False)
+    return clip(f"{name}: {quoted}", _ROOM - 1)  # Escapes can multiply its tokens, and it must fit in one part.
 
 
 def _read(reply: str) -> list[Proposal]:
