@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 from msgspec import Struct
 
-from foveal.curate.history import digest_of
+from foveal.curate.entry import digest_of
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.hindsight import readable
 from foveal.meter.models import model_named
