@@ -5,6 +5,7 @@ import pytest
 
 from foveal.agent.endpoint import Endpoint, EndpointError, SpendingLimitError
 from foveal.cli import endpoint as flags
+from foveal.cli.settings import load
 from foveal.errors import InputError
 from tests.support.provider import Provider, Reset, Status, in_turn
 
@@ -16,6 +17,10 @@ def test_a_prompt_gets_its_text_and_threads_share_one_tally(connect, api):
     assert endpoint.tally.calls == 24
     assert endpoint.tally.usage.input == sum(each.usage.input for each in provider.log)
     assert endpoint.tally.cost > 0
+
+
+def test_half_a_surrogate_pair_does_not_spoil_a_reply(connect, api):
+    assert connect(in_turn("Done \ud83d"), api)[1]("Hello") == "Done \ufffd"
 
 
 def test_passing_faults_are_retried_a_bounded_number_of_times(connect):
@@ -64,7 +69,7 @@ def test_a_limit_that_cannot_be_kept_is_refused():
 def from_flags(*words):
     parser = argparse.ArgumentParser()
     flags.add_arguments(parser)
-    return flags.from_arguments(parser.parse_args(words))
+    return flags.from_settings(load(parser.parse_args(words)))
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,14 @@ from itertools import pairwise
 
 import pytest
 
-from foveal.agent.endpoint import Endpoint
+from foveal.agent.endpoint import Endpoint, EndpointError
 from foveal.agent.loop import Agent
 from foveal.agent.workspace import Workspace
 from foveal.context import Context
 from foveal.wire.model import Call as Called
 from foveal.wire.model import Message, Result, Text
 from tests.support.llama import llama_server
-from tests.support.provider import Call, Reply, in_turn
+from tests.support.provider import Call, Reply, Status, in_turn
 from tests.support.trees import plant
 
 
@@ -75,11 +75,33 @@ def test_the_spending_limit_ends_the_run(connect, tools):
     assert 0.02 <= run.tally.cost < 0.04
 
 
-def test_a_call_in_a_reply_that_was_cut_off_does_not_run(connect, tools, tmp_path):
-    half = Reply(calls=[Call("write_file", {"path": "new", "text": "half"})], stop="max_tokens")
-    _, endpoint = connect(in_turn(half), "messages")
+@pytest.mark.parametrize(
+    ("api", "stop"),
+    [("messages", "max_tokens"), ("messages", "refusal"), ("chat", "length"), ("chat", "content_filter")],
+)
+def test_a_call_in_a_reply_that_was_cut_off_does_not_run(connect, tools, tmp_path, api, stop):
+    half = Reply(calls=[Call("write_file", {"path": "new", "text": "half"})], stop=stop)
+    _, endpoint = connect(in_turn(half), api)
     assert Agent(endpoint, tools=tools).run("Write.").stop == "length"
     assert not (tmp_path / "new").exists()
+
+
+def test_another_agent_can_go_on_from_a_history_with_bound_reasoning(connect, tools, caplog):
+    provider, endpoint = connect(reader(3), "messages")
+    begun = Agent(endpoint, tools=tools, max_turns=2).run("Read.")
+    assert Agent(endpoint, tools=tools, system="Be brief.").run("Go on.", begun.history).answer == "All read."
+    assert len(provider.rejections) == 1
+    assert "rejected reasoning" in caplog.text
+
+
+def test_a_rate_limit_in_the_words_of_an_overflow_cuts_nothing(connect, tools):
+    provider, endpoint = connect(reader(12), retries=0)
+    agent = Agent(endpoint, tools=tools)
+    history = agent.run("Read.").history
+    provider.fail(Status(429, "The input token count exceeds your quota for this minute."))
+    with pytest.raises(EndpointError, match="429"):
+        agent.run("Again.", history)
+    assert agent.run("Again.", history).accounts[-1].cuts == 0
 
 
 def test_against_llama_server(tools):

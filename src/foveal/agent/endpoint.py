@@ -7,13 +7,13 @@ from threading import Lock
 from typing import Self
 
 import httpx2
-import msgspec
 from msgspec import Struct
 
+from foveal.connect.payload import object_in
 from foveal.connect.retries import pause_before_retry
 from foveal.errors import FovealError, InputError
 from foveal.meter.models import price
-from foveal.wire.fields import optional, to_json
+from foveal.wire.fields import optional, repaired, to_json
 from foveal.wire.formats import dialect_of
 from foveal.wire.model import Api, Json, Message, Request, Text, Tool, Usage
 
@@ -58,10 +58,11 @@ class _Purse:
         self.limit, self.tally, self._lock = limit, Tally(), Lock()
 
     def check(self) -> None:
-        spent = self.tally.cost
-        if self.limit is not None and spent is None:
+        if self.limit is None:
+            return
+        if (spent := self.tally.cost) is None:
             raise EndpointError("A response had no usage, or no known price, so the spending limit cannot be kept.")
-        if self.limit is not None and spent is not None and spent >= self.limit:
+        if spent >= self.limit:
             raise SpendingLimitError(f"The spending limit of ${self.limit:g} is reached: {self.tally}.")
 
     def add(self, tally: Tally) -> None:
@@ -173,10 +174,7 @@ class Endpoint:
 
     def _decode(self, response: httpx2.Response, fields: Sequence[str] = _REPLY_FIELDS) -> Json:
         """The JSON object, which must have one of `fields` if there are any."""
-        try:
-            decoded = msgspec.json.decode(response.content, type=dict)
-        except (ValueError, RecursionError):
-            decoded = {}
+        decoded: Json = repaired(object_in(response.content))
         error = decoded.get("error")
         if response.is_success and not error and decoded and (not fields or decoded.keys() & fields):
             return decoded

@@ -8,7 +8,7 @@ from msgspec import Struct
 from foveal.agent.admission import UNTUNED, ResearchTrace, tune_admission
 from foveal.agent.citations import Citation, check_citations, passages_shown
 from foveal.agent.endpoint import Endpoint, Tally
-from foveal.agent.loop import SYSTEM, Agent, Run, Step
+from foveal.agent.loop import MAX_TOKENS, MAX_TURNS, SYSTEM, Agent, Run, Step
 from foveal.agent.subagents import BUDGET, SubAgents
 from foveal.context import Context
 from foveal.errors import InputError
@@ -96,8 +96,8 @@ def research(
     *,
     traces: Sequence[ResearchTrace] = (),
     budget: int = BUDGET,
-    max_turns: int = 40,
-    max_tokens: int = 8_192,
+    max_turns: int = MAX_TURNS,
+    max_tokens: int = MAX_TOKENS,
     watch: Callable[[Step], None] = lambda _: None,
 ) -> Report:
     """`naive` lets everything accumulate, and has no budget. `engineered` writes notes, selects, compresses and

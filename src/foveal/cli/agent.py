@@ -9,7 +9,7 @@ import msgspec
 
 from foveal.agent.admission import read_trace
 from foveal.agent.endpoint import Endpoint, Tally
-from foveal.agent.loop import Agent, Run, Step
+from foveal.agent.loop import MAX_TOKENS, MAX_TURNS, Agent, Run, Step
 from foveal.agent.research import VARIANTS, research
 from foveal.agent.shell import shell_tool
 from foveal.agent.subagents import BUDGET, SubAgents
@@ -32,7 +32,7 @@ _SKILL_FOLDERS = (".agents/skills", ".claude/skills")
 _STOPS = {
     "turns": "Stopped at the turn limit. Raise --max-turns.",
     "cost": "Stopped at the spending limit. Raise --max-cost.",
-    "length": "The reply was cut off. Raise --max-tokens.",
+    "length": "The reply was cut off. Raise --max-tokens, unless the provider refused to go on.",
 }
 
 
@@ -45,8 +45,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--shell", choices=("ask", "allow", "deny"), default="ask", help="consent to commands (default: ask each time)")
     add("--scope", help="whose notes (default: the workspace's)")
     add("--budget", type=tokens, metavar="TOKENS", help="the most that one call may see")
-    add("--max-turns", type=int, default=40, metavar="N", help="the most calls to the model (default: 40)")
-    add("--max-tokens", type=int, default=8_192, metavar="N", help="the longest reply (default: 8192)")
+    add(
+        "--max-turns",
+        type=int,
+        default=MAX_TURNS,
+        metavar="N",
+        help="the most model calls (default: %(default)s)",
+    )
+    add("--max-tokens", type=int, default=MAX_TOKENS, metavar="N", help="the longest reply (default: %(default)s)")
     add = parser.add_argument_group("research").add_argument
     add("--research", type=Path, metavar="FOLDER", help="write a cited report from the documents in this folder")
     add("--variant", choices=VARIANTS, help="how it keeps its context (default: engineered)")

@@ -4,7 +4,7 @@ import argparse
 import os
 
 from foveal.agent.endpoint import PATHS, Endpoint, is_priced
-from foveal.cli.settings import Settings, load
+from foveal.cli.settings import Settings
 from foveal.errors import InputError
 from foveal.wire.model import Api
 
@@ -17,12 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--url", help="its server (default: ANTHROPIC_BASE_URL or OPENAI_BASE_URL, else the provider)")
     group.add_argument("--api", choices=list(PATHS), help="the wire format (default: messages for Claude, else chat)")
     group.add_argument("--max-cost", type=float, metavar="DOLLARS", help="make no more calls once this much is spent")
-
-
-def from_arguments(args: argparse.Namespace, default_max_cost: float | None = None) -> Endpoint:
-    """For a command that needs no other settings. The user's `foveal.toml` fills in what the flags leave out."""
-    flags = argparse.Namespace(model=args.model, url=args.url, api=args.api, max_cost=args.max_cost)
-    return from_settings(load(flags), default_max_cost)
 
 
 def from_settings(settings: Settings, default_max_cost: float | None = None) -> Endpoint:

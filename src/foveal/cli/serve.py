@@ -55,17 +55,17 @@ def run(args: argparse.Namespace) -> int:
     options = _options(args, settings)
     with ExitStack() as stack:
         context = stack.enter_context(_context(args, settings))
-        tracers = [stack.enter_context(_tracer(settings))] if settings.traces else []
-        for tracer in tracers:
+        listeners, erasers, folder = [], [], None
+        if settings.traces:
+            tracer = stack.enter_context(_tracer(settings))
             tracer.expire()
-        proxy = Proxy(
-            Setup(context, args.observe, [tracer.call for tracer in tracers]), options, [t.forget for t in tracers]
-        )
+            listeners, erasers = [tracer.call], [tracer.forget]
+            folder = tracer.sink.folder if isinstance(tracer.sink, TraceFiles) else None
+        proxy = Proxy(Setup(context, args.observe, listeners), options, erasers)
         status = _run_command(proxy, args.command) if args.command else _run_alone(proxy)
     _say(proxy.tally.summary(args.observe))
-    for tracer in tracers:
-        if proxy.tally.calls and isinstance(tracer.sink, TraceFiles):
-            _say(f"To see more: foveal report {shlex.quote(str(tracer.sink.folder))}")
+    if folder and proxy.tally.calls:
+        _say(f"To see more: foveal report {shlex.quote(str(folder))}")
     return status
 
 
@@ -138,9 +138,9 @@ def _context(args: argparse.Namespace, settings: Settings) -> Context:
 
 def _tracer(settings: Settings) -> Tracer:
     shared = settings.store if is_url(settings.store) else None
-    folder = settings.traces if isinstance(settings.traces, str) else shared
+    place = settings.traces if isinstance(settings.traces, str) else shared
     export = OpenTelemetry(settings.otel) if settings.otel else None
-    return Tracer(folder, content=settings.trace_content, days=settings.trace_days, export=export)
+    return Tracer(place, content=settings.trace_content, days=settings.trace_days, export=export)
 
 
 def _say(text: str) -> None:

@@ -1,8 +1,11 @@
-"""Reading the errors that Foveal can do something about, in each server's wording."""
+"""The errors that Foveal can do something about: reading each server's wording, and mending the cause."""
 
 import re
 
 from msgspec import Struct
+
+from foveal.context import Context
+from foveal.wire.model import Api, Json
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|(prompt|input) is too long|maximum context length"
@@ -16,6 +19,8 @@ _TOKENS = re.compile(
     r"(?:too long: |context limit: |resulted in |request \(|n_prompt_tokens\W+|request has |token count \("
     r"|requested \d+ tokens \()(\d[\d,]*)"
 )
+_ABOUT_THE_CALLER = (401, 403, 429)
+"""Whatever their words, these are no fault of the request."""
 DISCLOSURES = {
     "overflow": "The provider found the request too long. Foveal cut it further and sent it again.",
     "reasoning": "The provider rejected reasoning bound to an earlier view. Foveal removed it and sent the rest again.",
@@ -34,12 +39,18 @@ def overflow_in(error: str) -> Overflow | None:
     return Overflow(_figure(_WINDOW, error), _figure(_TOKENS, error)) if _OVERFLOW.search(error) else None
 
 
-def rejects_reasoning(error: str) -> bool:
-    return "bound to a different conversation" in error
+def mend(context: Context, body: Json, status: int, error: str, *, scope: str, api: Api) -> str:
+    """Changes what the context will send for `body`. Returns the name of the recovery, or nothing if none helps."""
+    if status in _ABOUT_THE_CALLER:
+        return ""
+    if over := overflow_in(error):
+        return "overflow" if context.overflowed(body, over.window, over.tokens, scope=scope, api=api) else ""
+    is_bound = "bound to a different conversation" in error
+    return "reasoning" if is_bound and context.unbind(body, scope=scope, api=api) else ""
 
 
-def rejects_usage_option(error: str) -> bool:
-    return "stream_options" in error or "include_usage" in error
+def rejects_usage_option(status: int, error: str) -> bool:
+    return status not in _ABOUT_THE_CALLER and ("stream_options" in error or "include_usage" in error)
 
 
 def _figure(pattern: re.Pattern[str], text: str) -> int | None:

@@ -27,6 +27,7 @@ ROUNDS = 8
 """The most rounds that the model may spend on Foveal's tools alone before it has to reply."""
 RECOVERIES = 4
 REFUSED = BudgetError.__name__
+"""The error of a round that Foveal would not send."""
 LAST_LOOK = "\n\n[Foveal: that was the last look-up for this reply. Go on with what you have.]"
 GAVE_UP = f"[Foveal ended this reply: the model was still only looking things up after {ROUNDS} rounds.]"
 
@@ -47,7 +48,7 @@ class Setup(Struct, frozen=True):
 class Turn:
     def __init__(self, setup: Setup, api: Api, body: Json, scope: str, headers: Mapping[str, str]) -> None:
         """`headers` are the client's, to be looked up by names in lower case."""
-        self.api, self.body, self.reply = api, body, REPLIES[api](body)
+        self.api, self.body, self.reply = api, body, REPLIES[api]()
         self.rounds: list[Json] = []
         """The responses so far."""
         self.recoveries: list[str] = []
@@ -62,7 +63,9 @@ class Turn:
         # The reply to a background request is fetched later, where Foveal could not answer its own tools.
         self._observing = setup.observe or bool(body.get("background"))
         self._hidden: list[Json] = []
+        """The items of the rounds that the client does not see, with Foveal's results."""
         self._discarded: list[Json] = []
+        """Responses that were billed and then asked for again."""
         self._unproven: list[str] = []
         """The recoveries since the last round that got a reply."""
         self._finished: Round | None = None
@@ -94,16 +97,16 @@ class Turn:
                 if self._account:
                     self._context.record(self._history(), response, scope=self._scope, api=self.api)
             with surviving("read a response"):
-                return self._again(response) or self._go_on(response)
+                return self._starts_over(response) or self._answers_own_calls(response)
         self._end_round(response)
         return False
 
     def recover(self, status: int, complaint: str) -> bool:
         """Take in a round's error. True if it has been mended, and the round can be tried again."""
         recovery = ""
-        if status not in (401, 403, 429) and not self._observing:
+        if not self._observing:
             with surviving("recover from an error"):
-                recovery = self._mend(complaint)
+                recovery = self._mend(status, complaint)
         again = self._may_retry(recovery)
         self._end_round(error="failed reply" if status == 200 else str(status), recovery=recovery if again else "")
         return again
@@ -169,16 +172,10 @@ class Turn:
         """The request as the client would have built it, had it seen the hidden rounds."""
         return hidden.continued(self.body, self._hidden, self._dialect) if self._hidden else self.body
 
-    def _mend(self, complaint: str) -> str:
-        history = self._history()
-        if overflow := complaints.overflow_in(complaint):
-            smaller = self._context.overflowed(
-                history, overflow.window, overflow.tokens, scope=self._scope, api=self.api
-            )
-            return "overflow" if smaller else ""
-        if complaints.rejects_reasoning(complaint):
-            return "reasoning" if self._context.unbind(history, scope=self._scope, api=self.api) else ""
-        return "usage option" if self.reply.usage_is_ours and complaints.rejects_usage_option(complaint) else ""
+    def _mend(self, status: int, complaint: str) -> str:
+        is_our_option = self.reply.usage_is_ours and complaints.rejects_usage_option(status, complaint)
+        recovery = complaints.mend(self._context, self._history(), status, complaint, scope=self._scope, api=self.api)
+        return recovery or ("usage option" if is_our_option else "")
 
     def _may_retry(self, recovery: str) -> bool:
         if not recovery or self.reply.spoke or len(self.recoveries) >= RECOVERIES:
@@ -187,7 +184,7 @@ class Turn:
         self._unproven.append(recovery)
         return True
 
-    def _again(self, response: Json) -> bool:
+    def _starts_over(self, response: Json) -> bool:
         """Whether the model ran out of window while it wrote, and can start over with more room."""
         recovery = ""
         if response.get("stop_reason") == "model_context_window_exceeded":
@@ -201,7 +198,7 @@ class Turn:
             self._discarded.append(response)
         return again
 
-    def _go_on(self, response: Json) -> bool:
+    def _answers_own_calls(self, response: Json) -> bool:
         """Answer the round's calls to Foveal. True if those were all that the model asked for."""
         if not self.reply.own and not self.reply.altered and not self._hidden:
             return False

@@ -1,6 +1,6 @@
 """One line for an SDK: `client = foveal.wrap(client)`."""
 
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from foveal.connect.sdks import anthropic, openai
 from foveal.connect.sdks.link import Link
@@ -11,6 +11,9 @@ from foveal.errors import InputError
 from foveal.traces.tracer import Tracer
 
 Client = TypeVar("Client")
+
+_SDKS = {"anthropic": anthropic.attach, "openai": openai.attach}
+_IS_ASYNC = {"SyncAPIClient": False, "AsyncAPIClient": True}
 
 
 def wrap(
@@ -31,20 +34,12 @@ def wrap(
     if context is not None and budget is not None:
         raise InputError("Give `budget` or `context`, not both: a context has its own budget.")
     check_scope(scope)
-    bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(client).__mro__}
-    attach = next((attach for base, attach in _SDKS.items() if base in bases), None)
-    if attach is None:
+    # Told apart by name, so that neither SDK has to be installed for the other's sake.
+    bases = ((base.__module__.partition(".")[0], base.__name__) for base in type(client).__mro__)
+    sdk, base = next(((sdk, base) for sdk, base in bases if sdk in _SDKS and base in _IS_ASYNC), ("", ""))
+    if not sdk:
         kind = f"{type(client).__module__}.{type(client).__qualname__}"
         raise InputError(f"wrap takes a client of the anthropic or openai SDK, such as OpenAI(), but got {kind}.")
     tracer = tracer or (Tracer() if observe else None)
     setup = Setup(context or Context(budget), observe, [tracer.call] if tracer else [])
-    return cast(Client, attach(client, Link(setup, scope)))
-
-
-# Told apart by name, so that neither SDK has to be installed for the other's sake.
-_SDKS: dict[tuple[str, str], Any] = {
-    ("anthropic", "SyncAPIClient"): anthropic.attach,
-    ("anthropic", "AsyncAPIClient"): anthropic.attach_async,
-    ("openai", "SyncAPIClient"): openai.attach,
-    ("openai", "AsyncAPIClient"): openai.attach_async,
-}
+    return cast(Client, _SDKS[sdk](client, Link(setup, scope), is_async=_IS_ASYNC[base]))

@@ -7,7 +7,7 @@ byte for byte.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from foveal.connect.sse import Event
@@ -17,9 +17,10 @@ from foveal.wire.model import Json
 class Reply(ABC):
     outputs: ClassVar[tuple[str, ...]]
     """The usage fields that count what the model wrote."""
+    in_total: ClassVar[tuple[str, ...]] = ()
+    """Those that add up to `total_tokens`, where the format has it."""
 
-    def __init__(self, request: Json) -> None:
-        self.request = request
+    def __init__(self) -> None:
         self.opened = False
         """The client has had the stream's opening event."""
         self.begin(frozenset())
@@ -53,8 +54,9 @@ class Reply(ABC):
     def visible(self, response: Json) -> Json:
         """A round without Foveal's calls."""
 
+    @staticmethod
     @abstractmethod
-    def cut_short(self, response: Json) -> bool:
+    def cut_short(response: Json) -> bool:
         """Whether the model was stopped, so that its last call may be unfinished."""
 
     @abstractmethod
@@ -87,10 +89,18 @@ class Reply(ABC):
         if len(reports) < 2:
             return next(iter(reports), None)
         totals = {name: _total([report.get(name) for report in reports]) for name in self.outputs}
+        usage = reports[-1] | {name: count for name, count in totals.items() if count is not None}
+        if self.in_total:
+            usage["total_tokens"] = sum(usage.get(name, 0) for name in self.in_total)
         iterations = [
             each for report in reports for each in report.get("iterations") or [{"type": "message", **report}]
         ]
-        return {**reports[-1], **{name: n for name, n in totals.items() if n is not None}, "iterations": iterations}
+        return {**usage, "iterations": iterations}
+
+
+def overlaid(objects: Iterable[Json]) -> Json:
+    """Every field of the objects, with the last value that it was given."""
+    return {name: value for each in objects for name, value in each.items()}
 
 
 def _total(counts: list[Any]) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from foveal.connect.replies.base import Reply
+from foveal.connect.replies.base import Reply, overlaid
 from foveal.connect.sse import Event, frame
 from foveal.wire.model import Json
 
@@ -14,12 +14,13 @@ _DONE = b"[DONE]"
 
 class ChatReply(Reply):
     outputs = ("completion_tokens", "completion_tokens_details")
+    in_total = ("prompt_tokens", "completion_tokens")
 
-    def __init__(self, request: Json) -> None:
+    def __init__(self) -> None:
         self._identity: Json = {}
         self._written: set[str] = set()
         """The text fields in which the client has something."""
-        super().__init__(request)
+        super().__init__()
 
     def begin(self, own: frozenset[str]) -> None:
         super().begin(own)
@@ -115,15 +116,13 @@ class ChatReply(Reply):
             choices.append({**choice, "message": message})
         return {**response, "choices": choices}
 
-    def cut_short(self, response: Json) -> bool:
-        return response["choices"][0].get("finish_reason") in ("length", "content_filter")
+    @staticmethod
+    def cut_short(response: Json) -> bool:
+        first: Json = next(iter(response.get("choices") or ()), {})
+        return first.get("finish_reason") in ("length", "content_filter")
 
     def join(self, responses: Sequence[Json]) -> Json:
-        joined: Json = {}
-        choice: Json = {}
-        for response in responses:
-            joined |= response
-            choice |= response["choices"][0]
+        joined, choice = overlaid(responses), overlaid(response["choices"][0] for response in responses)
         message = choice["message"] = dict(choice["message"])
         for name in _TEXTS:
             texts = [text for each in responses if (text := each["choices"][0]["message"].get(name))]
@@ -132,10 +131,6 @@ class ChatReply(Reply):
         if choice.get("finish_reason") == "tool_calls" and not message.get("tool_calls"):
             choice["finish_reason"] = "stop"
         return {**joined, "choices": [choice, *joined["choices"][1:]]}
-
-    def usage(self, responses: Sequence[Json]) -> Json | None:
-        usage = super().usage(responses)
-        return usage and {**usage, "total_tokens": usage.get("prompt_tokens", 0) + usage.get("completion_tokens", 0)}
 
     def say(self, text: str) -> tuple[Json, bytes]:
         delta = {"content": _BETWEEN_ROUNDS + text if "content" in self._written else text}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from foveal.connect.payload import decode
-from foveal.connect.replies.base import Reply
+from foveal.connect.replies.base import Reply, overlaid
 from foveal.connect.sse import Event, frame
 from foveal.wire.model import Json
 
@@ -92,13 +92,12 @@ class MessagesReply(Reply):
     def visible(self, response: Json) -> Json:
         return {**response, "content": [block for block in response["content"] if not self._is_own(block)]}
 
-    def cut_short(self, response: Json) -> bool:
+    @staticmethod
+    def cut_short(response: Json) -> bool:
         return response.get("stop_reason") not in ("tool_use", "end_turn", None)
 
     def join(self, responses: Sequence[Json]) -> Json:
-        joined: Json = {}
-        for response in responses:
-            joined |= response
+        joined = overlaid(responses)
         joined["content"] = [block for response in responses for block in response["content"]]
         if changes := [change for response in responses for change in response.get("input_transformations") or ()]:
             joined["input_transformations"] = changes

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from uuid import uuid4
 
-from foveal.connect.replies.base import Reply
+from foveal.connect.replies.base import Reply, overlaid
 from foveal.connect.sse import Event, frame
 from foveal.wire.model import Json
 
@@ -16,13 +16,14 @@ class ResponsesReply(Reply):
     with them, and in a stream it waits until it has words to show or an item of the client's follows it."""
 
     outputs = ("output_tokens", "output_tokens_details")
+    in_total = ("input_tokens", "output_tokens")
     _id = ""
     """The first round's. A client refuses a stream whose id changes."""
     _sequence = 0
 
-    def __init__(self, request: Json) -> None:
+    def __init__(self) -> None:
         self._shown: list[Json] = []
-        super().__init__(request)
+        super().__init__()
 
     def begin(self, own: frozenset[str]) -> None:
         super().begin(own)
@@ -100,20 +101,15 @@ class ResponsesReply(Reply):
             output.pop()
         return {**response, "output": output}
 
-    def cut_short(self, response: Json) -> bool:
+    @staticmethod
+    def cut_short(response: Json) -> bool:
         return response.get("status") not in ("completed", None)
 
     def join(self, responses: Sequence[Json]) -> Json:
-        joined: Json = {}
-        for response in responses:
-            joined |= response
+        joined = overlaid(responses)
         if self.opened:
             return self._whole(joined)
         return {**joined, "output": [item for response in responses for item in response["output"]]}
-
-    def usage(self, responses: Sequence[Json]) -> Json | None:
-        usage = super().usage(responses)
-        return usage and {**usage, "total_tokens": usage.get("input_tokens", 0) + usage.get("output_tokens", 0)}
 
     def say(self, text: str) -> tuple[Json, bytes]:
         part = {"type": "output_text", "text": text, "annotations": []}

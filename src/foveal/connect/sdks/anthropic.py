@@ -13,17 +13,9 @@ if TYPE_CHECKING:
     from anthropic import APIRequest, APIResponse, AsyncAPIResponse, AsyncCallNext, CallNext
 
 
-def attach(client: Any, link: Link) -> Any:
-    return _with(client, _Middleware(link))
-
-
-def attach_async(client: Any, link: Link) -> Any:
-    return _with(client, _AsyncMiddleware(link))
-
-
-def _with(client: Any, middleware: "_Seam") -> Any:
+def attach(client: Any, link: Link, *, is_async: bool) -> Any:
     others = [each for each in client.middleware if not isinstance(each, _Seam)]  # Wrapping again replaces.
-    return client.with_options(middleware=[*others, middleware])
+    return client.with_options(middleware=[*others, _Async(link) if is_async else _Blocking(link)])
 
 
 class _Seam:
@@ -34,7 +26,7 @@ class _Seam:
         return self._link.turn(api_of(request.method, request.path), request.json, request.headers)
 
 
-class _Middleware(_Seam):
+class _Blocking(_Seam):
     def __call__(self, request: "APIRequest", call_next: "CallNext") -> "APIResponse[Any]":
         if (turn := self._turn(request)) is None:
             return call_next(_outgoing(request, None))
@@ -49,7 +41,7 @@ class _Middleware(_Seam):
         return sent[-1]
 
 
-class _AsyncMiddleware(_Seam):
+class _Async(_Seam):
     async def __call__(self, request: "APIRequest", call_next: "AsyncCallNext") -> "AsyncAPIResponse[Any]":
         if (turn := self._turn(request)) is None:
             return await call_next(_outgoing(request, None))

@@ -18,16 +18,8 @@ from foveal.wire.model import Json
 _BODY = "foveal.body"
 
 
-def attach(client: Any, link: Link) -> Any:
-    return _with(client, _Blocking, link)
-
-
-def attach_async(client: Any, link: Link) -> Any:
-    return _with(client, _Async, link)
-
-
-def _with(client: Any, seam: type, link: Link) -> Any:
-    kind = type(client)
+def attach(client: Any, link: Link, *, is_async: bool) -> Any:
+    kind, seam = type(client), _Async if is_async else _Blocking
     bases = (kind,) if isinstance(client, _Seam) else (seam, kind)  # Wrapping again replaces.
     shell: Any = object.__new__(type(kind.__name__, bases, {"_foveal": link, "__module__": kind.__module__}))
     vars(shell).update(vars(client))
