@@ -41,6 +41,12 @@ def logs(tmp_path, monkeypatch):
     return "logs", "--fixtures", "facts.toml", *FLAGS
 
 
+def test_it_says_when_there_is_nothing_to_cut(logs, capsys):
+    for budget, fits in (("900k", True), ("16k", False)):
+        assert main(["tune", "logs", "--budget", budget, "--only", "depth"]) == 0
+        assert ("so nothing is cut" in capsys.readouterr().out) == fits
+
+
 def test_the_printed_settings_are_read_back(logs, tmp_path, capsys):
     (tmp_path / "logs" / "torn.json.xz").write_bytes(lzma.compress(b"[]" * 99)[:40])
     (tmp_path / "logs" / "package.json").write_text('{"name": "shop"}')

@@ -54,6 +54,12 @@ def test_usage_that_cannot_be_matched_to_calls_is_refused(read):
         read(DOCUMENTS["billed list"] | {"billed_input": [100]})
 
 
+@pytest.mark.parametrize("field", ["input", "traj"])
+def test_an_empty_list_does_not_hide_the_messages_beside_it(read, field):
+    (recording,) = read({"messages": [], field: [{"role": "user", "content": "Hello"}]})
+    assert [message.text for message in recording.messages] == ["Hello"]
+
+
 def test_swe_agent_gives_only_a_total(read):
     (recording,) = read(DOCUMENTS["swe-agent"])
     assert (recording.total_usage, recording.calls[0].model) == (Usage(300, 10), "gpt-4o")

@@ -45,3 +45,13 @@ def test_a_reply_cannot_quote_what_came_after_it():
 def test_a_quote_is_in_view_wherever_it_stands():
     shown, gone = Quote(LINE, 0), Quote("order_4411", 0)
     assert out_of_view([shown, gone], [readable(call(old=f"x\n{LINE}")), "order_44"]) == [gone]
+
+
+def test_names_end_at_any_other_character_and_keep_only_inner_dots_and_hyphens():
+    said = "«größe_1»,--dry_run. 東京_tower/a.b-c.d…x_1"
+    messages = (
+        Message("user", (Text(said),)),
+        Message("assistant", (Text("x_1 a.b-c.d 東京_tower (dry_run) größe_1."),)),
+    )
+    (quotes,) = hindsight(Recording("chat", "test", "chat", messages, (RecordedCall(1, 2),)))
+    assert [quote.text for quote in quotes] == ["a.b-c.d", "dry_run", "größe_1", "東京_tower"]

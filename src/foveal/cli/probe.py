@@ -11,15 +11,15 @@ from foveal.cli import trials as trial_flags
 from foveal.cli.flags import positive
 from foveal.cli.quantities import tokens
 from foveal.cli.settings import Settings, load
-from foveal.curate.policies import NEED_A_MODEL, POLICIES
+from foveal.curate.policies import POLICIES
 from foveal.errors import InputError
+from foveal.measure.policies import runnable
 from foveal.measure.probes import lookups
 from foveal.measure.probes.fixtures import Fixtures, built_in, read_fixtures
 from foveal.measure.probes.grading import Sampling
 from foveal.measure.probes.results import Probed, Retained
 from foveal.measure.probes.retention import Retention, conditions
 from foveal.measure.probes.stories import Audience, Story, example_story, planted_story
-from foveal.measure.replay_results import BASELINE
 from foveal.measure.trials import Outcome, Totals, Trial
 from foveal.render.probe import data, html, terminal
 
@@ -85,11 +85,10 @@ def _probed(
     cases = lookups.cases(
         listed if endpoint else (), fixtures.lookup or built_in().lookup, args.trials, args.seed, args.lengths
     )
-    policies = list(dict.fromkeys((BASELINE, *(flags.names(args.policies) or POLICIES))))
-    waiting = tuple(name for name in policies if name in NEED_A_MODEL and not endpoint)
+    policies, waiting = runnable(flags.names(args.policies) or POLICIES, has_model=bool(endpoint))
     stories = _stories(args, fixtures, endpoint) if "retention" in wanted else []
     setup = inputs.setup(settings, is_example=not args.log)
-    retention = Retention(stories, conditions([name for name in policies if name not in waiting]), setup)
+    retention = Retention(stories, conditions(policies), setup)
     outcomes: list[Outcome[Any]] | None = []
     if endpoint:
         sampling = Sampling(args.max_tokens, args.temperature)

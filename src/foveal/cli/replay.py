@@ -1,8 +1,7 @@
 """`foveal replay`: compare context policies on recorded conversations."""
 
 import argparse
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -16,9 +15,9 @@ from foveal.curate.turn import Summariser
 from foveal.errors import InputError
 from foveal.logs.read import ACCEPTED
 from foveal.measure.batch import map_logs
-from foveal.measure.policies import find_policy
+from foveal.measure.policies import find_policy, runnable
 from foveal.measure.replay_logs import replay_log, show_call
-from foveal.measure.replay_results import BASELINE, Comparison, Replayed
+from foveal.measure.replay_results import Comparison, Replayed
 from foveal.measure.setup import Setup
 from foveal.render.replay import data, html, terminal
 from foveal.render.replay.words import example_note
@@ -79,16 +78,13 @@ def _paths(args: argparse.Namespace) -> list[Path]:
     return paths
 
 
-@contextmanager
-def _summariser(args: argparse.Namespace, settings: Settings) -> Iterator[Summariser | None]:
+def _summariser(args: argparse.Namespace, settings: Settings) -> AbstractContextManager[Summariser | None]:
     """Only the flag counts: a model named in a settings file is no consent to send it these logs."""
     if not args.model:
-        yield None
-        return
-    from foveal.cli.endpoint import from_settings
+        return nullcontext()
+    from foveal.cli.trials import endpoint_for
 
-    with from_settings(settings, default_max_cost=5) as endpoint:
-        yield endpoint
+    return endpoint_for(settings) or nullcontext()
 
 
 def _show(
@@ -108,8 +104,7 @@ def _show(
 def _compare(
     args: argparse.Namespace, paths: list[Path], wanted: list[str], setup: Setup, summarise: Summariser | None
 ) -> Comparison:
-    waiting = () if summarise else tuple(name for name in NEED_A_MODEL if name in wanted)
-    policies = [name for name in dict.fromkeys((BASELINE, *wanted)) if name not in waiting]
+    policies, waiting = runnable(wanted, has_model=bool(summarise))
     job = partial(replay_log, policies=policies, setup=setup, summarise=summarise)
     if args.example or (len(paths) == 1 and not args.dask):
         recordings = inputs.recordings(paths)

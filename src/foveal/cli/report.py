@@ -1,6 +1,7 @@
 """`foveal report`: what fills an agent's window, what it costs and what to change."""
 
 import argparse
+import atexit
 import gc
 import sys
 from collections.abc import Callable, Iterator
@@ -58,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
     paths = inputs.log_paths(args)
     _check(args)
     gc.set_threshold(_GC_THRESHOLD)
+    atexit.register(gc.freeze)  # Python would otherwise search it all for cycles on its way out.
     many = len(args.paths) > 1 or any(path.is_dir() for path in args.paths)
     report: Report | Overview
     if many and not all(path.name.endswith(SUFFIX) for path in paths):

@@ -101,6 +101,14 @@ def fields_of(record: bytes | Raw) -> Fields:
         return {}
 
 
+def items_of(value: Raw) -> list[Raw]:
+    """The elements of an array, not decoded yet. Any other value has none."""
+    try:
+        return decode(value, list[Raw])
+    except msgspec.ValidationError:
+        return []
+
+
 def kind_of(fields: Fields, name: str = "type") -> str:
     """A field that names a kind of record, or nothing if it is not a string."""
     value = decode(fields[name], object) if name in fields else ""

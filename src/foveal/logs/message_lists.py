@@ -7,7 +7,7 @@ list, with one entry for each call.
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
-from foveal.logs.files import Fields, LogFile, decode, fields_of, kind_of
+from foveal.logs.files import Fields, LogFile, decode, fields_of, items_of, kind_of
 from foveal.logs.recording import Recording
 from foveal.logs.transcript import Transcript, reported
 from foveal.wire.fields import FieldError, expect, optional
@@ -30,7 +30,7 @@ def recognises(fields: Fields) -> bool:
 
 def read(log: LogFile) -> list[Recording]:
     if any(_holds_list(fields_of(record)) for record in log):
-        return [_from_object(name, decode(record, dict)) for name, record in log.named_records(_holds_list)]
+        return [_from_object(name, record) for name, record in log.named_records(_holds_list)]
     items = [decode(record, dict) for record in log if _is_item(fields_of(record))]
     transcript = _start(log.name, {}, items)
     for _, record in log.named_records(_is_item):
@@ -46,13 +46,18 @@ def _is_item(fields: Fields) -> bool:
 
 
 def _holds_list(fields: Fields) -> bool:
-    lists = (decode(fields[name], object) for name in _LISTS if name in fields)
-    return any(isinstance(item, dict) and "role" in item for each in lists if isinstance(each, list) for item in each)
+    return bool(_list_field(fields))
 
 
-def _from_object(name: str, body: Json) -> Recording:
-    field = next(name for name in _LISTS if isinstance(body.get(name), list))
-    transcript = _start(name, body, body[field])
+def _list_field(fields: Fields) -> str:
+    """The name of the first list that has a message in it, or nothing."""
+    lists = (name for name in _LISTS if name in fields)
+    return next((name for name in lists if any("role" in fields_of(item) for item in items_of(fields[name]))), "")
+
+
+def _from_object(name: str, record: bytes) -> Recording:
+    field, body = _list_field(fields_of(record)), decode(record, dict)
+    transcript = _start(name, body, body[field], field)
     transcript.extend(body[field], field)
     beside, calls = convert(body, _Beside, strict=False), transcript.calls
     for label, entries in (("call_times", beside.call_times), ("billed_input", beside.billed_input)):
@@ -65,9 +70,9 @@ def _from_object(name: str, body: Json) -> Recording:
     return _finished(transcript, is_request="model" in body).recording()
 
 
-def _start(name: str, body: Json, items: list[Json]) -> Transcript:
+def _start(name: str, body: Json, items: list[Json], field: str = "") -> Transcript:
     typed = any(isinstance(item, dict) and _only_in_responses(item) for item in items)
-    is_responses = typed or ("input" in body and not body.keys() & {"messages", "traj"})
+    is_responses = typed or field == "input"
     dialect = dialect_of({**body, "messages": items}, "responses" if is_responses else None)
     transcript = Transcript(name, "messages", dialect.api, optional(body, "model", str))
     transcript.messages += dialect.read_system(body)

@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from foveal.logs.files import Fields, LogFile, decode, fields_of
+from foveal.logs.files import Fields, LogFile, decode, fields_of, items_of
 from foveal.logs.recording import Recording
 from foveal.logs.transcript import Transcript, seconds
 from foveal.wire.fields import inside, optional
@@ -73,8 +73,7 @@ def _is_event(fields: Fields) -> bool:
 
 
 def _is_run(fields: Fields) -> bool:
-    listed = "history" in fields and bytes(memoryview(fields["history"])[:1]) == b"["
-    return listed and any(_is_event(fields_of(event)) for event in decode(fields["history"], list[Raw]))
+    return "history" in fields and any(_is_event(fields_of(event)) for event in items_of(fields["history"]))
 
 
 def _read(name: str, events: Iterable[_Event], billed: list[_Billed]) -> Recording:

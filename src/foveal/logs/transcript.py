@@ -23,19 +23,18 @@ class Transcript:
         self.agent = self.compacted_from = ""
         self._replying = False
 
-    def copy(self, item: Json) -> Message:
+    def copy(self, item: Json) -> None:
         """Add a wire item that no call in this recording produced."""
         self._replying = False
         self.messages.append(self.dialect.read_message((expect(item, dict),)))
-        return self.messages[-1]
 
-    def add(self, item: Json, time: float | None = None) -> Message:
+    def add(self, item: Json, time: float | None = None) -> None:
         """Add a wire item. One of the model's own counts as a call's reply."""
         message = self.dialect.read_message((expect(item, dict),))
         if message.role != "assistant":
             self._replying = False
             self.messages.append(message)
-            return message
+            return
         if not self._replying:
             self.begin_call(time)
         last = self.messages[-1] if self.calls[-1].prompt_end < len(self.messages) else None
@@ -45,7 +44,6 @@ class Transcript:
             self.messages.append(message)
         self.calls[-1] = replace(self.calls[-1], reply_end=len(self.messages))
         self._replying = self.dialect.api == "responses"  # Only there does one reply span several items.
-        return message
 
     def extend(self, items: Iterable[Json], field: str) -> None:
         for index, item in enumerate(items):

@@ -18,11 +18,18 @@ from foveal.logs.recording import Recording
 from foveal.wire.fields import to_json
 from foveal.wire.model import Call, Message, Result, Text
 
-SHORTEST_LINE = 24
-_WORD = re.compile(r"\w[\w.-]{4,}\w")
+SHORTEST_NAME, SHORTEST_LINE = 6, 24
 _NAME_LIKE = re.compile(r"[\d_]|\w\.\w|[a-z][A-Z]")
 _QUANTITY = re.compile(r"\d+000|\d{1,4}-\d{1,4}")  # A timeout or a range of lines, not an id.
 _MARGINS = " \t\r0123456789→│|:+->*#"  # Line numbers, diff signs and bullets differ between a line and its quote.
+
+
+class _SeparatorsToSpaces(dict[int, int]):
+    def __missing__(self, code: int) -> int:
+        return self.setdefault(code, code if chr(code).isalnum() or chr(code) in "_.-" else ord(" "))
+
+
+_SEPARATORS_TO_SPACES = _SeparatorsToSpaces()
 
 
 class Quote(Struct, frozen=True):
@@ -34,7 +41,7 @@ class Quote(Struct, frozen=True):
 def hindsight(recording: Recording) -> list[tuple[Quote, ...]]:
     """What each call's reply quoted, in the order of `recording.calls`. Time is linear in the recording's text."""
     texts = [readable(message) for message in recording.messages]
-    always_there = set(_WORD.findall(to_json([(t.name, t.description, t.schema) for t in recording.tools or ()])))
+    always_there = set(_words(to_json([(t.name, t.description, t.schema) for t in recording.tools or ()])))
     replies = [_quotable("\n".join(texts[c.prompt_end : c.reply_end])) - always_there for c in recording.calls]
     sought = set[str]().union(*replies)
     newest: dict[str, int] = {}
@@ -42,7 +49,7 @@ def hindsight(recording: Recording) -> list[tuple[Quote, ...]]:
     read_to = 0
     for call, reply in zip(recording.calls, replies, strict=True):
         for index in range(read_to, call.prompt_end):
-            newest.update(zip(sought.intersection(_WORD.findall(texts[index])), repeat(index)))
+            newest.update(zip(sought.intersection(_words(texts[index])), repeat(index)))
             newest.update(zip(sought.intersection(_lines(texts[index])), repeat(index)))
         read_to = max(read_to, call.prompt_end)
         labels.append(tuple(Quote(text, newest[text]) for text in sorted(reply) if text in newest))
@@ -81,8 +88,14 @@ def _leaves(value: object) -> Iterator[str]:
 
 
 def _quotable(text: str) -> set[str]:
-    names = filterfalse(_QUANTITY.fullmatch, filter(_NAME_LIKE.search, set(_WORD.findall(text))))
+    words = {word for word in _words(text) if len(word) >= SHORTEST_NAME}
+    names = filterfalse(_QUANTITY.fullmatch, filter(_NAME_LIKE.search, words))
     return {*names, *(line for line in _lines(text) if len(line) >= SHORTEST_LINE)}
+
+
+def _words(text: str) -> Iterator[str]:
+    """Runs of letters, digits and underscores, with any inner dots and hyphens. A regex takes twice as long."""
+    return map(str.strip, text.translate(_SEPARATORS_TO_SPACES).split(), repeat(".-"))
 
 
 def _lines(text: str) -> Iterator[str]:

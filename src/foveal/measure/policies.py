@@ -2,11 +2,20 @@
 
 import pkgutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
-from foveal.curate.policies import policy_named
+from foveal.curate.policies import NEED_A_MODEL, policy_named
 from foveal.curate.turn import Policy, Summariser
 from foveal.errors import InputError
+from foveal.measure.replay_results import BASELINE
+
+
+def runnable(wanted: Iterable[str], *, has_model: bool) -> tuple[list[str], tuple[str, ...]]:
+    """The policies to run, the baseline first, and those that are left out for want of a model."""
+    names = dict.fromkeys((BASELINE, *wanted))
+    waiting = tuple(name for name in NEED_A_MODEL if name in names and not has_model)
+    return [name for name in names if name not in waiting], waiting
 
 
 def find_policy(name: str) -> Policy:

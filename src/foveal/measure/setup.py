@@ -18,6 +18,7 @@ class Setup(Struct, frozen=True):
     caps: bool = False
 
     def leaving(self, omitted: int) -> "Setup":
+        """What these settings of a live call leave for the part of it that a log holds."""
         return replace(self, budget=room_left(self.budget or DEFAULT_BUDGET, omitted)) if omitted else self
 
 

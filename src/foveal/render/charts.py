@@ -19,7 +19,6 @@ class Chart(Struct, frozen=True):
     title: str
     series: Sequence[Series]
     x_label: str = ""
-    x_format: Callable[[float], str] = compact
     y_format: Callable[[float], str] = compact
     y_max: float | None = None
     """Fixes the top of the axis, as 1 does for a share. The bottom is always zero."""
@@ -61,6 +60,6 @@ def plot(chart: Chart) -> Plot:
 
     return Plot(
         [line(series) for series in chart.series],
-        [(place(x, 0)[0], chart.x_format(x)) for x in x_ticks],
+        [(place(x, 0)[0], compact(x)) for x in x_ticks],
         [(place(xs[0], y)[1], chart.y_format(y)) for y in y_ticks],
     )

@@ -56,9 +56,8 @@ def views(
     replayer, questions = Replayer(story.recording), [_question(text) for _, text in asked]
     policy, pins = find_policy(condition.policy), _pins(story, condition)
     earlier, facts, found = 0, (fact for fact, _ in asked), []
-    for sent in replayer.play(
-        policy, setup.leaving(story.reserved), summarise, pins=pins, endings=questions, window=None
-    ):
+    played = replayer.play(policy, setup.leaving(story.reserved), summarise, pins=pins, endings=questions, window=None)
+    for sent in played:
         body, account = sent.prepared.body, sent.prepared.account
         if account.fault:
             raise FovealError(f"The policy {condition.policy} failed: {account.fault}")

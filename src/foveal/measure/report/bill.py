@@ -1,39 +1,12 @@
-"""What each call cost, and what the calls add up to."""
+"""What the calls add up to."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 
-from msgspec import Struct
+from msgspec.structs import asdict
 
 from foveal.measure.report.pieces import BUCKETS
-from foveal.measure.report.profile import Moment
 from foveal.measure.report.values import Bill, CallRow, Spend
-from foveal.meter.models import price
-from foveal.wire.model import Usage
-
-_LATEST = 2**32  # Seconds. A log's clock may be wrong, or count in another unit.
-
-
-class Rates(Struct, frozen=True):
-    """Dollars on one call: in all, and for a prompt token that the cache did or did not serve."""
-
-    total: float
-    cached: float
-    fresh: float
-
-
-def rates_of(moment: Moment) -> Rates | None:
-    """At the list prices of the day. None when the model is unknown."""
-    model, usage, time = moment.call.model, moment.usage, moment.call.time
-    at = datetime.fromtimestamp(time, UTC) if time and 0 < time < _LATEST else None
-    if (total := price(model, usage, at)) is None:
-        return None
-    size = max(usage.input, 1)
-    cached = (price(model, Usage(size, cache_read=size), at) or 0) / size
-    prompt = price(model, Usage(size, 0, usage.cache_read, usage.cache_write, usage.cache_write_long), at) or 0
-    missed = size - usage.cache_read
-    return Rates(total, cached, (prompt - cached * usage.cache_read) / missed if missed > 0 else cached)
 
 
 def bill_of(calls: Sequence[CallRow]) -> Bill:
@@ -56,14 +29,10 @@ def _bill(spends: Iterable[Spend], parts: Sequence[CallRow] | Sequence[Bill]) ->
     results: Counter[str] = Counter()
     for part in parts:
         results.update(part.results_by_tool)
-    whole = _sum("", by_model)
+    sums = asdict(_sum("", by_model))
+    del sums["model"]
     return Bill(
-        calls=whole.calls,
-        input_tokens=whole.input_tokens,
-        output_tokens=whole.output_tokens,
-        cache_read_tokens=whole.cache_read_tokens,
-        cache_write_tokens=whole.cache_write_tokens,
-        dollars=whole.dollars,
+        **sums,
         estimated=any(part.estimated for part in parts),
         by_model=by_model,
         buckets={bucket: sum(part.buckets[bucket] for part in parts) for bucket in BUCKETS},

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
+from operator import attrgetter
 from statistics import median
 from typing import Literal, TypeAlias, TypeVar
 
@@ -22,6 +23,7 @@ from foveal.meter.models import model_named
 from foveal.wire.model import Usage
 
 Cut: TypeAlias = Literal["compaction", "cleared"]
+_MESSAGE = attrgetter("message")
 _Key = TypeVar("_Key")
 
 # Between these multiples of its estimate, give or take the slack, a change in usage is put down to the new pieces.
@@ -86,7 +88,7 @@ def apportion(total: int, weights: Sequence[float]) -> list[int]:
 
 def piece_at(pieces: Sequence[Piece], message: int) -> int:
     """The index of the first piece in that message or after it."""
-    return bisect_left(pieces, message, key=lambda piece: piece.message)
+    return bisect_left(pieces, message, key=_MESSAGE)
 
 
 def _from_traces(recording: Recording) -> Iterator[Moment]:

@@ -3,12 +3,13 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.measure.report.bill import Rates, rates_of
+from foveal.measure.report.prices import Rates, rates_of
 from foveal.measure.report.profile import Moment, Profile
 from foveal.measure.report.values import Cost
 from foveal.wire.model import Usage
@@ -55,10 +56,15 @@ class Track:
         self._ends = [moment.end for moment in profile.moments]
         self._priced = any(step.rates for step in self.steps)
         self._clearings = [at for at, moment in enumerate(profile.moments) if moment.cut == "cleared"]
-        inputs = [moment.usage.input for moment in profile.moments]
-        self._arriving = [step.span(*ends) for step, *ends in zip(self.steps, [0, *inputs], inputs, strict=False)]
-        staying = (step.span(0, before) for step, before in zip(self.steps, [0, *inputs], strict=False))
-        self._staying = list(accumulate(staying, initial=0.0))
+
+    @cached_property
+    def _staying(self) -> list[float]:
+        """Running totals of what each call paid for a token that the call before had held too."""
+        rates = (step.span(0, self._input_before(position)) for position, step in enumerate(self.steps))
+        return list(accumulate(rates, initial=0.0))
+
+    def _input_before(self, position: int) -> int:
+        return self.steps[position - 1].moment.usage.input if position else 0
 
     def arrival(self, piece: int) -> int:
         """The position of the first call to hold a piece. It is `len(steps)` if none does."""
@@ -82,7 +88,10 @@ class Track:
         first, end = arrival + skip, self.next_clearing(arrival)
         if first >= end:
             return self._cost(0, 0)
-        rate = self._staying[end] - self._staying[max(first, arrival + 1)] + (0 if skip else self._arriving[arrival])
+        rate = self._staying[end] - self._staying[max(first, arrival + 1)]
+        if not skip:
+            step = self.steps[arrival]
+            rate += step.span(self._input_before(arrival), step.moment.usage.input)
         return self._cost(tokens * (end - first), tokens * rate)
 
     def standing_rent(self, tokens: int) -> Cost:

@@ -14,7 +14,7 @@ from foveal.measure.suites.fixtures.format import Corpus, Question, Turn
 from foveal.measure.suites.fixtures.work import log_lines
 from foveal.measure.suites.marks import Marks, bare_ids, overlap, passed
 from foveal.measure.suites.scene import Scene, finished, listed
-from foveal.measure.suites.select import answered
+from foveal.measure.suites.select import answer_marks
 from foveal.measure.suites.shape import ANSWER, Answer, Bench, Metric, Suite
 from foveal.sources.artifacts import Artifacts
 
@@ -48,10 +48,7 @@ def _trial(corpus: Corpus, bench: Bench) -> Marks:
     question = Question(question.ask, tuple(names[name] for name in question.needs), question.answer, question.wrong)
     scene = Scene(question.ask, ANSWER, Answer)
     marks, reply = (_handoff if bench.condition == "handoff" else _artifact)(scene, records, question, bench)
-    if reply:
-        control = bench.control(scene, {name: records[name] for name in question.needs})
-        marks |= {"answer": passed(answered(question, reply)), "control": passed(answered(question, control))}
-    return marks
+    return marks | answer_marks(scene, records, question, reply, bench) if reply else marks
 
 
 def _handoff(

@@ -16,7 +16,15 @@ from foveal.sources.tools import ToolIndex
 _PLAN = 'Do not do it yet. Reply in JSON: {"answer": "your plan, briefly", "evidence": ["names of the tools it takes"]}'
 
 
-def answered(question: Question, reply: Answer) -> bool:
+def answer_marks(
+    scene: Scene[Answer], records: Mapping[str, str], question: Question, reply: Answer, bench: Bench
+) -> Marks:
+    """Whether the reply is right, and whether the model is when it gets only what the question needs."""
+    control = bench.control(scene, {name: records[name] for name in question.needs})
+    return {"answer": passed(_answered(question, reply)), "control": passed(_answered(question, control))}
+
+
+def _answered(question: Question, reply: Answer) -> bool:
     """A question with no `answer` asks for exactly the records that it needs."""
     if question.answer:
         return is_right(reply.answer, question.answer, question.wrong)
@@ -50,9 +58,8 @@ def _trial(corpus: Corpus, bench: Bench) -> Marks:
     marks = overlap("retrieval", found, question.needs) | overlap("admission", admitted, question.needs)
     marks |= {"schema tokens": view.schema_tokens, "context tokens": view.tokens}
     if played.reply:
-        control = bench.control(scene, {name: records[name] for name in question.needs})
         marks |= overlap("evidence", bare_ids(played.reply.evidence), question.needs)
-        marks |= {"answer": passed(answered(question, played.reply)), "control": passed(answered(question, control))}
+        marks |= answer_marks(scene, records, question, played.reply, bench)
     return marks
 
 

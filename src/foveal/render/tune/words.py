@@ -62,6 +62,8 @@ def notes(tuned: Tuned, problems: Sequence[str]) -> Iterator[str]:
     active = {tried.change.name for tried in effective(tuned)}
     if idle := dict.fromkeys(tried.change.name for tried in tuned.alone if tried.change.name not in active):
         yield f"No effect: {', '.join(idle)}."
+    if not any(figures.score.cuts for figures in (tuned.chosen_on.current, *(tried.figures for tried in tuned.alone))):
+        yield "These conversations fit the budget, so nothing is cut. Try a smaller --budget."
     yield METHOD[0]
     yield (
         "Recall counts the calls that had in view all that their recorded reply quoted. It is a proxy. It may fall by "
