@@ -116,7 +116,7 @@ def _listing(name: str) -> "tuple[Provider, ModelInfo] | None":
 
 def _rate(prices: Any, field: str, prompt: int = 0) -> float:
     """Dollars for a million tokens. Some models charge more once the prompt passes a threshold."""
-    rate: Any = getattr(prices, field, None) or 0
+    rate: Any = vars(prices).get(field) or 0  # `getattr` is slow on a price that is not listed.
     if hasattr(rate, "tiers"):
         rate = next((tier.price for tier in reversed(rate.tiers) if prompt > tier.start), rate.base)
     return float(rate)
