@@ -11,7 +11,7 @@ from foveal.sources.knowledge.html_text import html_text
 _SUFFIXES = (".adoc", ".htm", ".html", ".markdown", ".md", ".mdx", ".org", ".pdf", ".rst", ".tex", ".txt")
 _LARGEST_TEXT, _LARGEST_PDF = 16 * MEGABYTE, 64 * MEGABYTE
 _LEAST_SECONDS, _MOST_SECONDS = 5, 600
-_SECONDS_PER_MEGABYTE = 60  # A typeset manual takes about 2.
+_SECONDS_PER_MEGABYTE = 30  # A typeset manual takes about 2.
 
 
 def read_pages(path: Path) -> dict[int, str]:
