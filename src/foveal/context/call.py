@@ -15,7 +15,7 @@ from foveal.curate import regions
 from foveal.curate.account import Account
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.settings import DEFAULT_BUDGET, Pin
-from foveal.curate.turn import Turn
+from foveal.curate.turn import Turn, voided
 from foveal.errors import BudgetError
 from foveal.lazy import cached_property
 from foveal.meter.calibration import Gauge
@@ -192,7 +192,7 @@ class Call(Struct, frozen=True, dict=True):
             ),
             shaped=sum(not rewrite.appends and plan.shows(rewrite.message) for rewrite in plan.rewrites),
             brought_back=round(self.gauge.density * sum(riders + appended)),
-            reasoning_removed=sum(bool(history[at].sealed) for at in plan.shown(step.unbound) if at < step.unbound),
+            reasoning_removed=len(voided(history, plan, step.unbound)),
             summary_tokens=plan.summary_tokens,
             left_out=step.left_out,
             fault=fault,

@@ -7,6 +7,7 @@ from foveal.context import deferral
 from foveal.context.conversation import Conversation
 from foveal.context.journal import Decision
 from foveal.curate.plan import Note, Rewrite
+from foveal.curate.turn import voided
 from foveal.wire.dialect import Edit
 from foveal.wire.fields import plain
 from foveal.wire.markers import EPHEMERAL, MARKER_LIMIT, count_markers, marked, markers_in, takes_automatic_marker
@@ -50,14 +51,13 @@ def _changed_units(conversation: Conversation, decision: Decision, state: deferr
     rewrites: defaultdict[int, list[Rewrite]] = defaultdict(list)
     for rewrite in plan.rewrites:
         rewrites[rewrite.message].append(rewrite)
-    unbound, entries = decision.step.unbound, conversation.history.entries
-    voided = {at for at in plan.shown(unbound) if at < unbound and entries[at].sealed}
+    stripped = {entry.index for entry in voided(conversation.history, plan, decision.step.unbound)}
     repaired = {at for at in plan.shown(len(readings)) if readings[at].is_repaired}
     found = state.found if deferral.loads_natively(conversation) else {}
     changed = {
-        at: plain(readings[at].message.items) for at in {*rewrites, *voided, *repaired, *(at for at, _ in found)}
+        at: plain(readings[at].message.items) for at in {*rewrites, *stripped, *repaired, *(at for at, _ in found)}
     }
-    for at in voided:
+    for at in stripped:
         changed[at] = dialect.without_reasoning(changed[at])
     for at, each in rewrites.items():
         # Later parts first, so that positions hold; within a part, its new text before anything appended.

@@ -22,7 +22,7 @@ from foveal.curate import account, recall
 from foveal.curate.account import Account, Explanation
 from foveal.curate.policies import policy_named
 from foveal.curate.settings import Pin, Shares, Tuning
-from foveal.curate.turn import Policy, Summariser
+from foveal.curate.turn import Policy, Summariser, voided
 from foveal.errors import BudgetError, InputError
 from foveal.meter.models import CachePrices
 from foveal.sources.base import Source
@@ -169,7 +169,7 @@ class Context:
         """
         sent = self._settled(self._open(body, scope, api))
         history, step = sent.conversation.history, sent.decision.step
-        bound = [at for at in sent.decision.plan.shown(len(history)) if at >= step.unbound and history[at].sealed]
+        bound = any(entry.index >= step.unbound for entry in voided(history, sent.decision.plan, len(history)))
         if not (bound and sent.conversation.dialect.strips_reasoning and sent.conversation.is_within_reach):
             return False
         self._amend(sent, replace(step, unbound=len(history)))

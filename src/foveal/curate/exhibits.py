@@ -31,6 +31,9 @@ _TAGGED_OUTPUT = re.compile(
 _LABELLED_OUTPUT = re.compile(
     r"(?i)\s*\[?(observation|tool (output|result)|command output|execution result|exit code)\b[^\n:\]]{0,60}[:\]]"
 )
+_INCIDENTAL = re.compile(r"description|justification|explanation|time|tokens|permission|sandbox|prefix_rule")
+_ENCODED_RUN = 300
+_ENCODED = re.compile(rf"(?<![\w+/])[\w+/]{{{_ENCODED_RUN}}}", re.ASCII)
 _MOST_DEFINITIONS = 2_000  # Each is searched for in its text, so a generated file must not bring millions.
 
 
@@ -81,6 +84,14 @@ class Exhibit:
         if self.kind == "call":
             return actions.read_action(self.tool, self.arguments)
         return self.cause.action if self.cause else actions.NO_ACTION
+
+    @cached_property
+    def purpose(self) -> tuple[str, ...]:
+        """Two calls with one purpose give two versions of one thing. Any new plan replaces the last."""
+        call = self.cause or self
+        if call.action.command:  # A time limit or a description does not make it another command.
+            return call.tool, *(value for name, value in call.arguments if not _INCIDENTAL.search(name))
+        return call.tool, "" if call.action.effect == "plans" else call.text
 
     @cached_property
     def failure(self) -> str:
@@ -168,6 +179,19 @@ class Exhibit:
     def says_unchanged(self) -> bool:
         """Whether the client answered a second read by pointing at the first."""
         return self.kind == "result" and len(self.text) < 500 and bool(_UNCHANGED.search(self.text))
+
+    def is_noise(self, start: int, end: int) -> bool:
+        """Whether a span lies in encoded data, or in a reminder that the client put after a result."""
+        if start >= self._reminder_at:
+            return True
+        is_one_word = self.text.find(" ", start, end) < 0
+        return is_one_word and bool(_ENCODED.search(self.text[max(0, start - _ENCODED_RUN) : end + _ENCODED_RUN]))
+
+    @cached_property
+    def _reminder_at(self) -> int:
+        ends_in_one = self.kind == "result" and self.text.rstrip().endswith("</system-reminder>")
+        at = self.text.rfind("\n<system-reminder>") if ends_in_one else -1
+        return at if at >= 0 else len(self.text)
 
     def study(self) -> None:
         """Works out now what a cut will want to know."""

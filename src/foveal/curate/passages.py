@@ -27,7 +27,7 @@ _DEFINITION = re.compile(
 GUTTER = re.compile(r"^ *(\d{1,30})(?:→|\t|: |:$)", re.MULTILINE)
 """The line numbers that a tool prints beside a file."""
 
-_TRIVIAL_LINE = 12
+_TRIVIAL_LINE, _LONGEST_WORD = 12, 24
 _MOST_LINES, _LEAST_LINES, _MOST_CHARACTERS = 8, 3, 480
 _BLOCK = re.compile(
     rf"(?:[^\n]{{,{_MOST_CHARACTERS}}}(?:\n|\Z)){{1,{_LEAST_LINES}}}"
@@ -88,9 +88,13 @@ def lines_in(text: str) -> list[str]:
 
 
 def line_at(text: str, offset: int, reach: int) -> Span:
-    """The line around an offset, or as much of a long one as lies within reach."""
+    """The line around an offset, or as many words of a long one as lie within reach."""
     first, last = max(0, offset - reach), min(len(text), offset + reach)
     start, end = text.rfind("\n", first, offset) + 1, text.find("\n", offset, last)
+    if first and not start:
+        start = text.find(" ", first - 1, min(offset, first + _LONGEST_WORD)) + 1
+    if end < 0 and last < len(text):
+        end = text.rfind(" ", max(offset + 1, last - _LONGEST_WORD), last + 1)
     return max(start, first), last if end < 0 else end
 
 
@@ -132,6 +136,10 @@ class Lines:
     def bare(self, text: str) -> str:
         """A part of the text without the printed line numbers."""
         return GUTTER.sub("", text) if self.numbered else text
+
+    def is_printed_at(self, offset: int) -> bool:
+        """Whether the line has a printed number. What a tool says around the file has none."""
+        return self.numbered and bool(GUTTER.match(self.text, self.text.rfind("\n", 0, offset) + 1))
 
     def number_at(self, offset: int) -> int:
         start = self.text.rfind("\n", 0, offset) + 1

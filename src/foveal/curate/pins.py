@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.history import History
 from foveal.curate.plan import Note, Plan
@@ -17,6 +19,14 @@ def after_a_cut(turn: Turn, plan: Plan) -> list[Note]:
     history = turn.history
     first, last = ([pin for pin in turn.pins if pin.at == place] for place in ("start", "end"))
     return [*_note(history, plan, first, history.opening), *_note(history, plan, last, history.end_for_notes)]
+
+
+def without_repeats(turn: Turn, plan: Plan) -> Plan:
+    """Pins are sized before the recent tier is chosen. An exchange that it shows whole needs no quoting."""
+    if not any(pin.tool for pin in turn.pins):
+        return plan
+    others = tuple(note for note in plan.notes if note.kind != "pins")
+    return replace(plan, notes=others).adding(*after_a_cut(turn, plan))
 
 
 def between_cuts(turn: Turn, plan: Plan) -> list[Note]:
@@ -35,12 +45,16 @@ def _note(history: History, plan: Plan, pins: Iterable[Pin], before: int) -> Ite
 
 
 def _texts(history: History, plan: Plan, pin: Pin) -> Iterator[str]:
+    shortened = {rewrite.message for rewrite in plan.rewrites if not rewrite.appends}
+
+    def is_whole(exhibit: Exhibit) -> bool:
+        return plan.shows(exhibit.index) and exhibit.index not in shortened
+
     if pin.tool:
-        yield from (_quoted(each, each.text) for each in _exchanges(history, pin.tool) if not plan.shows(each.index))
+        yield from (_quoted(each, each.text) for each in _exchanges(history, pin.tool) if not is_whole(each))
         return
     carriers = [exhibit for exhibit in history.exhibits if pin.text in exhibit.text]
-    shortened = {rewrite.message for rewrite in plan.rewrites}
-    if pin.at == "start" and any(plan.shows(each.index) and each.index not in shortened for each in carriers):
+    if pin.at == "start" and any(map(is_whole, carriers)):
         return
     trusted = not carriers or any(exhibit.kind in ("user", "system") for exhibit in carriers)
     yield pin.text if trusted else _quoted(carriers[0], pin.text)

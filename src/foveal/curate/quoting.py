@@ -15,6 +15,7 @@ LABELS = {
     "notice": "client notice",
     "media": "attachment",
 }
+_CAPTION = 160  # Characters.
 _TICKS = re.compile("`+")
 
 
@@ -75,22 +76,42 @@ def with_gaps(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool) -> str:
 
 
 def excerpt(
-    exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, edited: bool = False, same_file: bool = False
+    exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, caveat: str = "", same_file: bool = False
 ) -> str:
-    """Runs of lines under the call that produced them, each after its line number where that means something."""
+    """Runs of lines under the call that produced them, each after its line number where that is the file's own."""
+    if is_told_by_caption(exhibit):
+        return caption(exhibit, _CAPTION)
     text, lines, runs, at = exhibit.text, exhibit.lines, [], 0
-    has_numbers = lines.numbered or (exhibit.kind == "result" and exhibit.action.effect == "reads")
     for start, end in merged(spans):
-        if has_numbers and (start or lines.numbered):
+        if lines.is_printed_at(start) or (start and _is_a_whole_file(exhibit)):
             runs.append(f"@@ {lines.number_at(start)}")
         elif text[at:start].strip():
             runs.append("…")
         runs.append(lines.bare(text[start:end].strip("\n")))
         at = end
     runs += ["…"] * bool(text[at:].strip())
-    title = f"{tool_name(exhibit)}, same file" if same_file and not exhibit.action.command else caption(exhibit, 120)
+    is_plain = not exhibit.action.command and not _has_a_query(exhibit)
+    title = f"{tool_name(exhibit)}, same file" if same_file and is_plain else caption(exhibit, _CAPTION)
     title = f"{title} {exhibit.handle}" if handles else title
-    return f"{title}{' (edited since)' * edited}\n" + fenced("\n".join(runs), LABELS[exhibit.kind])
+    return f"{title}{f' ({caveat})' if caveat else ''}\n" + fenced("\n".join(runs), LABELS[exhibit.kind])
+
+
+def is_told_by_caption(exhibit: Exhibit) -> bool:
+    """Whether it is a call so short that its caption holds all of it."""
+    is_lookup = exhibit.kind == "call" and exhibit.action.effect in ("reads", "asks") and not exhibit.action.command
+    return is_lookup and len(exhibit.text) <= _CAPTION and not any("\n" in value for _, value in exhibit.arguments)
+
+
+def _is_a_whole_file(result: Exhibit) -> bool:
+    """Whether counting its lines gives the file's numbers. A command, a range or a search shows only some."""
+    call = result.cause
+    if not call or result.lines.numbered or call.action.effect != "reads" or call.action.command:
+        return False
+    return len(call.action.files) == 1 and not _has_a_query(call) and not any(v.isdigit() for _, v in call.arguments)
+
+
+def _has_a_query(exhibit: Exhibit) -> bool:
+    return any(name in ("pattern", "query", "regex") for name, _ in (exhibit.cause or exhibit).arguments)
 
 
 def _extent(lines: Lines, start: int, end: int) -> str:

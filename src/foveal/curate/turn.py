@@ -6,6 +6,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from foveal.curate.archive import Archive
+from foveal.curate.entry import Entry
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.history import History
 from foveal.curate.passages import Contents
@@ -70,9 +71,7 @@ class Turn(Struct, frozen=True, dict=True):
         shown = [entries[index] for index in plan.kept] + entries[plan.start :]
         tokens = self.fixed + sum([entry.tokens for entry in shown]) + sum([note.tokens for note in plan.notes])
         tokens += sum([self.growth(rewrite) for rewrite in plan.rewrites if plan.shows(rewrite.message)])
-        if unbound := self.unbound_under(plan):
-            tokens -= sum([entries[index].sealed for index in plan.shown(unbound) if index < unbound])
-        return tokens
+        return tokens - sum([entry.sealed for entry in voided(self.history, plan, self._unbound_under(plan))])
 
     def buffer(self, plan: Plan) -> int:
         """This turn's results, as the plan shows them."""
@@ -113,12 +112,18 @@ class Turn(Struct, frozen=True, dict=True):
         whole = [each.contents for each in exhibits if not is_hidden(each)]
         return whole + [rewrite.contents for rewrite in plan.rewrites] + [note.contents for note in plan.notes]
 
-    def unbound_under(self, plan: Plan) -> int:
+    def _unbound_under(self, plan: Plan) -> int:
         cuts = self.strips_reasoning and not plan.extends(self.plan, self.sent)
         return len(self.history) if cuts else self.unbound
 
     def share(self, fraction: float) -> int:
         return int(fraction * self.budget)
+
+
+def voided(history: History, plan: Plan, unbound: int) -> list[Entry]:
+    """The messages in view that go out without their reasoning, which is all of it before `unbound`."""
+    entries = history.entries
+    return [entries[index] for index in plan.shown(unbound) if index < unbound and entries[index].sealed]
 
 
 Policy: TypeAlias = Callable[[Turn], Plan]

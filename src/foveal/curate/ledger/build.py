@@ -10,7 +10,6 @@ from foveal.curate.ledger.evidence import TYPICAL_LINE, Evidence
 from foveal.curate.ledger.findings import findings
 from foveal.curate.ledger.forecast import Forecast
 from foveal.curate.ledger.said import users_words
-from foveal.curate.ledger.selection import Selection
 from foveal.curate.ledger.story import Line, commitments, line_about, story
 from foveal.curate.ledger.versions import Versions
 from foveal.curate.passages import Contents
@@ -57,12 +56,16 @@ def ledger(turn: Turn, plan: Plan, *, target: int, most: int) -> str:
     growth = sqrt(scale(turn))
     lines += commitments(history, start, min(int(_COMMITMENTS * growth), left() * 9 // 10), handles=handles)
     lines += story(history, start, min(int(_STORY * growth), left() // 3), handles=handles)
-    lines += findings(turn.hidden(plan), _told(lines), min(int(_FINDINGS * growth), left() // 3), handles=handles)
+    oldest = history.reach(_HORIZON)
+    versions = Versions(history.exhibits_in(oldest))
+    lines += findings(
+        turn.hidden(plan), versions, _told(lines), min(int(_FINDINGS * growth), left() // 3), handles=handles
+    )
     told = _told(lines)
     sections = [gap_mark(history, start, handles=handles), _preface(history, handles=handles)]
     if told:
         sections.append(f"## What happened, oldest first\n{told}")
-    selection = _evidence(turn, plan, [Contents(told), *turn.in_view(plan)], left())
+    selection = _evidence(turn, plan, versions, oldest, told).take(left())
     return "\n".join(sections + selection.sections(handles=handles))
 
 
@@ -90,18 +93,18 @@ def _preface(history: History, *, handles: bool) -> str:
     return preface
 
 
-def _evidence(turn: Turn, plan: Plan, in_view: Sequence[Contents], allowance: int) -> Selection:
+def _evidence(turn: Turn, plan: Plan, versions: Versions, oldest: int, told: str) -> Evidence:
     history, least = turn.history, least_worth(turn)
-    exhibits = history.exhibits_in(oldest := history.reach(_HORIZON))
-    versions, forecast = Versions(exhibits), Forecast(exhibits, history.open_requests, history[-1].turn)
-    evidence = Evidence(versions, forecast.names(exhibits), in_view, least)
+    exhibits = history.exhibits_in(oldest)
+    forecast = Forecast(exhibits, history.open_requests, history[-1].turn)
+    evidence = Evidence(versions, forecast.names(exhibits), [Contents(told), *turn.in_view(plan)], least)
     for exhibit in takewhile(lambda exhibit: exhibit.index >= oldest, turn.hidden(plan)):
         evidence.offer_names(exhibit, exhibit.paths, "path")
         if not versions.is_superseded(exhibit):
             evidence.offer_names(exhibit, exhibit.definitions, "definition")
             evidence.offer_names(exhibit, exhibit.names, "line")
             _offer_text(evidence, forecast, exhibit, least)
-    return evidence.take(allowance)
+    return evidence
 
 
 def _offer_text(evidence: Evidence, forecast: Forecast, exhibit: Exhibit, least: float) -> None:

@@ -4,6 +4,7 @@ A passage is worth its own lines, plus the names in it that nothing else in view
 the worth of others, so this is a greedy cover: the best offer is priced again before it is taken.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import count
@@ -20,6 +21,7 @@ from foveal.lazy import cached_property
 _CHARACTERS_PER_TOKEN = 3.6
 _RUN_FRAME, _EXHIBIT_FRAME, TYPICAL_LINE = 3, 24, 20  # Tokens.
 _LINE_REACH, _IMPORT_WORDS = 100, 16  # Characters.
+_SCHEME = re.compile(r"[a-z]+:\Z")
 _CLOSE_ENOUGH = 0.8
 _MOST_MISFITS = 12  # Filling the last few tokens would mean pricing every offer that is left.
 
@@ -85,7 +87,7 @@ class Evidence:
             self._push(rate, _Offer(exhibit, name=name, form=form))
 
     def take(self, allowance: float) -> Selection:
-        offers, wanted, taken = self._offers, self._wanted, Selection()
+        offers, wanted, taken = self._offers, self._wanted, Selection(self._versions)
         misfits = 0
         while offers and allowance >= TYPICAL_LINE and misfits < _MOST_MISFITS:
             _, _, offer = heappop(offers)
@@ -113,8 +115,7 @@ class Evidence:
             if content.lines:
                 self._lines.update(map(hash, content.lines))
             if content.spans:
-                edited = self._versions.was_edited(offer.exhibit)
-                taken.add_excerpt(offer.exhibit, content.spans, content.names, edited=edited)
+                taken.add_excerpt(offer.exhibit, content.spans, content.names)
             else:
                 taken.add_listed(offer.exhibit, offer.form, content.text)
         return taken
@@ -146,22 +147,32 @@ class Evidence:
             text = command_line(exhibit)
             return _Content(text, _tokens(text), sorted(exhibit.names), [exhibit.action.command])
         if offer.form != "line":
-            # An import is little more than its path, and says more as the line that it is.
-            line = exhibit.text[slice(*line_at(exhibit.text, exhibit.text.find(offer.name), 400))]
-            line = exhibit.lines.bare(line).strip() if offer.form == "path" and exhibit.is_code else ""
-            text = line if f'"{offer.name}"' in line and len(line) <= len(offer.name) + _IMPORT_WORDS else offer.name
+            text = _as_listed(exhibit, offer.name) if offer.form == "path" else offer.name
             return _Content(text, _tokens(text), [offer.name])
         if offer.passage:
             start, end = offer.passage.start, offer.passage.end
         else:
             half = len(offer.name) // 2
             start, end = line_at(exhibit.text, exhibit.text.find(offer.name) + half, _LINE_REACH + half)
+        if exhibit.is_noise(start, end):
+            return _Content("", 1, ())
         spans, text, lines = self._versions.current(exhibit, start, end)
         is_whole = offer.passage and spans == [(start, end)]
         names = (
             offer.passage.names if offer.passage and is_whole else sorted(exhibit.names.intersection(words_in(text)))
         )
         return _Content(text, _tokens(text) + _RUN_FRAME * len(spans), names, lines, spans)
+
+
+def _as_listed(exhibit: Exhibit, path: str) -> str:
+    """An address with its scheme. An import is little more than its path, and says more as the line that it is."""
+    text, at = exhibit.text, exhibit.text.find(path)
+    if exhibit.is_noise(at, at + len(path)):
+        return ""
+    if scheme := path.startswith("//") and _SCHEME.search(text, max(0, at - _IMPORT_WORDS), at):
+        return scheme[0] + path
+    line = exhibit.lines.bare(text[slice(*line_at(text, at, 400))]).strip("+- \t\r") if exhibit.is_code else ""
+    return line if f'"{path}"' in line and len(line) <= len(path) + _IMPORT_WORDS else path
 
 
 def _tokens(text: str) -> float:

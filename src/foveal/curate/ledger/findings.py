@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from foveal.curate.cues import Claim
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.ledger.story import Line, line_about
+from foveal.curate.ledger.versions import Versions
 from foveal.curate.passages import Span
 from foveal.curate.quoting import excerpt, inline
 from foveal.meter.tokens import count_text
@@ -22,20 +23,23 @@ _LONGEST = 600
 _HOPELESS = 8
 
 
-def findings(exhibits: Iterable[Exhibit], told: str, allowance: int, *, handles: bool) -> list[Line]:
+def findings(
+    exhibits: Iterable[Exhibit], versions: Versions, told: str, allowance: int, *, handles: bool
+) -> list[Line]:
     """The best that fit the allowance and are not in what is `told` already. The exhibits come newest first."""
     chosen: defaultdict[Exhibit, list[Span]] = defaultdict(list)
     misses = 0
     for exhibit, (start, end) in _ranked([each for each in exhibits if each.kind in ("reply", "result")]):
-        if exhibit.text[start:end] in told:
+        text, failure = exhibit.text[start:end], exhibit.failure
+        if text in told or (failure and failure in text and failure in told):
             continue
         heading = _FRAME if exhibit.kind == "reply" or exhibit in chosen else 4 * _FRAME
-        if (tokens := heading + count_text(exhibit.text[start:end])) <= allowance:
+        if (tokens := heading + count_text(text)) <= allowance:
             chosen[exhibit].append((start, end))
             allowance -= tokens
         elif (misses := misses + 1) == _HOPELESS:
             break
-    return [line_about(each, _quoted(each, sorted(spans), handles=handles)) for each, spans in chosen.items()]
+    return [line_about(each, _quoted(each, sorted(spans), versions, handles=handles)) for each, spans in chosen.items()]
 
 
 def _ranked(exhibits: list[Exhibit]) -> Iterator[tuple[Exhibit, Span]]:
@@ -59,7 +63,7 @@ def _ranked(exhibits: list[Exhibit]) -> Iterator[tuple[Exhibit, Span]]:
     return ((exhibit, (start, min(end, start + _LONGEST))) for _, _, start, _, exhibit, end in scored)
 
 
-def _quoted(exhibit: Exhibit, spans: list[Span], *, handles: bool) -> str:
+def _quoted(exhibit: Exhibit, spans: list[Span], versions: Versions, *, handles: bool) -> str:
     if exhibit.kind != "reply":
-        return f"- {excerpt(exhibit, spans, handles=handles)}"
+        return f"- {excerpt(exhibit, spans, handles=handles, caveat=versions.caveat(exhibit))}"
     return "- The assistant noted: " + " ".join(inline(exhibit.text[start:end], _LONGEST) for start, end in spans)

@@ -5,22 +5,21 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from foveal.curate.exhibits import Exhibit
+from foveal.curate.ledger.versions import Versions
 from foveal.curate.passages import Span
-from foveal.curate.quoting import excerpt, fenced
+from foveal.curate.quoting import excerpt, fenced, is_told_by_caption
 
 
 class Selection:
-    def __init__(self) -> None:
+    def __init__(self, versions: Versions) -> None:
+        self._versions = versions
         self.spans: defaultdict[Exhibit, list[Span]] = defaultdict(list)
         self._listed: defaultdict[str, list[tuple[Exhibit, str]]] = defaultdict(list)
-        self._edited: set[Exhibit] = set()
         self._excerpted: set[str] = set()
 
-    def add_excerpt(self, exhibit: Exhibit, spans: Iterable[Span], names: Iterable[str], *, edited: bool) -> None:
+    def add_excerpt(self, exhibit: Exhibit, spans: Iterable[Span], names: Iterable[str]) -> None:
         self.spans[exhibit] += spans
         self._excerpted.update(names)
-        if edited:
-            self._edited.add(exhibit)
 
     def add_listed(self, exhibit: Exhibit, form: str, text: str) -> None:
         self._listed[form].append((exhibit, text))
@@ -40,9 +39,14 @@ class Selection:
 
     def _excerpts(self, *, handles: bool) -> str:
         """Those of one file stand together, oldest first."""
-        order = sorted(self.spans, key=lambda exhibit: (exhibit.action.files, exhibit.index, exhibit.part))
+        captioned = {each.cause for each in self.spans if each.cause and is_told_by_caption(each.cause)}
+        order = sorted(
+            (each for each in self.spans if each not in captioned),
+            key=lambda each: (each.action.files, each.index, each.part),
+        )
+        caveat = self._versions.caveat
         return "\n".join(
-            excerpt(each, self.spans[each], handles=handles, edited=each in self._edited, same_file=bool(files and at))
+            excerpt(each, self.spans[each], handles=handles, caveat=caveat(each), same_file=bool(files and at))
             for files, group in groupby(order, key=lambda exhibit: exhibit.action.files)
             for at, each in enumerate(group)
         )

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from msgspec import Struct
 
 from foveal.curate.cues import sentences
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.history import History
+from foveal.curate.passages import Span
 from foveal.curate.quoting import caption, fenced, inline, merged
 from foveal.curate.shaping import shorten
 from foveal.meter.tokens import count_text
@@ -18,6 +19,8 @@ _ASSENT = re.compile(
     r"|approved?|sounds good|lgtm|correct|that works|let'?s|i'll (go|take)|option|the (first|second|third|last)|\d"
     r"|ja|oui|s[ií]|sim|да|はい|好的?|是的?)\b"
 )
+_FENCE = re.compile(r"[ \t]*(```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
+_LEAD_IN = re.compile(r"#+ .*|\*\*[^*]*\*\*:?|.*:")
 _PROPOSAL, _LAST_REPLY, _REPLY, _STATEMENT = 1_400, 1_200, 300, 400  # Characters.
 _ARGUMENTS, _OUTCOME = 360, 150
 _RECORD = 450  # Tokens.
@@ -50,7 +53,7 @@ def story(history: History, start: int, allowance: int, *, handles: bool) -> lis
     kinds = (
         _replies(history.answers(start), handles=handles),
         _edits(results),
-        _failures(results, handles=handles),
+        _failures(history, start, handles=handles),
         _attachments(history.of_kind("media", history.opening, start)),
     )
     return _in_turns(kinds, allowance)
@@ -93,22 +96,26 @@ def _quote(reply: Exhibit, limit: int, *, handles: bool) -> tuple[int, str]:
     text = reply.text
     if len(text) <= limit:
         return reply.index, fenced(text.strip(), "assistant")
-    spans = sentences(text)
+    spans = [(start, end) for start, end in sentences(text) if not _FENCE.match(text, start)]
     firmest = [(c.start, c.end) for c in sorted(reply.claims, key=lambda claim: -claim.weight) if c.weight >= 1]
-    kept: list[tuple[int, int]] = []
+    kept: list[Span] = []
     for start, end in dict.fromkeys([*firmest[:3], *spans[:1], *spans[-1:], *firmest, *spans[:12]]):
         if end - start <= limit:
             kept.append((start, end))
             limit -= end - start + 8
+    # A heading or a lead-in is no use without what it introduces.
+    alone = [span for span, following in pairwise(spans) if following not in kept and _LEAD_IN.fullmatch(text, *span)]
+    kept = [span for span in kept if span not in alone] or kept
     label = f"assistant, in part {reply.handle}" if handles else "assistant, in part"
     return reply.index, fenced(_abridged(text, kept or [(0, limit)]), label)
 
 
-def _abridged(text: str, spans: Iterable[tuple[int, int]]) -> str:
+def _abridged(text: str, spans: Iterable[Span]) -> str:
     pieces: list[str] = []
     at = 0
     for start, end in (*merged(spans), (len(text), len(text))):
-        pieces += (" […] " if text[at:start].strip() else text[at:start], text[start:end])
+        gap = _FENCE.sub("", text[at:start])
+        pieces += (" […] " if gap.strip() else gap, text[start:end])
         at = end
     return "".join(pieces).strip()
 
@@ -158,15 +165,16 @@ def _edits(results: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
             yield result.index, f"- {caption(result, 160)}"
 
 
-def _failures(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
-    """The last run of each call, if that failed."""
-    seen: set[str] = set()
-    for result in results:
-        call = result.cause.text if result.cause else result.text
-        if call not in seen and result.failure:
-            outcome = f"failed, tool output: {inline(result.failure, 200)}"
-            yield result.index, f"- {caption(result, 160)} {outcome}{_handle(result, handles)}"
-        seen.add(call)
+def _failures(history: History, start: int, *, handles: bool) -> Iterator[tuple[int, str]]:
+    """The last run of each call, if that failed. An edit since then may have mended it."""
+    seen: set[tuple[str, ...]] = set()
+    was_edited = False
+    for result in reversed(history.of_kind("result", history.opening)):
+        if result.index < start and result.failure and result.purpose not in seen:
+            outcome = f"failed, tool output: {inline(result.failure, 200)}{_handle(result, handles)}"
+            yield result.index, f"- {caption(result, 160)} {outcome}{' (files edited since)' * was_edited}"
+        seen.add(result.purpose)
+        was_edited |= result.action.effect == "changes" and bool(result.action.files) and not result.failure
 
 
 def _attachments(media: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:

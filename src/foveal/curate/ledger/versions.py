@@ -13,32 +13,36 @@ class Versions:
     def __init__(self, exhibits: Iterable[Exhibit]) -> None:
         self._edits: defaultdict[str, list[Exhibit]] = defaultdict(list)
         self._overwritten: set[str] = set()
-        self._newest_run: dict[tuple[str, str], int] = {}
+        self._newest_run: dict[tuple[str, ...], int] = {}
+        self._failed: set[Exhibit] = set()
         self._later_edits: dict[Exhibit, list[Exhibit]] = {}
         self._removed: dict[Exhibit, frozenset[str]] = {}
         for result in exhibits:
             if result.kind != "result" or not (call := result.cause):
                 continue
-            if call.action.effect == "changes" and not result.failure:
+            if not result.says_unchanged:
+                self._newest_run[call.purpose] = call.index
+            if call.action.effect == "changes" and result.failure:
+                self._failed.add(call)
+            elif call.action.effect == "changes":
                 for name in call.file_names:
                     self._edits[name].append(call)
                 if call.action.overwrites:
                     self._overwritten |= call.file_names
-            elif not result.says_unchanged:
-                self._newest_run[_purpose(call)] = call.index
 
     def is_superseded(self, exhibit: Exhibit) -> bool:
         """Whether the same call was made again, or its file was written anew."""
-        call = exhibit.cause or exhibit
-        if call.kind != "call":
-            return False
-        was_repeated = self._newest_run.get(_purpose(call), 0) > call.index
-        if was_repeated or self._overwritten.isdisjoint(exhibit.file_names):
+        if (was_repeated := self._was_repeated(exhibit)) or self._overwritten.isdisjoint(exhibit.file_names):
             return was_repeated
         return any(edit.action.overwrites for edit in self._edits_after(exhibit))
 
-    def was_edited(self, exhibit: Exhibit) -> bool:
-        return bool(self._edits_after(exhibit))
+    def caveat(self, exhibit: Exhibit) -> str:
+        """Why a quotation from the exhibit may not show how things stand now, or empty."""
+        if self._was_repeated(exhibit):
+            return "run again since"
+        if (exhibit.cause or exhibit) in self._failed:
+            return "failed"
+        return "edited since" if self._edits_after(exhibit) else ""
 
     def current(self, exhibit: Exhibit, start: int, end: int) -> tuple[list[Span], str, list[str]]:
         """A span less the lines that edits have since taken out of its file: as spans, as text and as lines."""
@@ -58,6 +62,10 @@ class Versions:
         spans = [span for span in merged(spans) if lines_in(bare(exhibit.text[slice(*span)]))]
         return spans, "\n".join(kept) if spans else "", [line for line in lines if line not in removed]
 
+    def _was_repeated(self, exhibit: Exhibit) -> bool:
+        call = exhibit.cause or exhibit
+        return call.kind == "call" and self._newest_run.get(call.purpose, 0) > call.index
+
     def _edits_after(self, exhibit: Exhibit) -> list[Exhibit]:
         if not exhibit.file_names:
             return []
@@ -68,11 +76,6 @@ class Versions:
             later = [edit for edit in alike if edit.index > exhibit.index]
             self._later_edits[exhibit] = [edit for edit in later if _share_a_file(files, edit.action.files)]
         return self._later_edits[exhibit]
-
-
-def _purpose(call: Exhibit) -> tuple[str, str]:
-    """Two calls with one purpose give two versions of one thing. Any new plan replaces the last."""
-    return call.tool, "" if call.action.effect == "plans" else call.text
 
 
 @lru_cache(maxsize=4_096)

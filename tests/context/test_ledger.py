@@ -1,0 +1,118 @@
+"""A ledger must not mislead the model that reads it."""
+
+import base64
+import random
+
+import pytest
+
+from foveal import Context, Pin
+from tests.support.conversations import Talk, bulk, text_of
+
+LINT_ERROR = "Exit code 1\nsrc/billing.py:12: error: the deadline argument must not be None"
+SOURCE = "\n".join(f"total_{n} = charge_customer_{n}(account_ledger, amount_due)" for n in range(1, 41))
+
+
+def ledger_of(talk, budget=8_000):
+    talk.use("run", {"command": "wait"}, bulk(55, "last")).use("run", {"command": "wait more"}, "done")
+    sent = Context(budget).prepare(talk.body)
+    return next(item["content"] for item in sent["messages"] if str(item["content"]).startswith("[Foveal removed"))
+
+
+def busy():
+    return Talk("chat").work(10)
+
+
+def line_with(words, text):
+    return next(line for line in text.split("\n") if words in line)
+
+
+@pytest.mark.parametrize("edits", [False, True])
+def test_a_failure_is_told_once_and_says_whether_files_changed_after_it(edits):
+    talk = busy().use("run", {"command": "make lint"}, LINT_ERROR)
+    if edits:
+        talk.use("edit", {"path": "src/billing.py", "old": "None", "new": "today"}, "ok")
+    ledger = ledger_of(talk)
+    assert ledger.partition("\n## ")[2].partition("\n## ")[0].count("must not be None") == 1
+    assert line_with("failed, tool output", ledger).endswith("(files edited since)") == edits
+
+
+@pytest.mark.parametrize("is_recent", [False, True])
+def test_a_failure_that_passed_when_run_again_is_not_told_as_standing(is_recent):
+    talk = busy().use("run", {"command": "make lint", "description": "Lint"}, LINT_ERROR).work(3)
+    talk.use("run", {"command": "make lint", "description": "Lint again", "timeout": 60}, "All clean.")
+    ledger = text_of(Context(8_000).prepare(talk.body)) if is_recent else ledger_of(talk)
+    assert "failed, tool output" not in ledger
+    assert "must not be None" not in ledger or "(run again since)" in ledger
+
+
+def test_the_same_command_in_another_folder_does_not_mend_a_failure():
+    talk = busy().use("run", {"command": "make lint", "workdir": "api"}, LINT_ERROR)
+    talk.use("run", {"command": "make lint", "workdir": "web"}, "All clean.")
+    assert "failed, tool output" in ledger_of(talk)
+
+
+def test_the_text_of_an_edit_that_failed_does_not_pass_for_the_file():
+    talk = busy().use("edit", {"path": "src/billing.py", "new": SOURCE}, "Error: the text to replace was not found")
+    assert line_with("edit `src/billing.py` h", ledger_of(talk)).endswith("(failed)")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "is_numbered"),
+    [
+        ("read", {"path": "src/billing.py"}, True),
+        ("read", {"path": "src/billing.py", "offset": 300}, False),
+        ("run", {"command": "sed -n '300,340p' src/billing.py"}, False),
+    ],
+)
+def test_lines_are_numbered_only_as_the_file_numbers_them(tool, arguments, is_numbered):
+    talk = busy().use(tool, arguments, "x = 1\n" * 200 + SOURCE).use("read", {"path": "src/billing.py.md"}, "none")
+    talk.reply("I will change charge_customer_20 in billing.py.").say("Go ahead with charge_customer_20.")
+    excerpts = ledger_of(talk).partition("## Excerpts")[2]
+    assert "total_20 = " in excerpts
+    assert ("\n@@ " in excerpts) == is_numbered
+
+
+def test_a_clients_reminder_is_no_excerpt_of_the_file_that_it_follows():
+    numbered = "\n".join(f"{number:>6}\t{line}" for number, line in enumerate(SOURCE.split("\n")[:6], 1))
+    reminder = "\n\n<system-reminder>\nConsider whether this file is safe before going on with it.\n</system-reminder>"
+    ledger = ledger_of(busy().use("read", {"path": "src/billing.py"}, numbered + reminder))
+    assert "total_2 = " in ledger
+    assert "is safe before" not in ledger
+
+
+def test_encoded_data_is_not_excerpted():
+    encoded = base64.b64encode(random.Random(0).randbytes(1_500)).decode()
+    ledger = ledger_of(busy().use("get_screenshot", {"page": "home"}, f"shot_id_48113 saved\n{encoded}"))
+    assert "shot_id_48113" in ledger
+    assert not [at for at in range(0, len(encoded) - 12, 4) if encoded[at : at + 12] in ledger]
+
+
+def test_an_address_keeps_its_scheme_and_a_short_lookup_is_one_line():
+    talk = busy().use("grep", {"pattern": "mirror_host", "output_mode": "content"}, f"{bulk(60)}\nnone")
+    talk.use(
+        "read", {"path": "docs/mirrors.md"}, f"{'prose ' * 900}see ssh://mirror.example.com/repo.git {'more ' * 900}"
+    )
+    ledger = ledger_of(talk)
+    assert "ssh://mirror.example.com/repo.git" in ledger
+    assert "\n//mirror" not in ledger
+    assert "pattern=mirror_host" in ledger
+    assert "output_mode: content" not in ledger
+
+
+def test_an_abridged_reply_has_no_stray_fence_and_no_heading_without_its_text():
+    code = "\n".join(f"step_{number}(a_long_list_of_arguments, that_fills_the_line)" for number in range(60))
+    details = "## Details\n" + "These words go on " * 90 + "to the end."
+    reply = f"The import is finished.\n{details}\n```python\n{code}\n```\nAll rows are in.\n```"
+    quote = ledger_of(busy().reply(reply).say("Now look at the export, please.")).partition("assistant, in part")[2]
+    quote = quote.partition("\n```user")[0].removesuffix("```")
+    assert "The import is finished." in quote
+    assert "All rows are in." in quote
+    assert "```" not in quote
+    assert "## Details" not in quote
+
+
+def test_a_pinned_exchange_that_is_still_recent_is_shown_once():
+    talk = busy().use("load_skill", {"name": "style"}, "Always write dates as 2027-01-02.")
+    view = text_of(Context(4_000).prepare(talk.body, pins=[Pin(tool="load_skill")]))
+    assert "Foveal removed" in view
+    assert view.count("Always write dates") == 1
