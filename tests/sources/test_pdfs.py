@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foveal.meter import media
+from foveal.meter.pdf import RationedPdf
 from foveal.sources.knowledge import Knowledge, documents
 from foveal.wire.model import Media
 from tests.support.mutations import fuzzing
@@ -142,12 +143,12 @@ def test_pages_that_take_too_long_to_count_are_estimated(monkeypatch):
 
 
 def test_a_file_that_takes_too_much_memory_is_passed_over(read, monkeypatch):
-    monkeypatch.setattr(media, "_MOST_OBJECTS", 200_000)
+    monkeypatch.setattr("foveal.meter.pdf._MOST_OBJECTS", 200_000)
     assert "too much memory" in read(pdf(fonts=2_000, character_map=WIDE_MAP))
 
 
 def test_decompressed_streams_do_not_pile_up():
-    with media.RationedPdf(pdf(bytes(1 << 20), pages=100), 60).opened(2 << 20) as reader:
+    with RationedPdf(pdf(bytes(1 << 20), pages=100), 60).opened(2 << 20) as reader:
         tracemalloc.start()
         total = sum(len(page["/Contents"].get_data()) for page in reader.pages)
         _, peak = tracemalloc.get_traced_memory()

@@ -28,11 +28,10 @@ def compose(conversation: Conversation, decision: Decision, own: Sequence[Tool],
     if dialect.api == "messages" and (decision.plan.start or decision.plan.notes):
         roles = [conversation.history.entries[at].role if isinstance(at, int) else "user" for at in layout]
         layout = [layout[at] for at in arrange(roles)]
-    changed = _changed_units(conversation, decision, state)
-    units = [
-        changed.get(at, conversation.units[at]) if isinstance(at, int) else ({"role": "user", "content": at.text},)
-        for at in layout
-    ]
+    shown = {at: conversation.units[at] for at in decision.plan.kept}
+    shown.update(enumerate(conversation.units.between(decision.plan.start), decision.plan.start))
+    shown.update(_changed_units(conversation, decision, state))
+    units = [shown[at] if isinstance(at, int) else ({"role": "user", "content": at.text},) for at in layout]
     definitions = [plain(dialect.write_tool(tool)) for tool in own]
     if state.hidden:
         body["tools"] = deferral.tool_list(conversation, state, definitions)

@@ -43,8 +43,6 @@ class Action(Struct, frozen=True):
     effect: Literal["reads", "asks", "runs", "changes", "plans"]
     files: tuple[str, ...] = ()
     command: str = ""
-    removed: frozenset[str] = frozenset()
-    """The lines that an edit takes out of its file."""
     overwrites: bool = False
 
 
@@ -66,7 +64,7 @@ def read_action(tool: str, arguments: Sequence[tuple[str, str]]) -> Action:
     overwrites = bool(files) and bool(
         named.keys() & {"content", "file_text"} or re.match(r"cat [^\n>]*>(?!>)", command)
     )
-    return Action(effect, files, command, _removed_lines(arguments), overwrites)
+    return Action(effect, files, command, overwrites)
 
 
 def _may_name_a_file(name: str, value: str) -> bool:
@@ -91,7 +89,8 @@ def _effect(verbs: list[str], command: str) -> Literal["reads", "asks", "runs", 
     return "runs"
 
 
-def _removed_lines(arguments: Sequence[tuple[str, str]]) -> frozenset[str]:
+def removed_lines(arguments: Sequence[tuple[str, str]]) -> frozenset[str]:
+    """The lines that an edit takes out of its file."""
     before: set[str] = set()
     after: set[str] = set()
     for name, value in arguments:

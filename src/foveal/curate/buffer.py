@@ -20,6 +20,8 @@ _MOST_FOR_TASK = 0.7
 def shape_large_results(turn: Turn, start: int) -> list[Rewrite]:
     """Each result from `start` on that is over the buffer's share. One that was recalled or is pinned stays whole."""
     share = turn.share(turn.shares.buffer)
+    if turn.history.tokens(start) <= share:
+        return []
     limit = min(share, turn.share(turn.tuning.result_limit))
     results = [each for each in _rewritable(turn, start) if each.kind == "result" and not each.is_recalled]
     large = [each for each in results if turn.history.size_of(each) > share + CALL_FRAME]

@@ -3,34 +3,24 @@
 import re
 from collections.abc import Callable, Iterator
 from hashlib import blake2b
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import msgspec
 
 from foveal.curate import actions, cues
+from foveal.curate.kinds import Kind, kind_of
 from foveal.curate.passages import Contents, Lines, Passage, definitions_in, file_name, is_path, lowered, split_passages
 from foveal.lazy import cached_property
 from foveal.wire.blocks import data_url
 from foveal.wire.fields import to_json, well_formed
 from foveal.wire.model import Call, Media, Message, Opaque, Part, Result, Text
 
-Kind: TypeAlias = Literal["user", "system", "reply", "call", "result", "notice", "media"]
-"""`user` is what a person said. `notice` came in the user's role from the client, such as a reminder."""
-
 RECALL = "recall"
-_NOTICE = re.compile(r"\s*<(system[-_]reminder|environment_context|local-command-\w+|task-notification|turn_aborted)>")
 _FEW, _MOST_NAMED = 2, 12
 _DOCUMENTS = (".md", ".txt", ".rst", ".log", ".csv", ".eml")
 _SERIAL = re.compile(r"(?<!\S)\S*?\d[a-f]?\d[a-f]?\d\S*")
 _CODE = re.compile(r"[{;]\n|\):\n| :?= ")
 _UNCHANGED = re.compile(r"(?i)(unchanged|not changed|not modified|no changes) since")
-_REMINDER_END = re.compile(r"</system[-_]reminder>\s*[^\s<]")
-_TAGGED_OUTPUT = re.compile(
-    r"(?i)\s*<(returncode|output|observation|(tool|function)[-_](response|results?|output)|bash-stdout)\b"
-)
-_LABELLED_OUTPUT = re.compile(
-    r"(?i)\s*\[?(observation|tool (output|result)|command output|execution result|exit code)\b[^\n:\]]{0,60}[:\]]"
-)
 _INCIDENTAL = re.compile(r"description|justification|explanation|time|tokens|permission|sandbox|prefix_rule")
 _ENCODED_RUN = 300
 _ENCODED = re.compile(rf"(?<![\w+/])[\w+/]{{{_ENCODED_RUN}}}", re.ASCII)
@@ -84,6 +74,10 @@ class Exhibit:
         if self.kind == "call":
             return actions.read_action(self.tool, self.arguments)
         return self.cause.action if self.cause else actions.NO_ACTION
+
+    @cached_property
+    def removed(self) -> frozenset[str]:
+        return actions.removed_lines(self.arguments if self.action.effect == "changes" else ())
 
     @cached_property
     def purpose(self) -> tuple[str, ...]:
@@ -196,7 +190,7 @@ class Exhibit:
     def study(self) -> None:
         """Works out now what a cut will want to know."""
         _ = self.passages, self.paths_by_file, self.files_named, self.definitions, self.serials, self.claims
-        _ = self.lines, self.failure, self.says_unchanged
+        _ = self.lines, self.failure, self.says_unchanged, self.removed, self.purpose
         self.is_studied = True
 
     @property
@@ -213,29 +207,14 @@ class Exhibit:
 def exhibits_of(
     message: Message, index: int, turn: int, find_call: Callable[[str], Exhibit | None], *, is_typed: bool = False
 ) -> list[Exhibit]:
-    """`is_typed` says that a person wrote any prose in a user message, even if it opens as tool output does."""
     exhibits: list[Exhibit] = []
     for at, part in enumerate(message.parts):
         if isinstance(part, Result):
             cause = find_call(part.call_id)
-            exhibits += (Exhibit(_kind(each, "tool"), each, index, at, turn, cause) for each in (part, *part.extras))
+            exhibits += (Exhibit(kind_of(each, "tool"), each, index, at, turn, cause) for each in (part, *part.extras))
         elif isinstance(part, Call | Media | Opaque) or (isinstance(part, Text) and part.text.strip()):
-            exhibits.append(Exhibit(_kind(part, message.role, is_typed=is_typed), part, index, at, turn, None))
+            exhibits.append(Exhibit(kind_of(part, message.role, is_typed=is_typed), part, index, at, turn, None))
     return exhibits
-
-
-def _kind(part: Part, role: str, *, is_typed: bool = False) -> Kind:
-    if not isinstance(part, Text):
-        return "call" if isinstance(part, Call) else "media" if isinstance(part, Media) else "result"
-    if role in ("assistant", "system"):
-        return "reply" if role == "assistant" else "system"
-    if notice := _NOTICE.match(part.text):
-        # A client may put its reminders in front of the user's words, in the same block.
-        precedes_words = notice[1].startswith("system") and _REMINDER_END.match(part.text, part.text.rfind("</system"))
-        return "user" if precedes_words else "notice"
-    # Agents with a text protocol send tool output in the user's role.
-    is_output = _TAGGED_OUTPUT.match(part.text) or (not is_typed and _LABELLED_OUTPUT.match(part.text))
-    return "result" if is_output else "user"
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:

@@ -12,7 +12,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from foveal.curate.archive import Archive
 from foveal.curate.entry import Entry
-from foveal.curate.exhibits import Exhibit, Kind
+from foveal.curate.exhibits import Exhibit
+from foveal.curate.kinds import Kind
 from foveal.curate.outline import Outline
 from foveal.lazy import cached_property
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from foveal.curate.entry import Entry
-from foveal.curate.exhibits import Exhibit, Kind
+from foveal.curate.exhibits import Exhibit
+from foveal.curate.kinds import Kind
 
 
 class Outline(Struct, frozen=True):

@@ -47,8 +47,7 @@ class Versions:
     def current(self, exhibit: Exhibit, start: int, end: int) -> tuple[list[Span], str, list[str]]:
         """A span less the lines that edits have since taken out of its file: as spans, as text and as lines."""
         if exhibit not in self._removed:
-            own = exhibit.action.removed if exhibit.kind == "call" else frozenset()
-            self._removed[exhibit] = own.union(*[edit.action.removed for edit in self._edits_after(exhibit)])
+            self._removed[exhibit] = exhibit.removed.union(*[edit.removed for edit in self._edits_after(exhibit)])
         removed, bare = self._removed[exhibit], exhibit.lines.bare
         text = bare(exhibit.text[start:end])
         if removed.isdisjoint(lines := lines_in(text)):

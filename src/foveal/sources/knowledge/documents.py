@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from foveal.errors import InputError
-from foveal.meter.media import RationedPdf
+from foveal.meter.pdf import RationedPdf
 from foveal.sources.files import MEGABYTE, read_bytes, read_text
 from foveal.sources.knowledge.html_text import html_text
 
