@@ -9,7 +9,17 @@ import msgspec
 
 from foveal.curate import actions, cues
 from foveal.curate.kinds import Kind, kind_of
-from foveal.curate.passages import Contents, Lines, Passage, definitions_in, file_name, is_path, lowered, split_passages
+from foveal.curate.passages import (
+    Contents,
+    Lines,
+    Passage,
+    definitions_in,
+    file_name,
+    is_encoded_at,
+    is_path,
+    lowered,
+    split_passages,
+)
 from foveal.lazy import cached_property
 from foveal.wire.blocks import data_url
 from foveal.wire.fields import to_json, well_formed
@@ -22,8 +32,6 @@ _SERIAL = re.compile(r"(?<!\S)\S*?\d[a-f]?\d[a-f]?\d\S*")
 _CODE = re.compile(r"[{;]\n|\):\n| :?= ")
 _UNCHANGED = re.compile(r"(?i)(unchanged|not changed|not modified|no changes) since")
 _INCIDENTAL = re.compile(r"description|justification|explanation|time|tokens|permission|sandbox|prefix_rule")
-_ENCODED_RUN = 300
-_ENCODED = re.compile(rf"(?<![\w+/])[\w+/]{{{_ENCODED_RUN}}}", re.ASCII)
 _MOST_DEFINITIONS = 2_000  # Each is searched for in its text, so a generated file must not bring millions.
 
 
@@ -176,10 +184,7 @@ class Exhibit:
 
     def is_noise(self, start: int, end: int) -> bool:
         """Whether a span lies in encoded data, or in a reminder that the client put after a result."""
-        if start >= self._reminder_at:
-            return True
-        is_one_word = self.text.find(" ", start, end) < 0
-        return is_one_word and bool(_ENCODED.search(self.text[max(0, start - _ENCODED_RUN) : end + _ENCODED_RUN]))
+        return start >= self._reminder_at or is_encoded_at(self.text, (start + end) // 2)
 
     @cached_property
     def _reminder_at(self) -> int:

@@ -24,6 +24,8 @@ _BARE_FILE = re.compile(
 _DEFINITION = re.compile(
     r"\b(?:def|class|func(?: \([^)\n]{,200}\))?|function|fn|type|struct|interface|enum|trait|const|module) (\w{6,})"
 )
+_ENCODED_RUN = 150
+_ENCODED = re.compile(rf"[A-Za-z0-9+/]{{{_ENCODED_RUN}}}")
 GUTTER = re.compile(r"^ *(\d{1,30})(?:→|\t|: |:$)", re.MULTILINE)
 """The line numbers that a tool prints beside a file."""
 
@@ -109,6 +111,11 @@ def is_file(name: str) -> bool:
 
 def is_path(name: str) -> bool:
     return (name.count("/") > 1 and not name.startswith("//")) or is_file(name)
+
+
+def is_encoded_at(text: str, offset: int) -> bool:
+    """Whether a long run of base64 or hexadecimal lies on either side of an offset."""
+    return bool(_ENCODED.match(text, offset) or _ENCODED.match(text, max(0, offset - _ENCODED_RUN)))
 
 
 def file_name(path: str) -> str:
