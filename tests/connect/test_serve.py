@@ -1,6 +1,7 @@
 """`foveal serve`, as a process."""
 
 import json
+import platform
 import re
 import signal
 import socket
@@ -51,6 +52,15 @@ def test_a_command_runs_through_it_and_the_saving_is_told(tmp_path):
     written = [path for path in (tmp_path / ".local").rglob("*") if path.is_file()]
     assert {path.suffix for path in written} >= {".db", ".jsonl"}
     assert not any(KEY.encode() in path.read_bytes() or stat.S_IMODE(path.stat().st_mode) & 0o77 for path in written)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc gives each thread a heap")
+def test_its_threads_share_one_heap(tmp_path):
+    counting = "import ctypes, foveal.cli; foveal.cli.main(); ctypes.CDLL(None).malloc_stats()"
+    with Provider(reading) as provider:
+        words = [sys.executable, "-c", counting, "serve", "--upstream", provider.url, "--", sys.executable, "-c", AGENT]
+        done = subprocess.run(words, env={"HOME": str(tmp_path)}, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr.count("Arena ")) == ("finished\n", 1)
 
 
 def test_observing_goes_to_the_gateway_that_the_environment_names(tmp_path):

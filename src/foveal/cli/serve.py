@@ -20,6 +20,7 @@ from foveal.connect.proxy.guard import is_loopback
 from foveal.connect.proxy.scopes import Shared
 from foveal.connect.proxy.server import Options, Proxy
 from foveal.connect.proxy.upstream import Upstreams
+from foveal.connect.proxy.workers import share_one_heap
 from foveal.connect.turn import Setup
 from foveal.context import Context
 from foveal.errors import InputError
@@ -53,6 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     settings = load(args)
     options = _options(args, settings)
+    share_one_heap()
     with ExitStack() as stack:
         context = stack.enter_context(_context(args, settings))
         listeners, erasers, folder = [], [], None

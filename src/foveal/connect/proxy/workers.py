@@ -1,6 +1,8 @@
 """The threads in which the proxy uses its `Context`, and the queue for them."""
 
 import asyncio
+import ctypes
+import platform
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -10,6 +12,17 @@ from foveal.connect.steps import InThread
 
 THREADS = 4
 """They overlap waits on the store. More would only hold more histories half read."""
+_M_ARENA_MAX = -8  # From malloc.h.
+
+
+def share_one_heap() -> None:
+    """For the whole process, before it starts a thread.
+
+    glibc gives each thread a heap, where what is freed is of no use to the others. Cached histories come and go in
+    whichever thread is free, so in time each heap would grow to hold them all.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 class Workers:
