@@ -6,6 +6,7 @@ import random
 import pytest
 
 from foveal import Context, Pin
+from foveal.curate.cues import offsets_of
 from tests.support.conversations import Talk, bulk, text_of
 
 LINT_ERROR = "Exit code 1\nsrc/billing.py:12: error: the deadline argument must not be None"
@@ -33,7 +34,8 @@ def test_a_failure_is_told_once_and_says_whether_files_changed_after_it(edits):
         talk.use("edit", {"path": "src/billing.py", "old": "None", "new": "today"}, "ok")
     ledger = ledger_of(talk)
     assert ledger.partition("\n## ")[2].partition("\n## ")[0].count("must not be None") == 1
-    assert line_with("failed, tool output", ledger).endswith("(files edited since)") == edits
+    assert ("failed before later edits" in (line := line_with("- run `make lint`", ledger))) == edits
+    assert "failed" in line
 
 
 @pytest.mark.parametrize("is_recent", [False, True])
@@ -41,14 +43,27 @@ def test_a_failure_that_passed_when_run_again_is_not_told_as_standing(is_recent)
     talk = busy().use("run", {"command": "make lint", "description": "Lint"}, LINT_ERROR).work(3)
     talk.use("run", {"command": "make lint", "description": "Lint again", "timeout": 60}, "All clean.")
     ledger = text_of(Context(8_000).prepare(talk.body)) if is_recent else ledger_of(talk)
-    assert "failed, tool output" not in ledger
-    assert "must not be None" not in ledger or "(run again since)" in ledger
+    assert "Foveal removed" in ledger
+    told = [line for line in ledger.split("\n") if line.startswith("- run `make lint`")]
+    assert [line for line in told if not line.endswith("(run again since)")] == []
 
 
 def test_the_same_command_in_another_folder_does_not_mend_a_failure():
     talk = busy().use("run", {"command": "make lint", "workdir": "api"}, LINT_ERROR)
     talk.use("run", {"command": "make lint", "workdir": "web"}, "All clean.")
-    assert "failed, tool output" in ledger_of(talk)
+    ledger = ledger_of(talk)
+    assert "must not be None" in ledger
+    assert "run again since" not in ledger
+
+
+def test_a_brief_failure_keeps_the_line_that_gives_its_cause():
+    cause = "The root cause is that the volume was mounted read-only by the night job."
+    assert cause in ledger_of(busy().use("run", {"command": "make deploy"}, f"Error: deploy stopped\n{cause}"))
+
+
+@pytest.mark.parametrize(("cue", "offsets"), [("never ", [18]), ("key", [29]), ("$5", [38])])
+def test_a_cue_is_found_only_where_it_begins_a_word(cue, offsets):
+    assert offsets_of(cue, "whenever a monkey never sets_keys: usd$5") == offsets
 
 
 def test_the_text_of_an_edit_that_failed_does_not_pass_for_the_file():

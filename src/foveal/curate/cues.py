@@ -12,7 +12,7 @@ from msgspec import Struct
 from foveal.curate.passages import Span, line_at, lowered
 from foveal.search.terms import terms
 
-_MOST_CUES, _MOST_HITS = 24, 12
+_MOST_CUES, _MOST_HITS, _MOST_LOOKS = 24, 12, 60
 # Decisions, rules, promises, dead ends and findings. The phrases are English; amounts and addresses are any language.
 _FIRM = (
     *("decided", "decision", "agreed", "we chose", "i chose", "settled on", "going with", "approved", "goal"),
@@ -70,18 +70,19 @@ def cue_words(text: str) -> list[str]:
     """The stems of a request's words, taken from both ends of a long one. A stem is found by plain substring search."""
     stems = dict.fromkeys(terms(text if len(text) < 1_000 else f"{text[-500:]} {text[:500]}"))
     # Stemming turns a final y into i, which the original does not contain.
-    usable = (stem.removesuffix("i") for stem in stems if len(stem) > 3 or not stem.isascii())
+    usable = (stem.removesuffix("i") for stem in stems if len(stem) > 2 or not stem.isascii())
     return list(islice(filter(None, usable), _MOST_CUES))
 
 
 def offsets_of(cue: str, folded: str) -> list[int]:
-    """Where a cue occurs in lower-case text, unless it occurs so often that it points at nothing."""
+    """Where a cue begins a word in lower-case text, unless it occurs so often that it points at nothing."""
     found: list[int] = []
-    at = folded.find(cue)
-    while at >= 0 and len(found) <= _MOST_HITS:
-        found.append(at)
+    at, looks = folded.find(cue), 0
+    while at >= 0 and len(found) <= _MOST_HITS and (looks := looks + 1) <= _MOST_LOOKS:
+        if not (at and "a" <= folded[at - 1] <= "z" and "a" <= cue[0] <= "z"):  # "Whenever" is no "never".
+            found.append(at)
         at = folded.find(cue, at + len(cue))
-    return found if len(found) <= _MOST_HITS else []
+    return found if at < 0 and len(found) <= _MOST_HITS else []
 
 
 def claims_in_prose(text: str) -> list[Claim]:

@@ -43,34 +43,41 @@ def least_worth(turn: Turn) -> float:
 
 def ledger(turn: Turn, plan: Plan, *, target: int, most: int) -> str:
     """A record of the messages that the plan removes, of at most about `target` tokens, or `most` for the user's."""
-    history, start, handles = turn.history, plan.start, turn.can_recall
-    comfortable = min(most, max(target // 2, most // 4))
-    lines = users_words(history, start, comfortable=comfortable, most=most, handles=handles)
-    said = sum(line.tokens for line in lines)
-    spare = min(max(target - said, target // 2), most - said)
-    lines += _unseen_results(turn, start, (most - said) // 2)
-
-    def left() -> int:
-        return said + spare - sum(line.tokens for line in lines)
-
-    growth = sqrt(scale(turn))
-    lines += commitments(history, start, min(int(_COMMITMENTS * growth), left() * 9 // 10), handles=handles)
-    lines += story(history, start, min(int(_STORY * growth), left() // 3), handles=handles)
+    history, handles = turn.history, turn.can_recall
     oldest = history.reach(_HORIZON)
     versions = Versions(history.exhibits_in(oldest))
-    lines += findings(
-        turn.hidden(plan), versions, _told(lines), min(int(_FINDINGS * growth), left() // 3), handles=handles
-    )
-    told = _told(lines)
-    sections = [gap_mark(history, start, handles=handles), _preface(history, handles=handles)]
+    told, left = _what_happened(turn, plan, versions, target=target, most=most)
+    sections = [gap_mark(history, plan.start, handles=handles), _preface(history, handles=handles)]
     if told:
         sections.append(f"## What happened, oldest first\n{told}")
-    selection = _evidence(turn, plan, versions, oldest, told).take(left())
-    return "\n".join(sections + selection.sections(handles=handles))
+    return "\n".join(sections + _evidence(turn, plan, versions, oldest, told).take(left).sections(handles=handles))
+
+
+def _what_happened(turn: Turn, plan: Plan, versions: Versions, *, target: int, most: int) -> tuple[str, int]:
+    """The account in order of time, and the tokens that it leaves for evidence."""
+    history, start, handles, growth = turn.history, plan.start, turn.can_recall, sqrt(scale(turn))
+    comfortable = min(most, max(target // 2, most // 4))
+    verbatim = users_words(history, start, comfortable=comfortable, most=most, handles=handles)
+    said = sum(line.tokens for line in verbatim)
+    room = said + min(max(target - said, target // 2), most - said)
+    verbatim += _unseen_results(turn, start, (most - said) // 2)
+    chosen: list[Line] = []
+
+    def left() -> int:
+        return room - sum(line.tokens for line in verbatim + chosen)
+
+    chosen += commitments(history, start, min(int(_COMMITMENTS * growth), left() * 9 // 10), handles=handles)
+    chosen += story(history, versions, start, min(int(_STORY * growth), left() // 3), handles=handles)
+    allowance = min(int(_FINDINGS * growth), left() // 3)
+    found = findings(turn.hidden(plan), versions, _told(verbatim + chosen), allowance, handles=handles)
+    # A finding that quotes a failure in full takes the place of its one line.
+    retold = {line.about for line in found if line.about.failure and line.about.failure in line.text}
+    chosen = [line for line in chosen if line.about not in retold] + found
+    return _told(verbatim + chosen), left()
 
 
 def _told(lines: Sequence[Line]) -> str:
-    return "\n".join(line.text for line in sorted(lines, key=lambda line: line.index))
+    return "\n".join(line.text for line in sorted(lines, key=lambda line: line.about.index))
 
 
 def _unseen_results(turn: Turn, start: int, room: int) -> list[Line]:

@@ -30,8 +30,7 @@ def findings(
     chosen: defaultdict[Exhibit, list[Span]] = defaultdict(list)
     misses = 0
     for exhibit, (start, end) in _ranked([each for each in exhibits if each.kind in ("reply", "result")]):
-        text, failure = exhibit.text[start:end], exhibit.failure
-        if text in told or (failure and failure in text and failure in told):
+        if (text := exhibit.text[start:end]) in told:
             continue
         heading = _FRAME if exhibit.kind == "reply" or exhibit in chosen else 4 * _FRAME
         if (tokens := heading + count_text(text)) <= allowance:

@@ -29,7 +29,7 @@ def users_words(history: History, start: int, *, comfortable: int, most: int, ha
         for exhibit in run:
             whole = limits[exhibit] >= sizes[exhibit]
             text = exhibit.text if whole else shorten(exhibit, limits[exhibit], handles=handles)
-            lines.append(Line(exhibit.index, fenced(text, "user"), limits[exhibit] + _FRAME))
+            lines.append(Line(exhibit, fenced(text, "user"), limits[exhibit] + _FRAME))
     return lines
 
 
@@ -63,4 +63,4 @@ def _limits(
 def _gap(run: Sequence[Exhibit], *, handles: bool) -> Line:
     what = "1 user message" if len(run) == 1 else f"{len(run)} user messages"
     span = run[0].handle if len(run) == 1 else f"{run[0].handle}..{run[-1].handle}"
-    return Line(run[0].index, f"[… {what} not shown{f'; recall {span}' if handles else ''}]", 24)
+    return Line(run[0], f"[… {what} not shown{f'; recall {span}' if handles else ''}]", 24)

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, zip_longest
+from typing import TypeAlias
 
 from msgspec import Struct
 
 from foveal.curate.cues import sentences
 from foveal.curate.exhibits import Exhibit
 from foveal.curate.history import History
+from foveal.curate.ledger.versions import Versions
 from foveal.curate.passages import Span
 from foveal.curate.quoting import caption, fenced, inline, merged
 from foveal.curate.shaping import shorten
@@ -26,17 +28,19 @@ _ARGUMENTS, _OUTCOME = 360, 150
 _RECORD = 450  # Tokens.
 _HOPELESS = 8  # Misses in a row before a full allowance stops being offered more.
 
+_Told: TypeAlias = tuple[Exhibit, str]
+
 
 class Line(Struct, frozen=True):
-    """One entry of the story, and the message that it is about."""
+    """One entry of the story, and what it is about."""
 
-    index: int
+    about: Exhibit
     text: str
     tokens: int
 
 
 def line_about(exhibit: Exhibit, text: str) -> Line:
-    return Line(exhibit.index, text, count_text(text) + 1)
+    return Line(exhibit, text, count_text(text) + 1)
 
 
 def commitments(history: History, start: int, allowance: int, *, handles: bool) -> list[Line]:
@@ -48,25 +52,25 @@ def commitments(history: History, start: int, allowance: int, *, handles: bool) 
     return _in_turns(kinds, allowance)
 
 
-def story(history: History, start: int, allowance: int, *, handles: bool) -> list[Line]:
+def story(history: History, versions: Versions, start: int, allowance: int, *, handles: bool) -> list[Line]:
     results = history.of_kind("result", history.opening, start)[::-1]
     kinds = (
         _replies(history.answers(start), handles=handles),
         _edits(results),
-        _failures(history, start, handles=handles),
+        _failures(history, versions, start, handles=handles),
         _attachments(history.of_kind("media", history.opening, start)),
     )
     return _in_turns(kinds, allowance)
 
 
-def _in_turns(kinds: Iterable[Iterator[tuple[int, str]]], allowance: int) -> list[Line]:
+def _in_turns(kinds: Iterable[Iterator[_Told]], allowance: int) -> list[Line]:
     """The kinds of entry take turns, each offering its most important first, until the allowance is spent."""
     chosen: list[Line] = []
     misses = 0
-    for index, text in (entry for rank in zip_longest(*kinds) for entry in rank if entry):
-        if (tokens := count_text(text) + 1) <= allowance:
-            chosen.append(Line(index, text, tokens))
-            allowance, misses = allowance - tokens, 0
+    for about, text in (entry for rank in zip_longest(*kinds) for entry in rank if entry):
+        if (line := line_about(about, text)).tokens <= allowance:
+            chosen.append(line)
+            allowance, misses = allowance - line.tokens, 0
         elif (misses := misses + 1) == _HOPELESS:
             break
     return chosen
@@ -77,12 +81,12 @@ def _accepts(answer: Exhibit) -> bool:
     return len(answer.text) < 16 or bool(_ASSENT.match(answer.text))
 
 
-def _proposals(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+def _proposals(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[_Told]:
     for age, reply in enumerate(reply for reply, answer in closing.items() if _accepts(answer)):
         yield _quote(reply, _PROPOSAL if age == 0 else _REPLY + _STATEMENT * (reply.firmness >= 2), handles=handles)
 
 
-def _replies(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+def _replies(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[_Told]:
     newest = next(iter(closing), None)
     plain = [reply for reply, answer in closing.items() if not _accepts(answer)]
     # One that promises or decides something outlasts newer ones that do not.
@@ -91,11 +95,11 @@ def _replies(closing: dict[Exhibit, Exhibit], *, handles: bool) -> Iterator[tupl
         yield _quote(reply, limit, handles=handles)
 
 
-def _quote(reply: Exhibit, limit: int, *, handles: bool) -> tuple[int, str]:
+def _quote(reply: Exhibit, limit: int, *, handles: bool) -> _Told:
     """The reply, or if it is long its first sentence, its firmest, its last, and then as many more as fit."""
     text = reply.text
     if len(text) <= limit:
-        return reply.index, fenced(text.strip(), "assistant")
+        return reply, fenced(text.strip(), "assistant")
     spans = [(start, end) for start, end in sentences(text) if not _FENCE.match(text, start)]
     firmest = [(c.start, c.end) for c in sorted(reply.claims, key=lambda claim: -claim.weight) if c.weight >= 1]
     kept: list[Span] = []
@@ -107,7 +111,7 @@ def _quote(reply: Exhibit, limit: int, *, handles: bool) -> tuple[int, str]:
     alone = [span for span, following in pairwise(spans) if following not in kept and _LEAD_IN.fullmatch(text, *span)]
     kept = [span for span in kept if span not in alone] or kept
     label = f"assistant, in part {reply.handle}" if handles else "assistant, in part"
-    return reply.index, fenced(_abridged(text, kept or [(0, limit)]), label)
+    return reply, fenced(_abridged(text, kept or [(0, limit)]), label)
 
 
 def _abridged(text: str, spans: Iterable[Span]) -> str:
@@ -120,7 +124,7 @@ def _abridged(text: str, spans: Iterable[Span]) -> str:
     return "".join(pieces).strip()
 
 
-def _events(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+def _events(results: Sequence[Exhibit], *, handles: bool) -> Iterator[_Told]:
     """Each with the start of its output, which tends to hold the id of what was made. A tool's older ones are brief."""
     seen: set[str] = set()
     for result in results:
@@ -129,57 +133,57 @@ def _events(results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int,
             arguments, output = (_ARGUMENTS // 3, _OUTCOME // 2) if result.tool in seen else (_ARGUMENTS, _OUTCOME)
             seen.add(result.tool)
             outcome = f", tool output: {inline(result.text, output)}" if result.text else ""
-            yield result.index, f"- {caption(result, arguments)}{outcome}{_handle(result, handles)}"
+            yield result, f"- {caption(result, arguments)}{outcome}{_handle(result, handles)}"
 
 
-def _records(history: History, results: Sequence[Exhibit], *, handles: bool) -> Iterator[tuple[int, str]]:
+def _records(history: History, results: Sequence[Exhibit], *, handles: bool) -> Iterator[_Told]:
     """What was looked up by an id that the user gave: an account, an order, a ticket. The first is who they are."""
     given = frozenset().union(*(each.names for each in history.of_kind("user")))
     lookups = (each for each in reversed(results) if each.action.effect == "asks" and not each.failure)
     newest = {each.cause.text: each for each in lookups if each.cause and given & _values(each.cause)}
     for record in newest.values():
         title = f"- {caption(record, _OUTCOME)}{_handle(record, handles)}"
-        yield record.index, f"{title}\n{fenced(shorten(record, _RECORD, handles=handles), 'tool output')}"
+        yield record, f"{title}\n{fenced(shorten(record, _RECORD, handles=handles), 'tool output')}"
 
 
 def _values(call: Exhibit) -> set[str]:
     return {value for name, value in call.arguments if "date" not in name}
 
 
-def _notices(history: History, start: int) -> Iterator[tuple[int, str]]:
+def _notices(history: History, start: int) -> Iterator[_Told]:
     """Short messages from the client itself, such as a new working directory or an interruption."""
     alone = (
         each for each in history.of_kind("notice", history.opening, start) if len(history[each.index].exhibits) == 1
     )
     newest = {each.text: each for each in alone if len(each.text) <= _PROPOSAL}
-    return ((each.index, fenced(text, "client notice")) for text, each in reversed(newest.items()))
+    return ((each, fenced(text, "client notice")) for text, each in reversed(newest.items()))
 
 
-def _edits(results: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
+def _edits(results: Sequence[Exhibit]) -> Iterator[_Told]:
     """The last change to each file, and commands that changed something."""
     seen: set[object] = set()
     for result in results:
         subject = result.action.files or result.action.command
         if result.action.effect == "changes" and subject and subject not in seen and not result.failure:
             seen.add(subject)
-            yield result.index, f"- {caption(result, 160)}"
+            yield result, f"- {caption(result, 160)}"
 
 
-def _failures(history: History, start: int, *, handles: bool) -> Iterator[tuple[int, str]]:
-    """The last run of each call, if that failed. An edit since then may have mended it."""
+def _failures(history: History, versions: Versions, start: int, *, handles: bool) -> Iterator[_Told]:
+    """The last run of each call, if that failed."""
     seen: set[tuple[str, ...]] = set()
-    was_edited = False
     for result in reversed(history.of_kind("result", history.opening)):
         if result.index < start and result.failure and result.purpose not in seen:
-            outcome = f"failed, tool output: {inline(result.failure, 200)}{_handle(result, handles)}"
-            yield result.index, f"- {caption(result, 160)} {outcome}{' (files edited since)' * was_edited}"
+            outcome = (
+                f"{versions.verdict(result)}, tool output: {inline(result.failure, 200)}{_handle(result, handles)}"
+            )
+            yield result, f"- {caption(result, 160)} {outcome}"
         seen.add(result.purpose)
-        was_edited |= result.action.effect == "changes" and bool(result.action.files) and not result.failure
 
 
-def _attachments(media: Sequence[Exhibit]) -> Iterator[tuple[int, str]]:
+def _attachments(media: Sequence[Exhibit]) -> Iterator[_Told]:
     attached = (each for each in reversed(media) if not each.cause)
-    return ((each.index, f"- The user attached {inline(each.text, 200)}, now out of view") for each in attached)
+    return ((each, f"- The user attached {inline(each.text, 200)}, now out of view") for each in attached)
 
 
 def _handle(exhibit: Exhibit, shown: bool) -> str:

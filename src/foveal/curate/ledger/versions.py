@@ -14,6 +14,7 @@ class Versions:
         self._edits: defaultdict[str, list[Exhibit]] = defaultdict(list)
         self._overwritten: set[str] = set()
         self._newest_run: dict[tuple[str, ...], int] = {}
+        self._newest_edit = 0
         self._failed: set[Exhibit] = set()
         self._later_edits: dict[Exhibit, list[Exhibit]] = {}
         self._removed: dict[Exhibit, frozenset[str]] = {}
@@ -27,6 +28,7 @@ class Versions:
             elif call.action.effect == "changes":
                 for name in call.file_names:
                     self._edits[name].append(call)
+                    self._newest_edit = call.index
                 if call.action.overwrites:
                     self._overwritten |= call.file_names
 
@@ -40,9 +42,13 @@ class Versions:
         """Why a quotation from the exhibit may not show how things stand now, or empty."""
         if self._was_repeated(exhibit):
             return "run again since"
-        if (exhibit.cause or exhibit) in self._failed:
-            return "failed"
+        if exhibit.failure or exhibit in self._failed:
+            return self.verdict(exhibit)
         return "edited since" if self._edits_after(exhibit) else ""
+
+    def verdict(self, failure: Exhibit) -> str:
+        """An edit may have mended what failed."""
+        return "failed before later edits" if self._newest_edit > failure.index else "failed"
 
     def current(self, exhibit: Exhibit, start: int, end: int) -> tuple[list[Span], str, list[str]]:
         """A span less the lines that edits have since taken out of its file: as spans, as text and as lines."""
