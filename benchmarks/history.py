@@ -1,74 +1,28 @@
-"""Whether the six promises hold, and time and memory stay flat for each byte, along one very long conversation."""
+"""Along one very long conversation: whether time and memory stay flat for each byte, and the six promises hold.
+
+The two are separate runs, since the checks take more time and memory than what they check.
+"""
 
 import json
 import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from hashlib import blake2b
-from itertools import cycle
+from itertools import cycle, islice
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import mean, median
 
+from benchmarks.promises import Witness
 from benchmarks.run import BUDGET, Run
 from foveal import Context
-from foveal.meter.sizes import count_request
-from foveal.wire.formats import read_request
-from tests.support.conversations import APIS, Talk, accepted, text_of, without_markers
+from tests.support.conversations import APIS, Talk
 
-ROWS = 5
-GAP = re.compile(r"\[Foveal removed \d+ earlier messages .* recall (h\d{9}\.\.h\d{9})")
-USERS_GAP = re.compile(r"\[… \d+ user messages? not shown; recall ([h\d.]+)\]")
+STAGES = 5
 
 
-class Witness:
-    """Raises on any broken promise. The checks that read the whole history are made once for each row of figures."""
-
-    def __init__(self, talk, context):
-        self.talk, self.context, self.last = talk, context, None
-        self.said, self.results, self.digests = [], [], []
-
-    def before(self):
-        self.digests += map(digest, self.talk.items[len(self.digests) :])
-
-    def check_call(self, prepared):
-        account, sent, field = prepared.account, prepared.body, self.talk.field
-        assert not account.fault
-        assert count_request(read_request(sent)) <= account.tokens <= BUDGET, "fits"
-        accepted(self.talk.api, sent)
-        view = text_of(sent)
-        assert all(words in view for words in [self.talk.items[0]["content"], *self.said[-10:]]), "keeps what was said"
-        items = without_markers([*sent[field], None])[:-1]
-        if self.last and not account.cut:
-            assert (items[: len(self.last[0])], sent["tools"]) == self.last, "keeps the cache"
-        self.last = items, sent["tools"]
-        assert sum(account.regions.values()) == account.tokens, "explains itself"
-
-    def check_history(self, body, prepared):
-        """Returns how many of the user's messages are in view. The others must each have left a handle."""
-        view = text_of(prepared.body)
-        given_way = "\n".join(self.context.recall(body, handle=span) for span in USERS_GAP.findall(view))
-        assert all(words in view or words in given_way for words in self.said), "keeps what was said"
-        assert list(map(digest, self.talk.items)) == self.digests, "loses nothing"
-        removed = "\n".join(self.context.recall(body, handle=span) for span in GAP.findall(view))
-        explained = [entry for entry in self.context.explain(body).entries if entry.state != "added"]
-        assert [entry.index for entry in explained] == list(range(len(self.talk.items))), "explains itself"
-        shortened = [self.context.recall(body, handle=each.handle) for each in explained if each.state == "shortened"]
-        assert all(text in removed or text in view or text in shortened for text in self.results[::7]), "loses nothing"
-        return sum(words in view for words in self.said)
-
-
-def digest(item):
-    return blake2b(json.dumps(item).encode(), digest_size=8).digest()
-
-
-def resident_megabytes():
-    return int(re.search(r"VmRSS:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1_024
-
-
-def exchanges(recordings):
-    """What the user said before each recorded reply, the reply, and its calls with their results. It never ends."""
+def grow(talk, recordings):
+    """Adds the recordings end to end, for ever. Pauses before each call, with what the user has just said."""
     for recording in cycle(recordings):
         results = {result.call_id: result.text for message in recording.messages for result in message.results}
         said = []
@@ -76,9 +30,14 @@ def exchanges(recordings):
             if message.role == "user" and message.text.strip():
                 said.append(message.text)
             elif message.role == "assistant" and (message.calls or message.text.strip()):
-                uses = [(c.name, arguments_of(c), results.get(c.id) or "ok") for c in message.calls]
-                # Copies, so that a second lap takes memory as new messages would.
-                yield json.loads(json.dumps([said, message.text.strip(), uses]))
+                uses = [(call.name, arguments_of(call), results.get(call.id) or "ok") for call in message.calls]
+                said = said or ["Go on."] * (talk.items[-1].get("role") == "assistant")
+                # Copies, which take memory as new messages would.
+                said, text, uses = json.loads(json.dumps([said, message.text.strip(), uses]))
+                for words in said:
+                    talk.say(words)
+                yield said
+                talk.use_all(uses, text=text) if uses else talk.reply(text)
                 said = []
 
 
@@ -86,44 +45,52 @@ def arguments_of(call):
     return json.loads(call.arguments) if call.arguments.startswith("{") else {"input": call.arguments}
 
 
-def one_long_conversation(run, api, store):
-    calls, recordings = 100 if run.quick else 5_000, run.recordings("conversations/*")
-    talk, context, ms = Talk(api, "Work through the requests that follow."), Context(BUDGET, store), []
-    witness = Witness(talk, context)
+def resident_megabytes():
+    return int(re.search(r"VmRSS:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1_024
+
+
+def measure(talk, context, steps, calls):
     context.prepare(talk.body)
     at_rest = resident_megabytes()
-    for said, text, uses in exchanges(recordings):
-        for words in said or ["Go on."] * (talk.items[-1].get("role") == "assistant"):
-            talk.say(words)
-            witness.said += [words] * (len(words) < 1_000 and not words.lstrip().startswith("<"))
-        witness.before()
-        body, began = talk.body, time.perf_counter()
-        prepared = context.curate(body)
-        ms.append(1_000 * (time.perf_counter() - began))
-        witness.check_call(prepared)
-        if len(ms) % (calls // ROWS) == 0:
-            recent, grown = ms[-calls // 10 :], resident_megabytes() - at_rest
-            megabytes = sum(len(json.dumps(item)) for item in talk.items) / 1e6
-            in_view = f"{witness.check_history(body, prepared)} of {len(witness.said)}"
-            print(
-                f"{api:<10}{len(ms):>6,}{prepared.account.original_tokens:>11,}{megabytes:>6.1f}"
-                f"{prepared.account.cuts:>6}{median(recent):>11.1f}{mean(recent):>9.1f}{mean(recent) / megabytes:>8.2f}"
-                f"{grown:>10.0f}{grown / megabytes:>8.1f}{in_view:>13}"
-            )
-        if len(ms) == calls:
-            return
-        witness.results += [result for _, _, result in uses]
-        talk.use_all(uses, text=text) if uses else talk.reply(text)
+    for stage in range(1, STAGES + 1):
+        ms = []
+        for _ in islice(steps, calls // STAGES):
+            body, began = talk.body, time.perf_counter()
+            account = context.curate(body).account
+            ms.append(1_000 * (time.perf_counter() - began))
+        recent, grown = ms[len(ms) // 2 :], resident_megabytes() - at_rest
+        megabytes = sum(len(json.dumps(item)) for item in talk.items) / 1e6
+        print(
+            f"{talk.api:<10}{stage * len(ms):>6,}{account.original_tokens:>11,}{megabytes:>6.1f}{account.cuts:>6}"
+            f"{median(recent):>11.1f}{mean(recent):>9.1f}{mean(recent) / megabytes:>8.2f}"
+            f"{grown:>10.0f}{grown / megabytes:>8.1f}"
+        )
+
+
+def check(talk, context, steps, calls):
+    witness = Witness(talk, context, BUDGET)
+    for _ in range(STAGES):
+        for said in islice(steps, calls // STAGES):
+            witness.check_call(said)
+        in_view = witness.check_history()
+    print(f"{talk.api}: six promises kept. {in_view} of the user's {len(witness.said)} short messages end in view.")
+
+
+def follow(work, run, api):
+    with tempfile.TemporaryDirectory() as folder, Context(BUDGET, Path(folder, "state.db")) as context:
+        talk = Talk(api, "Work through the requests that follow.")
+        work(talk, context, grow(talk, run.recordings("conversations/*")), 100 if run.quick else 5_000)
 
 
 def main(run: Run) -> None:
     print(
         f"{'':<10}{'calls':>6}{'tokens':>11}{'MB':>6}{'cuts':>6}{'median ms':>11}{'mean ms':>9}{'per MB':>8}"
-        f"{'grown MB':>10}{'per MB':>8}{'said in view':>13}"
+        f"{'grown MB':>10}{'per MB':>8}"
     )
-    for api in APIS:  # Each in a new process, so that memory starts from the same place.
-        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as process:
-            process.submit(one_long_conversation, run, api, Path(folder, "state.db")).result()
+    # Each in a new process, so that memory starts from the same place.
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as processes:
+        for work, api in ((work, api) for work in (measure, check) for api in APIS):
+            processes.submit(follow, work, run, api).result()
 
 
 if __name__ == "__main__":
