@@ -48,9 +48,15 @@ def test_a_failure_that_passed_when_run_again_is_not_told_as_standing(is_recent)
     assert [line for line in told if not line.endswith("(run again since)")] == []
 
 
-def test_the_same_command_in_another_folder_does_not_mend_a_failure():
-    talk = busy().use("run", {"command": "make lint", "workdir": "api"}, LINT_ERROR)
-    talk.use("run", {"command": "make lint", "workdir": "web"}, "All clean.")
+@pytest.mark.parametrize(
+    ("tool", "same", "differs"),
+    [
+        *(("run", {"command": "make lint"}, name) for name in ("workdir", "runtime", "start_time")),
+        ("change_plan", {"plan": "gold"}, "line"),
+    ],
+)
+def test_a_like_call_for_something_else_does_not_mend_a_failure(tool, same, differs):
+    talk = busy().use(tool, {**same, differs: "one"}, LINT_ERROR).use(tool, {**same, differs: "two"}, "All clean.")
     ledger = ledger_of(talk)
     assert "must not be None" in ledger
     assert "run again since" not in ledger
@@ -76,6 +82,7 @@ def test_the_text_of_an_edit_that_failed_does_not_pass_for_the_file():
     [
         ("read", {"path": "src/billing.py"}, True),
         ("read", {"path": "src/billing.py", "offset": 300}, False),
+        ("read", {"path": "src/billing.py", "lines": "300-340"}, False),
         ("run", {"command": "sed -n '300,340p' src/billing.py"}, False),
     ],
 )
@@ -131,3 +138,61 @@ def test_a_pinned_exchange_that_is_still_recent_is_shown_once():
     view = text_of(Context(4_000).prepare(talk.body, pins=[Pin(tool="load_skill")]))
     assert "Foveal removed" in view
     assert view.count("Always write dates") == 1
+
+
+@pytest.mark.parametrize("place", ["start", "end"])
+def test_a_pinned_result_beside_one_that_is_shortened_is_shown_once(place):
+    talk, context = Talk("messages").work(12), Context(8_000)
+    if place == "end":
+        context.prepare(talk.body)
+    talk.use_all([("load_skill", {}, f"Always write dates in full.\n{bulk(30)}"), ("run", {}, bulk(1_000, 1))])
+    view = text_of(context.prepare(talk.body, pins=[Pin(tool="load_skill", at=place)]))
+    assert view.count("Always write dates") == 1
+
+
+def test_a_pinned_result_beside_the_providers_summary_stays_whole():
+    talk = Talk("messages").work(2).use("load_skill", {}, skill := bulk(41, "skill"))
+    talk.items[-2]["content"].insert(0, {"type": "compaction", "content": "So far, little."})
+    assert skill in text_of(Context(8_000).prepare(talk.work(20).body, pins=[Pin(tool="load_skill")]))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "**Total refund: $412.50**",
+        "Total: 412.50",
+        "## Refund of $412.50",
+        "**Your total refund is $412.50**",
+        "412.50 €",
+    ],
+)
+def test_an_accepted_amount_survives_on_a_line_of_its_own(line):
+    filler = " ".join(f"Segment {name} keeps its seat and its baggage allowance as it stands." for name in "ABC" * 9)
+    proposal = f"I have looked at the booking. {filler}\n\n{line}\n\nIt goes back to the card.\nShall I go ahead?"
+    ledger = ledger_of(busy().reply(proposal).say("yes"))
+    assert "412.50" in ledger.partition("assistant, in part")[2].partition("```user")[0]
+
+
+def test_a_change_to_a_customers_plan_is_an_event_and_not_the_agents_to_do_list():
+    talk = busy().use("change_plan", {"line": "555-0101", "plan": "gold"}, "ok")
+    ledger = ledger_of(talk.use("change_plan", {"line": "555-0202", "plan": "gold"}, "ok"))
+    assert "- change_plan `line=555-0101 plan=gold`" in ledger
+    assert "- change_plan `line=555-0202 plan=gold`" in ledger
+
+
+def test_a_write_stands_when_writing_it_again_fails():
+    write = {"path": "src/billing.py", "content": SOURCE}
+    ledger = ledger_of(busy().use("write", write, "ok").use("write", write, "Error: the file exists"))
+    assert "- write `src/billing.py`\n" in ledger
+    assert "total_5 = " in ledger
+    assert "run again since" not in ledger
+
+
+def test_a_client_that_drops_old_reasoning_gets_the_same_cut_as_after_a_restart():
+    talk = Talk("messages").work(10).use("edit", {"path": "src/billing.py", "new": SOURCE}, "Error: no match")
+    (reply := talk.items[-2]["content"]).insert(0, {"type": "thinking", "thinking": "Try it.", "signature": "s"})
+    (running := Context(12_000)).prepare(talk.body)
+    del reply[0]
+    sent = running.prepare(talk.work(3).body)
+    assert "(failed)" in text_of(sent)
+    assert sent == Context(12_000).prepare(talk.body)

@@ -162,3 +162,13 @@ def test_a_pin_stays_in_view_when_its_result_is_too_large_for_the_buffer(api, by
     assert context.curate(talk.body).account.cut
     body = sent(talk.use("read", {"path": "skill"}, skill), context, pins=[Pin(tool="read") if by_tool else rule])
     assert rule in text_of(body)
+
+
+@pytest.mark.parametrize("api", ["messages", "chat"])
+def test_a_prefill_that_holds_a_name_does_not_stop_a_cut(api):
+    talk = Talk(api, tools=())
+    for number in range(30):
+        talk.reply(f"The invoice{number} was sent.\n{bulk(30, number)}").say(f"What about invoice{number}?")
+    account = Context(4_000).curate(talk.reply('{"invoice_id":').body).account
+    assert not account.fault
+    assert account.tokens <= 4_000

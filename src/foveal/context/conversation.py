@@ -33,9 +33,12 @@ class Conversation(Struct, frozen=True, dict=True):
     units: Units
     """The caller's own items for each message of `history`, with hidden exchanges put back."""
     thread: Thread
-    history: History
     steps: dict[str, bytes]
     """Stored steps of this history that came with the reading. If there are any, its newest is among them."""
+
+    @cached_property
+    def history(self) -> History:
+        return self.thread.history
 
     @cached_property
     def id(self) -> str:
@@ -68,7 +71,7 @@ class Reader:
             units = restore(dialect, units, splices)
             thread = self._as_restored.recognise(scope, dialect, thread.model, units, like=thread)
         model = model_named(thread.model)
-        return Conversation(body, scope, dialect, model, preamble, opening, units, thread, thread.history, steps)
+        return Conversation(body, scope, dialect, model, preamble, opening, units, thread, steps)
 
     def remember(
         self,

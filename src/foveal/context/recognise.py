@@ -126,14 +126,19 @@ def _size(readings: Sequence[Reading]) -> int:
 
 
 def _linked(readings: Sequence[Reading], earlier: History, shared: int, model: str) -> History:
-    known = earlier.entries
-    entries = known[:shared]
+    entries = earlier.entries[:shared]
     for position in range(shared, len(readings)):
-        reading, old = readings[position], known[position] if position < len(known) else None
-        is_unchanged = old and old.model == model and old.message.parts == reading.message.parts
-        if old and is_unchanged and old.key == chain_key(reading.digest, entries):
-            entries.append(old)  # At most a cache marker moved, or a string became a block.
-            shared += shared == position
+        reading, old = readings[position], earlier[position] if position < len(earlier) else None
+        if old and _still_serves(old, reading, entries, model):
+            entries.append(old)
+            shared = position + 1 if shared == position else shared
         else:
             entries.append(Entry(reading.message, reading.digest, entries, model))
     return History(entries, earlier, shared)
+
+
+def _still_serves(old: Entry, reading: Reading, before: Sequence[Entry], model: str) -> bool:
+    """Whether at most a cache marker moved or a string became a block, and the calls that it answers are the same."""
+    if (old.model, old.message.parts, old.key) != (model, reading.message.parts, chain_key(reading.digest, before)):
+        return False
+    return all(each.cause in before[each.cause.index].exhibits for each in old.exhibits if each.cause)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -11,13 +11,18 @@ from foveal.curate.passages import is_file, line_at, lines_in, words_in
 _VERB = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _READING = frozenset(("read", "view", "cat", "open", "grep", "glob", "find", "search", "recall", "ls"))
 _ASKING = frozenset(("get", "list", "fetch", "query", "lookup", "show", "describe", "check", "calculate", "think"))
-_PLANNING = frozenset(("todo", "todos", "plan"))
+_SHORTEST_PLAN = 60  # Characters.
 _CHANGING = frozenset(
-    """add append apply approve assign book cancel charge close commit create delete deploy disable edit enable insert
-    issue merge modify move patch pay post publish push put refund remove rename replace restart rollback save scale
-    schedule send set submit transfer update upload write""".split()  # noqa: SIM905
+    """add append apply approve assign book cancel change charge close commit create delete deploy disable edit enable
+    insert issue merge modify move patch pay post publish push put refund remove rename replace restart rollback save
+    scale schedule send set submit transfer update upload write""".split()  # noqa: SIM905
 )
 _COMMAND_FIELDS = ("command", "cmd", "script", "code", "commands")
+INCIDENTAL_FIELDS = frozenset(
+    """description explanation justification max_output_tokens prefix_rule sandbox_permissions timeout timeout_ms
+    yield_time_ms""".split()  # noqa: SIM905
+)
+"""Arguments that do not make a command another command."""
 _READING_COMMAND = re.compile(
     r"(cd \S+ *(&&|;) *)?(cat|nl|head|tail|less|sed -n|grep|rg|ls|find|tree|wc|git (diff|show|log|grep|blame))\b"
 )
@@ -38,9 +43,11 @@ _FAILURE = re.compile(
 _STATUS_ONLY = re.compile(r"(?i)<returncode>|(process )?exit(ed with)? (status|code)|traceback")
 _ENDS = 1_500
 
+Effect: TypeAlias = Literal["reads", "asks", "runs", "changes", "plans"]
+
 
 class Action(Struct, frozen=True):
-    effect: Literal["reads", "asks", "runs", "changes", "plans"]
+    effect: Effect
     files: tuple[str, ...] = ()
     command: str = ""
     overwrites: bool = False
@@ -58,7 +65,7 @@ def read_action(tool: str, arguments: Sequence[tuple[str, str]]) -> Action:
     headings = [value.partition("\n")[0][:400] for name, value in arguments if _may_name_a_file(name, value)]
     headings += (line for _, value in arguments if "\n" in value for line in _FILE_HEADER.findall(value))
     files = tuple(sorted({word for word in words_in(" ".join(headings)) if "." in word and is_file(word)}))
-    effect = _effect(verbs, command)
+    effect: Effect = "plans" if not command and _is_planning(verbs, named) else _effect(verbs, command)
     if effect != "changes":
         return Action(effect, files, command)
     overwrites = bool(files) and bool(
@@ -71,14 +78,18 @@ def _may_name_a_file(name: str, value: str) -> bool:
     return name in _COMMAND_FIELDS or ("\n" not in value and any(word in name.lower() for word in ("path", "file")))
 
 
-def _effect(verbs: list[str], command: str) -> Literal["reads", "asks", "runs", "changes", "plans"]:
+def _is_planning(verbs: list[str], named: dict[str, str]) -> bool:
+    """Whether the agent writes down its own plan. A customer's plan, such as a subscription, has no steps."""
+    has_steps = bool(named.keys() & {"step", "steps"}) or len(named.get("plan", "")) >= _SHORTEST_PLAN
+    return "get" not in verbs and ("todo" in verbs or "todos" in verbs or ("plan" in verbs and has_steps))
+
+
+def _effect(verbs: list[str], command: str) -> Effect:
     if command:
         first = command.partition("\n")[0][:400]
         if _CHANGING_COMMAND.search(re.sub(r"'[^']*'|\"[^\"]*\"", "''", first)) or first.startswith("apply_patch"):
             return "changes"
         return "reads" if _READING_COMMAND.match(first) else "runs"
-    if _PLANNING.intersection(verbs) and "get" not in verbs:
-        return "plans"
     if verbs in (["task", "create"], ["task", "update"]):
         return "runs"  # An item on the agent's own to-do list changes nothing in the world.
     for verb in verbs:

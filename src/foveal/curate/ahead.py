@@ -77,7 +77,7 @@ def _pointed_at(turn: Turn, plan: Plan) -> list[str]:
     allowance = min(turn.share(turn.tuning.ahead), turn.budget - turn.size(plan) - _FRAME)
     if allowance <= 0 or not (about or paths or lines):
         return []
-    least, forecast = _HIGHER_BAR * least_worth(turn), Forecast(recent, history.open_requests, now)
+    least, forecast = _HIGHER_BAR * least_worth(turn), Forecast(recent, history.open_requests, history[-1].turn)
     about = [each for each in dict.fromkeys(about) if forecast.best_rate(each) >= least]
     if not (about or paths or lines):
         return []

@@ -43,6 +43,7 @@ _SOFT = (
 _ROUTINE_LINES, _ROUTINE_VARIETY, _ODD_WORDS, _MOST_ODD = 10, 0.3, 4, 4
 _TO_LETTERS = bytes(byte if byte == 10 or 97 <= byte <= 122 else 32 for byte in range(256))
 _AMOUNT = re.compile(r"[$€£¥] ?\d|\d\.\d\d(?![\d.a-z]| ?[%a-z]{1,2}\b)|https?://")
+_MONEY = re.compile(r"[€£¥] ?\d|\$ ?\d[\d.,]|\d ?(€|usd\b|eur\b|gbp\b)|\b(total|sum|price|amount)\b.{,20}\d\.\d\d\b")
 _VALUE = re.compile(r"\d")
 _PASSING = re.compile(  # What is about to be done, or is true only for the moment.
     r"^\W*(thought: )?((now|next|first|then),? )?(let me|let's|i'll (now )?(check|look|read|run|verify))\b"
@@ -89,7 +90,7 @@ def claims_in_prose(text: str) -> list[Claim]:
     """Every sentence of a message that could stand as a finding."""
     folded = lowered(text)
     firm, soft = _offsets(_FIRM, folded), _offsets(_SOFT, folded)
-    return _claims(text, folded, sentences(text), firm + firm + soft)
+    return _claims(text, folded, sentences(text), firm + firm + soft, is_prose=True)
 
 
 def claims_in_output(text: str, *, is_code: bool) -> list[Claim]:
@@ -114,17 +115,19 @@ def _offsets(phrases: Sequence[str], folded: str) -> list[int]:
     return [at for phrase in phrases if phrase in folded for at in offsets_of(phrase, folded)]
 
 
-def _claims(text: str, folded: str, spans: Iterable[Span], cues: list[int]) -> list[Claim]:
+def _claims(text: str, folded: str, spans: Iterable[Span], cues: list[int], *, is_prose: bool = False) -> list[Claim]:
     cues, claims = sorted(cues), []
     for start, end in spans:
-        if end - start < _SHORTEST_CLAIM:
-            continue
         sentence = folded[start:end]
+        # A reply may give its total on a line by itself. Output is full of such lines.
+        is_a_sum = is_prose and bool(_MONEY.search(sentence))
+        if end - start < _SHORTEST_CLAIM and not is_a_sum:
+            continue
         words = _PLAIN_WORD.findall(sentence)
         weight = float(min(3, bisect_left(cues, end) - bisect_left(cues, start)))
-        if len(words) < (_FEWEST_WORDS if weight == 0 else 2) or sentence.endswith(":"):
+        if (len(words) < (_FEWEST_WORDS if weight == 0 else 2) or sentence.endswith(":")) and not is_a_sum:
             continue
-        weight += 2 if _AMOUNT.search(sentence) else 0.5 * bool(_VALUE.search(sentence))
+        weight += 2 if is_a_sum or _AMOUNT.search(sentence) else 0.5 * bool(_VALUE.search(sentence))
         weight -= 2 * bool(_PASSING.search(sentence))
         claims.append(Claim(start, end, weight, tuple({intern(word[:6]) for word in words if len(word) > 3})))
     return claims

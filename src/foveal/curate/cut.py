@@ -39,7 +39,7 @@ def cut(turn: Turn, reason: str) -> Plan:
     plan = replace(plan, start=start, kept=history.standing(start)).adding(*rewrites)
     if start == history.opening:
         return replace(plan, start=0, kept=())  # Nothing old enough to remove: shortening the newest had to do.
-    plan = pins.without_repeats(turn, plan).adding(*_beside_provider_state(turn, plan))
+    plan = pins.without_repeats(turn, plan.adding(*_beside_provider_state(turn, plan)))
     left = room + turn.fixed - turn.size(plan)
     target = ledger_room(turn, free)
     target = min(max(target - (free - left), target // 2, _USEFUL_LEDGER), int(_MOST_FOR_LEDGER * left))

@@ -31,7 +31,6 @@ _DOCUMENTS = (".md", ".txt", ".rst", ".log", ".csv", ".eml")
 _SERIAL = re.compile(r"(?<!\S)\S*?\d[a-f]?\d[a-f]?\d\S*")
 _CODE = re.compile(r"[{;]\n|\):\n| :?= ")
 _UNCHANGED = re.compile(r"(?i)(unchanged|not changed|not modified|no changes) since")
-_INCIDENTAL = re.compile(r"description|justification|explanation|time|tokens|permission|sandbox|prefix_rule")
 _MOST_DEFINITIONS = 2_000  # Each is searched for in its text, so a generated file must not bring millions.
 
 
@@ -91,8 +90,8 @@ class Exhibit:
     def purpose(self) -> tuple[str, ...]:
         """Two calls with one purpose give two versions of one thing. Any new plan replaces the last."""
         call = self.cause or self
-        if call.action.command:  # A time limit or a description does not make it another command.
-            return call.tool, *(value for name, value in call.arguments if not _INCIDENTAL.search(name))
+        if call.action.command:
+            return call.tool, *(value for name, value in call.arguments if name not in actions.INCIDENTAL_FIELDS)
         return call.tool, "" if call.action.effect == "plans" else call.text
 
     @cached_property

@@ -150,9 +150,8 @@ class History(Sequence[Entry]):
 
     def exchange(self, index: int) -> tuple[int, int]:
         """The span between the boundaries on either side of a message."""
-        edges = [0, *self.boundaries, len(self)]
-        after = bisect_right(edges, index)
-        return edges[after - 1], edges[after]
+        boundaries, after = self.boundaries, bisect_right(self.boundaries, index)
+        return boundaries[after - 1] if after else 0, boundaries[after] if after < len(boundaries) else len(self)
 
     @property
     def _outline(self) -> Outline:
@@ -165,8 +164,7 @@ class History(Sequence[Entry]):
         return value
 
     def _awaits_a_result(self, reply: Entry) -> bool:
-        answered = {link for entry in self.entries[reply.index :] for link in entry.links[1]}
-        return not answered.issuperset(call.id for call in reply.message.calls)
+        return not self._outline.closed.issuperset(call.id for call in reply.message.calls)
 
     def _before_any(self, role: str, end: int) -> int:
         """`end`, moved back over the messages of one role."""

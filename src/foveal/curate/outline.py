@@ -21,6 +21,8 @@ class Outline(Struct, frozen=True):
     boundaries: list[int] = []
     opened: dict[str, int] = {}
     """Where each call was made, by its id."""
+    closed: frozenset[str] = frozenset()
+    """The ids of the calls that have their results."""
     may_stand: list[Entry] = []
     """Instructions and the provider's own state."""
 
@@ -34,7 +36,8 @@ class Outline(Struct, frozen=True):
             if exhibit.kind not in ("system", "notice", "media"):
                 reply = exhibit if exhibit.kind == "reply" else None
         boundaries, opened = self._boundaries_with(entries)
-        return Outline(by_kind, answers, reply, boundaries, opened, [*self.may_stand, *_may_stand(entries)])
+        closed = self.closed.union(link for entry in entries for link in entry.links[1])
+        return Outline(by_kind, answers, reply, boundaries, opened, closed, [*self.may_stand, *_may_stand(entries)])
 
     def _boundaries_with(self, entries: Sequence[Entry]) -> tuple[list[int], dict[str, int]]:
         boundaries, opened = [*self.boundaries], dict(self.opened)

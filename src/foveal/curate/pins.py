@@ -18,7 +18,7 @@ _MOST_EXCHANGES = 8
 def after_a_cut(turn: Turn, plan: Plan) -> list[Note]:
     history = turn.history
     first, last = ([pin for pin in turn.pins if pin.at == place] for place in ("start", "end"))
-    return [*_note(history, plan, first, history.opening), *_note(history, plan, last, history.end_for_notes)]
+    return [*_note(turn, plan, first, history.opening), *_note(turn, plan, last, history.end_for_notes)]
 
 
 def without_repeats(turn: Turn, plan: Plan) -> Plan:
@@ -36,25 +36,21 @@ def between_cuts(turn: Turn, plan: Plan) -> list[Note]:
         return []
     user_spoke = any(exhibit.kind == "user" for exhibit in history.exhibits_in(turn.sent))
     due = [pin for pin in turn.pins if pin in turn.new_pins or (pin.at == "end" and user_spoke)]
-    return list(_note(history, plan, due, history.end_for_notes))
+    return list(_note(turn, plan, due, history.end_for_notes))
 
 
-def _note(history: History, plan: Plan, pins: Iterable[Pin], before: int) -> Iterator[Note]:
-    if texts := [text for pin in pins for text in _texts(history, plan, pin)]:
+def _note(turn: Turn, plan: Plan, pins: Iterable[Pin], before: int) -> Iterator[Note]:
+    if texts := [text for pin in pins for text in _texts(turn, plan, pin)]:
         yield Note(before, "\n".join([_HEADING, *texts]), "pins")
 
 
-def _texts(history: History, plan: Plan, pin: Pin) -> Iterator[str]:
-    shortened = {rewrite.message for rewrite in plan.rewrites if not rewrite.appends}
-
-    def is_whole(exhibit: Exhibit) -> bool:
-        return plan.shows(exhibit.index) and exhibit.index not in shortened
-
+def _texts(turn: Turn, plan: Plan, pin: Pin) -> Iterator[str]:
+    history, is_hidden = turn.history, turn.hides(plan)
     if pin.tool:
-        yield from (_quoted(each, each.text) for each in _exchanges(history, pin.tool) if not is_whole(each))
+        yield from (_quoted(each, each.text) for each in _exchanges(history, pin.tool) if is_hidden(each))
         return
     carriers = [exhibit for exhibit in history.exhibits if pin.text in exhibit.text]
-    if pin.at == "start" and any(map(is_whole, carriers)):
+    if pin.at == "start" and not all(map(is_hidden, carriers)):
         return
     trusted = not carriers or any(exhibit.kind in ("user", "system") for exhibit in carriers)
     yield pin.text if trusted else _quoted(carriers[0], pin.text)

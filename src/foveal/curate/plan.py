@@ -69,7 +69,7 @@ class Plan(Struct, frozen=True):
     """What summarisers have read and written for this conversation so far."""
 
     def shows(self, index: int) -> bool:
-        return index >= self.start or index in self.kept
+        return index >= self.start or self.kept[(at := bisect_left(self.kept, index)) : at + 1] == (index,)
 
     def shown(self, length: int) -> list[int]:
         return [*self.kept, *range(self.start, length)]

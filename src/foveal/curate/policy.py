@@ -11,7 +11,7 @@ from foveal.curate.timing import forced_reason, saving_reason
 from foveal.curate.turn import Turn
 
 _CUT_IN_SIGHT = 0.25
-_LOOK_BACK = 200  # Messages.
+_LOOK_BACK = 300  # Exhibits.
 _LARGE_INPUT, _BATCH = 1_000, 8_000  # Tokens.
 
 
@@ -38,8 +38,7 @@ def _study(turn: Turn) -> None:
     history = turn.history
     if not turn.plan.start and turn.size(turn.plan) < turn.share(_CUT_IN_SIGHT):
         return
-    newest_first = (exhibit for entry in islice(reversed(history.entries), _LOOK_BACK) for exhibit in entry.exhibits)
-    backlog = list(takewhile(lambda exhibit: not exhibit.is_studied, newest_first))
+    backlog = list(takewhile(lambda exhibit: not exhibit.is_studied, islice(history.newest_first(), _LOOK_BACK)))
     is_slow_anyway = history.tokens(history.unanswered) > _LARGE_INPUT or history[-1].role == "user"
     if not is_slow_anyway and sum(map(history.size_of, backlog)) < _BATCH:
         return

@@ -79,8 +79,9 @@ def excerpt(
     exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, caveat: str = "", same_file: bool = False
 ) -> str:
     """Runs of lines under the call that produced them, each after its line number where that is the file's own."""
+    handle = f" {exhibit.handle}" if handles else ""
     if is_told_by_caption(exhibit):
-        return caption(exhibit, _CAPTION)
+        return caption(exhibit, _CAPTION) + handle
     text, lines, runs, at = exhibit.text, exhibit.lines, [], 0
     for start, end in merged(spans):
         if lines.is_printed_at(start) or (start and _is_a_whole_file(exhibit)):
@@ -90,10 +91,10 @@ def excerpt(
         runs.append(lines.bare(text[start:end].strip("\n")))
         at = end
     runs += ["…"] * bool(text[at:].strip())
-    is_plain = not exhibit.action.command and not _has_a_query(exhibit)
+    action = exhibit.action
+    is_plain = not action.command and (action.effect == "changes" or lines.numbered or _is_a_whole_file(exhibit))
     title = f"{tool_name(exhibit)}, same file" if same_file and is_plain else caption(exhibit, _CAPTION)
-    title = f"{title} {exhibit.handle}" if handles else title
-    return f"{title}{f' ({caveat})' if caveat else ''}\n" + fenced("\n".join(runs), LABELS[exhibit.kind])
+    return f"{title}{handle}{f' ({caveat})' if caveat else ''}\n" + fenced("\n".join(runs), LABELS[exhibit.kind])
 
 
 def is_told_by_caption(exhibit: Exhibit) -> bool:
@@ -103,15 +104,10 @@ def is_told_by_caption(exhibit: Exhibit) -> bool:
 
 
 def _is_a_whole_file(result: Exhibit) -> bool:
-    """Whether counting its lines gives the file's numbers. A command, a range or a search shows only some."""
-    call = result.cause
-    if not call or result.lines.numbered or call.action.effect != "reads" or call.action.command:
-        return False
-    return len(call.action.files) == 1 and not _has_a_query(call) and not any(v.isdigit() for _, v in call.arguments)
-
-
-def _has_a_query(exhibit: Exhibit) -> bool:
-    return any(name in ("pattern", "query", "regex") for name, _ in (exhibit.cause or exhibit).arguments)
+    """Whether counting its lines gives the file's numbers. A command, a range or a search may show only some."""
+    call, action = result.cause, result.action
+    is_one_read = action.effect == "reads" and len(action.files) == 1 and not action.command
+    return bool(call and is_one_read and len(call.arguments) == 1 and not result.lines.numbered)
 
 
 def _extent(lines: Lines, start: int, end: int) -> str:

@@ -21,6 +21,7 @@ class Units(Sequence[Unit]):
         return len(self.edges) - 1
 
     def __getitem__(self, index: int) -> Unit:  # type: ignore[override]
+        index = range(len(self))[index]
         return tuple(self._items[self.edges[index] : self.edges[index + 1]])
 
     def __iter__(self) -> Iterator[Unit]:

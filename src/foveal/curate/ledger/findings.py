@@ -20,7 +20,7 @@ _LEAST_SCORE = 2.5
 _FADING_TURNS = 400
 _FRAME = 8
 _LONGEST = 600
-_HOPELESS = 8
+_MOST_MISFITS = 8
 
 
 def findings(
@@ -36,7 +36,7 @@ def findings(
         if (tokens := heading + count_text(text)) <= allowance:
             chosen[exhibit].append((start, end))
             allowance -= tokens
-        elif (misses := misses + 1) == _HOPELESS:
+        elif (misses := misses + 1) == _MOST_MISFITS:
             break
     return [line_about(each, _quoted(each, sorted(spans), versions, handles=handles)) for each, spans in chosen.items()]
 

@@ -21,7 +21,7 @@ _ASSENT = re.compile(
     r"|approved?|sounds good|lgtm|correct|that works|let'?s|i'll (go|take)|option|the (first|second|third|last)|\d"
     r"|ja|oui|s[ií]|sim|да|はい|好的?|是的?)\b"
 )
-_FENCE = re.compile(r"[ \t]*(```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
+_FENCE = re.compile(r"(?<![ \t])[ \t]*(```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
 _LEAD_IN = re.compile(r"#+ .*|\*\*[^*]*\*\*:?|.*:")
 _PROPOSAL, _LAST_REPLY, _REPLY, _STATEMENT = 1_400, 1_200, 300, 400  # Characters.
 _ARGUMENTS, _OUTCOME = 360, 150
@@ -100,7 +100,7 @@ def _quote(reply: Exhibit, limit: int, *, handles: bool) -> _Told:
     text = reply.text
     if len(text) <= limit:
         return reply, fenced(text.strip(), "assistant")
-    spans = [(start, end) for start, end in sentences(text) if not _FENCE.match(text, start)]
+    spans = [(start, end) for start, end in sentences(text) if not _FENCE.match(text[start:end])]
     firmest = [(c.start, c.end) for c in sorted(reply.claims, key=lambda claim: -claim.weight) if c.weight >= 1]
     kept: list[Span] = []
     for start, end in dict.fromkeys([*firmest[:3], *spans[:1], *spans[-1:], *firmest, *spans[:12]]):
@@ -109,7 +109,7 @@ def _quote(reply: Exhibit, limit: int, *, handles: bool) -> _Told:
             limit -= end - start + 8
     # A heading or a lead-in is no use without what it introduces.
     alone = [span for span, following in pairwise(spans) if following not in kept and _LEAD_IN.fullmatch(text, *span)]
-    kept = [span for span in kept if span not in alone] or kept
+    kept = [span for span in kept if span not in alone or span in firmest] or kept
     label = f"assistant, in part {reply.handle}" if handles else "assistant, in part"
     return reply, fenced(_abridged(text, kept or [(0, limit)]), label)
 

@@ -21,11 +21,12 @@ class Versions:
         for result in exhibits:
             if result.kind != "result" or not (call := result.cause):
                 continue
-            if not result.says_unchanged:
-                self._newest_run[call.purpose] = call.index
             if call.action.effect == "changes" and result.failure:
                 self._failed.add(call)
-            elif call.action.effect == "changes":
+                continue
+            if not result.says_unchanged:
+                self._newest_run[call.purpose] = call.index
+            if call.action.effect == "changes":
                 for name in call.file_names:
                     self._edits[name].append(call)
                     self._newest_edit = call.index
