@@ -329,3 +329,14 @@ def test_an_explanation_says_what_went_and_why():
     assert [entry.state for entry in explanation.entries[:2]] == ["verbatim", "removed"]
     assert "cut because the request passed the budget" in str(explanation)
     assert HANDLE.search(str(explanation))
+
+
+@every_api
+def test_a_receipt_teaches_what_record_does(api):
+    talk, by_body, by_receipt = Talk(api).work(3), Context(), Context()
+    response = Session(talk, Context()).provider.respond(api, by_body.prepare(talk.body))
+    before = by_receipt.curate(talk.body)
+    by_body.record(talk.body, response)
+    by_receipt.calibrate(before.receipt, response)
+    assert by_receipt.explain(talk.body).account.tokens != before.account.tokens
+    assert by_receipt.explain(talk.work(1).body).account == by_body.explain(talk.body).account

@@ -15,6 +15,7 @@ from foveal.connect import chained, complaints, hidden
 from foveal.connect.replies import REPLIES
 from foveal.connect.routes import credentials_in
 from foveal.context import Context
+from foveal.context.prepared import Receipt
 from foveal.curate.account import Account
 from foveal.errors import BudgetError, InputError
 from foveal.traces.finished import Finished
@@ -70,13 +71,14 @@ class Turn:
         """The recoveries since the last round that got a reply."""
         self._finished: Round | None = None
         self._account: Account | None = None
+        self._receipt: Receipt | None = None
         self._began: float | None = None
 
     def prepare(self) -> Json | None:
         """The next round's request, or None if it is the first and the client's should go out as it came."""
         self.report()
         history, is_first = self._history(), not (self._hidden or self.recoveries)
-        self._account, sent = None, history
+        self._account, self._receipt, sent = None, None, history
         self.reply.begin(frozenset())
         try:
             with surviving("prepare a request"):
@@ -94,8 +96,8 @@ class Turn:
         """Take in a round's response. True if another round is needed."""
         if not self._observing:
             with surviving("record usage"):
-                if self._account:
-                    self._context.record(self._history(), response, scope=self._scope, api=self.api)
+                if self._receipt:
+                    self._context.calibrate(self._receipt, response)
             with surviving("read a response"):
                 return self._starts_over(response) or self._answers_own_calls(response)
         self._end_round(response)
@@ -128,7 +130,7 @@ class Turn:
                 raise
             log.warning("A request goes out as it came, for the provider to judge. %s", error)
             return history
-        self._account, sent = prepared.account, prepared.body
+        self._account, self._receipt, sent = prepared.account, prepared.receipt, prepared.body
         if self._observing:
             return history
         self.reply.begin(prepared.own_tools)

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from foveal.context import deferral, toolbox
 from foveal.context.compose import compose
 from foveal.context.conversation import Conversation
-from foveal.context.journal import Decision
+from foveal.context.journal import Decision, Place
 from foveal.context.options import Options
+from foveal.context.prepared import Receipt
 from foveal.context.records import Toolset
 from foveal.curate import regions
 from foveal.curate.account import Account
@@ -197,6 +198,16 @@ class Call(Struct, frozen=True, dict=True):
             left_out=step.left_out,
             fault=fault,
         )
+
+    @property
+    def place(self) -> Place:
+        return Place.of(self.conversation.scope, self.conversation.history)
+
+    @property
+    def receipt(self) -> Receipt | None:
+        if not self.conversation.is_within_reach or self.decision.step.length != len(self.conversation.history):
+            return None
+        return Receipt(self.conversation.dialect.api, self.place, self.decision, self.gauge, self.counted)
 
     def caller(self, room: int | None = None) -> Caller:
         """Whom a source works for. By default its room is what one result may take and still arrive whole."""

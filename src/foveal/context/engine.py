@@ -15,7 +15,7 @@ from foveal.context.decide import decide
 from foveal.context.fallback import fall_back
 from foveal.context.journal import Decision, Journal
 from foveal.context.options import Options
-from foveal.context.prepared import Prepared
+from foveal.context.prepared import Prepared, Receipt
 from foveal.context.records import Pins, Step
 from foveal.context.resilient import ResilientStore
 from foveal.curate import account, recall
@@ -30,6 +30,7 @@ from foveal.store.base import Store
 from foveal.store.location import open_store
 from foveal.wire import model as wire
 from foveal.wire.fields import expect, plain, well_formed
+from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Json
 
 _AFTER_OVERFLOW = 0.8
@@ -94,14 +95,19 @@ class Context:
         sent, call, fault = self._run(body, scope, pins, api)
         if call is None:
             return Prepared(sent, frozenset(), Account(fault=fault))
-        return Prepared(sent, frozenset(tool.name for tool in call.own_tools), call.account(fault))
+        return Prepared(sent, frozenset(tool.name for tool in call.own_tools), call.account(fault), call.receipt)
 
     def record(self, body: Json, response: Any, *, scope: str = "", api: str | None = None) -> None:
         """Calibrates the counts from the usage in a response, given as JSON or as the SDK's object."""
-        call = self._settled(self._open(body, scope, api))
-        billed = call.conversation.dialect.billed_prompt(expect(plain(response), dict, "The response"))
-        if billed > _LEAST_CREDIBLE * call.counted and call.conversation.is_within_reach:
-            self._amend(call, replace(call.decision.step, gauge=call.gauge.observe(call.counted, billed)))
+        if receipt := self._settled(self._open(body, scope, api)).receipt:
+            self.calibrate(receipt, response)
+
+    def calibrate(self, receipt: Receipt, response: Any) -> None:
+        """`record`, for a caller that kept the receipt from `curate`."""
+        billed = DIALECTS[receipt.api].billed_prompt(expect(plain(response), dict, "The response"))
+        if billed > _LEAST_CREDIBLE * receipt.counted:
+            last, gauge = receipt.decision, receipt.gauge.observe(receipt.counted, billed)
+            self._journal.settle(receipt.place, replace(last, step=replace(last.step, gauge=gauge)), last)
 
     def answer(self, body: Json, tool_call: Any, *, scope: str = "", api: str | None = None) -> str | None:
         """The result for a call to one of Foveal's own tools, or None if the call is for one of the client's."""
@@ -240,12 +246,11 @@ class Context:
         new = decide(last, pins, self._clock())
         if is_decided and (new.plan, new.toolset) == (old.plan, old.toolset):
             return last
-        settled = self._journal.settle(conversation.scope, conversation.history, new, old) if store else new
+        settled = self._journal.settle(last.place, new, old) if store else new
         return last.under(settled, is_fresh=settled.plan is new.plan)
 
     def _amend(self, call: Call, step: Step) -> Call:
-        conversation, new = call.conversation, replace(call.decision, step=step)
-        return call.under(self._journal.settle(conversation.scope, conversation.history, new, call.decision))
+        return call.under(self._journal.settle(call.place, replace(call.decision, step=step), call.decision))
 
 
 def _as_pins(pins: Iterable[str | Pin]) -> Pins:

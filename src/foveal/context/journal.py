@@ -32,6 +32,23 @@ class Decision(Struct, frozen=True):
     """The step as the store holds it, or None before the first."""
 
 
+class Place(Struct, frozen=True):
+    """Where the decision for a history is kept."""
+
+    scope: str
+    key: str
+    length: int
+    before_prefill: tuple[str, int] | None = None
+    """The key and length of the history without its prefill, if it has one."""
+
+    @classmethod
+    def of(cls, scope: str, history: History) -> "Place":
+        end = history.prefill
+        return cls(
+            scope, history[-1].key, len(history), (history[end - 1].key, end) if 0 < end < len(history) else None
+        )
+
+
 class Journal:
     def __init__(self, store: ResilientStore) -> None:
         self._store = store
@@ -46,12 +63,13 @@ class Journal:
         newest = (found[entry.key] for entry in reversed(history.entries) if entry.key in found)
         return self._load(scope, next(newest)) if found else Decision()
 
-    def settle(self, scope: str, history: History, new: Decision, last: Decision) -> Decision:
+    def settle(self, place: Place, new: Decision, last: Decision) -> Decision:
         """Stores a decision that follows or replaces `last`. If another caller was first, returns theirs."""
+        scope, length = place.scope, place.length
         pieces: list[Piece] = [*new.plan.notes, *new.plan.rewrites, new.toolset, new.pins]
         named = {_name(piece): piece for piece in pieces if piece != _NO_TOOLS and piece != _NO_PINS}
         plan, now = new.plan, new.step.at
-        step = replace(new.step, length=len(history), start=plan.start, kept=plan.kept, pieces=tuple(named))
+        step = replace(new.step, length=length, start=plan.start, kept=plan.kept, pieces=tuple(named))
         step = replace(step, reason=plan.reason, summary_tokens=plan.summary_tokens)
         # Texts still in use are written again each day, so that they do not expire.
         written = set(last.step.pieces) if now // _DAY == last.step.at // _DAY else set()
@@ -60,14 +78,15 @@ class Journal:
             for name, value in values.items():
                 self._pieces.put((scope, name), named[name], len(value))
         ours = msgspec.json.encode(step)
-        replacing = last.stored if last.step.length in (0, len(history)) else None
-        winner = self._store.settle(scope, history[-1].key, ours, now, replacing)
+        replacing = last.stored if last.step.length in (0, length) else None
+        winner = self._store.settle(scope, place.key, ours, now, replacing)
         if winner != ours:
             return self._load(scope, winner)
-        if 0 < (end := history.prefill) < len(history):
+        if place.before_prefill:
             # The next history holds the whole reply in place of the prefill, and must find this decision too.
-            earlier = _up_to(last.step, end) if last.step.length == len(history) else None
-            self._store.settle(scope, history[end - 1].key, _up_to(step, end), now, earlier)
+            key, end = place.before_prefill
+            earlier = _up_to(last.step, end) if last.step.length == length else None
+            self._store.settle(scope, key, _up_to(step, end), now, earlier)
         return replace(new, step=step, stored=ours)
 
     def forget(self, scope: str) -> None:
