@@ -60,8 +60,8 @@ def lines_run(work):
 
     def trace(frame, event, _argument):
         nonlocal lines
-        # Responses must look at each item to find which are reasoning.
-        lines += event == "line" and frame.f_code.co_qualname != "Responses.units"
+        # Responses must look at each item to find reasoning and references.
+        lines += event == "line" and not frame.f_code.co_qualname.startswith("Responses.")
         return trace
 
     previous = sys.gettrace()

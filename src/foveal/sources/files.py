@@ -1,6 +1,7 @@
 """Finding and reading a user's files, and keeping a path inside a folder."""
 
 import os
+import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -11,12 +12,17 @@ MEGABYTE = 1 << 20
 
 def read_bytes(path: Path, limit: int) -> bytes:
     """The content of a regular file of at most `limit` bytes."""
+    if "\0" in str(path):
+        raise InputError("A path cannot hold a NUL character.")
     try:
-        if not path.is_file():  # A pipe or a device would never finish.
-            raise InputError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}.")
-        if (size := path.stat().st_size) > limit:
-            raise InputError(f"{path} has {size:,} bytes, over the limit of {limit // MEGABYTE} MB.")
+        status = path.stat()  # From Python 3.14, `is_file` hides why it cannot tell.
+        if not stat.S_ISREG(status.st_mode):  # A pipe or a device would never finish.
+            raise InputError(f"{path} is not a regular file.")
+        if status.st_size > limit:
+            raise InputError(f"{path} has {status.st_size:,} bytes, over the limit of {limit // MEGABYTE} MB.")
         return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path} does not exist.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
