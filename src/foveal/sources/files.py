@@ -12,8 +12,7 @@ MEGABYTE = 1 << 20
 
 def read_bytes(path: Path, limit: int) -> bytes:
     """The content of a regular file of at most `limit` bytes."""
-    if "\0" in str(path):
-        raise InputError("A path cannot hold a NUL character.")
+    _refuse_nul(str(path))
     try:
         status = path.stat()  # From Python 3.14, `is_file` hides why it cannot tell.
         if not stat.S_ISREG(status.st_mode):  # A pipe or a device would never finish.
@@ -64,10 +63,14 @@ def real(path: str | os.PathLike[str]) -> Path:
 
 def within(folder: Path, name: str) -> Path:
     """The real path of `name` under a real folder. Refused if `..` or a link leads out of it."""
-    if "\0" in name:
-        raise InputError("A path cannot hold a NUL character.")
+    _refuse_nul(name)
     path = real(folder / name)
     # `real` gives up at a loop of links, and leaves the rest of the path unfollowed.
     if not path.is_relative_to(folder) or real(path) != path:
         raise InputError(f"{name} leads outside the folder that may be used. Give a path inside it.")
     return path
+
+
+def _refuse_nul(name: str) -> None:
+    if "\0" in name:
+        raise InputError("A path cannot hold a NUL character.")
