@@ -4,7 +4,7 @@ The two are separate runs, since the checks take more time and memory than what 
 """
 
 import json
-import re
+import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -13,6 +13,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import mean, median
 
+from benchmarks import timing
 from benchmarks.promises import Witness
 from benchmarks.run import BUDGET, Run
 from foveal import Context
@@ -45,20 +46,16 @@ def arguments_of(call):
     return json.loads(call.arguments) if call.arguments.startswith("{") else {"input": call.arguments}
 
 
-def resident_megabytes():
-    return int(re.search(r"VmRSS:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1_024
-
-
 def measure(talk, context, steps, calls):
     context.prepare(talk.body)
-    at_rest = resident_megabytes()
+    at_rest = timing.megabytes(os.getpid(), "VmRSS")
     for stage in range(1, STAGES + 1):
         ms = []
         for _ in islice(steps, calls // STAGES):
             body, began = talk.body, time.perf_counter()
             account = context.curate(body).account
             ms.append(1_000 * (time.perf_counter() - began))
-        recent, grown = ms[len(ms) // 2 :], resident_megabytes() - at_rest
+        recent, grown = ms[len(ms) // 2 :], timing.megabytes(os.getpid(), "VmRSS") - at_rest
         megabytes = sum(len(json.dumps(item)) for item in talk.items) / 1e6
         print(
             f"{talk.api:<10}{stage * len(ms):>6,}{account.original_tokens:>11,}{megabytes:>6.1f}{account.cuts:>6}"

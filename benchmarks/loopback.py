@@ -3,7 +3,6 @@
 import asyncio
 import multiprocessing
 import os
-import re
 import socket
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from benchmarks import timing
 from benchmarks.peers import OFFLINE
 
 WORDS = 50
@@ -34,7 +34,7 @@ class Server(NamedTuple):
         return time.clock_gettime((~self.pid << 3) | 2)  # Linux's clock id for the CPU time of another process.
 
     def megabytes(self, field: str) -> float:
-        return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1]) * 1024 / 1e6
+        return timing.megabytes(self.pid, field)
 
 
 @contextmanager

@@ -1,11 +1,13 @@
-"""The clocks that the benchmarks share."""
+"""The clocks and gauges that the benchmarks share."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
@@ -36,6 +38,11 @@ def time_command(command: Sequence[object], runs: int) -> Took:
         if process.returncode:
             sys.exit(f"{' '.join(words)} failed")
     return Took(*map(median, zip(*results, strict=True)))
+
+
+def megabytes(pid: int, field: str) -> float:
+    """A figure of a process's memory, as Linux names it: VmRSS now, or VmHWM at its peak."""
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
 
 
 def percentile(values: Sequence[float], percent: int) -> float:
