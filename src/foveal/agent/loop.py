@@ -128,7 +128,8 @@ class Agent:
                     raise
                 log.warning("%s", DISCLOSURES[recovery])
             else:
-                context.record(body, response, scope=scope, api=api)
+                if prepared.receipt:
+                    context.calibrate(prepared.receipt, response)
                 return prepared.body, prepared.account, response
 
     def _use(self, body: Json, call: Call, account: Account) -> Result:

@@ -17,7 +17,7 @@ from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.artifacts import Artifacts
 from foveal.sources.base import Briefing, Caller, OwnTool
-from foveal.sources.paging import Skip, fitting, label, page, split_lines
+from foveal.sources.paging import Paged, fitting, label, split_lines
 from foveal.sources.typed_tool import typed_tool
 from foveal.wire.model import Json
 
@@ -34,10 +34,8 @@ class _Delegation(Struct, frozen=True):
     tools: tuple[str, ...] = ()
 
 
-class _Opening(Struct, frozen=True):
+class _Opening(Paged, frozen=True):
     id: str
-    first: int = 1
-    skip: Skip = 0
 
 
 class SubAgents:
@@ -122,7 +120,7 @@ class SubAgents:
 
     def _open(self, asked: _Opening, caller: Caller) -> str:
         lines = split_lines(self.open(asked.id, caller.scope))
-        return page(lines, caller.room, asked.first, skip=asked.skip, numbered=False)
+        return asked.page(lines, caller.room)
 
     def _record(self, record: str) -> str:
         try:

@@ -15,7 +15,7 @@ from foveal.errors import InputError
 from foveal.sources.artifacts import Artifacts
 from foveal.sources.artifacts.matching import find
 from foveal.sources.base import Caller, OwnTool
-from foveal.sources.files import MEGABYTE, read_text, real, version_of, within
+from foveal.sources.files import MEGABYTE, read_text, real, version_of, visible_files, within
 from foveal.sources.paging import Skip, page, split_lines
 from foveal.sources.typed_tool import typed_tool
 
@@ -99,10 +99,8 @@ class Workspace(Mapping[str, str]):
             raise InputError(f"{under} does not exist.")
         if top.is_file():
             yield top.relative_to(self.root).as_posix()
-        for folder, children, names in os.walk(top):
-            children[:] = sorted(child for child in set(children) - _GENERATED if not child.startswith("."))
-            paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-            yield from (path.relative_to(self.root).as_posix() for path in paths if not path.is_symlink())
+        paths = (top / name for name in visible_files(top, without=_GENERATED))
+        yield from (path.relative_to(self.root).as_posix() for path in paths if not path.is_symlink())
 
     def _list(self, asked: _Listing, caller: Caller) -> str:
         return page(list(self._names(asked.path)), caller.room, asked.first, numbered=False)

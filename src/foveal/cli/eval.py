@@ -28,14 +28,8 @@ _LARGEST = 2_000_000
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exits with 1 after a regression, or if a trial failed or was not run."
+    flags.add_any_of(parser, "suite", SUITES)
     add = parser.add_argument
-    add(
-        "suites",
-        nargs="*",
-        type=flags.one_of(SUITES),
-        metavar="SUITE",
-        help=f"any of {', '.join(SUITES)} (default: all)",
-    )
     add(
         "--system",
         "--policy",

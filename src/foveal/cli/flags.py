@@ -10,15 +10,18 @@ def add_outputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write one offline page")
 
 
-def one_of(choices: Collection[str]) -> Callable[[str], str]:
-    """For a list that may be empty, which argparse's own `choices` refuses before Python 3.12."""
+def add_any_of(parser: argparse.ArgumentParser, noun: str, choices: Collection[str]) -> None:
+    """A list that may be empty, which argparse's own `choices` refuses before Python 3.12."""
+    listed = ", ".join(choices)
 
     def choice(name: str) -> str:
         if name not in choices:
-            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(choices)}")
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {listed}")
         return name
 
-    return choice
+    parser.add_argument(
+        f"{noun}s", nargs="*", type=choice, metavar=noun.upper(), help=f"any of {listed} (default: all)"
+    )
 
 
 def positive(text: str) -> int:

@@ -29,14 +29,8 @@ _MOST_RECORDS = 100_000
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "With no model, retention still reports what is in view. Exits 1 if a trial got no answer."
+    flags.add_any_of(parser, "probe", PROBES)
     add = parser.add_argument
-    add(
-        "probes",
-        nargs="*",
-        type=flags.one_of(PROBES),
-        metavar="PROBE",
-        help=f"any of {', '.join(PROBES)} (default: all)",
-    )
     add("--fixtures", type=Path, metavar="FILE", help="your own records and facts, as TOML")
     lengths = ",".join(map(str, lookups.LENGTHS))
     add("--lengths", type=_lengths, default=lookups.LENGTHS, metavar="LIST", help=f"records in a list ({lengths})")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from foveal.wire.dialect import Dialect
+from foveal.wire.dialect import Dialect, unmarked
 from foveal.wire.markers import marked
 from foveal.wire.model import Json
 
@@ -18,8 +18,7 @@ def continued(body: Json, hidden: Sequence[Json], dialect: Dialect) -> Json:
     items, added = list(dialect.items(body)), list(hidden)
     blocks = items[-1].get("content") if items and dialect.api == "messages" else None
     if isinstance(blocks, list) and blocks and (marker := blocks[-1].get(dialect.marker_key)):
-        unmarked = {name: value for name, value in blocks[-1].items() if name != dialect.marker_key}
-        items[-1] = {**items[-1], "content": [*blocks[:-1], unmarked]}
+        items[-1] = {**items[-1], "content": [*blocks[:-1], unmarked(blocks[-1])]}
         added[-1] = marked(added[-1], marker, dialect)
     return {**body, dialect.list_field: items + added}
 

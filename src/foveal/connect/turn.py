@@ -138,7 +138,7 @@ class Turn:
             sent = chained.follow(self._context.store, self._scope, sent)
         sent = hidden.in_container(sent, self.rounds)
         if len(self.rounds) == ROUNDS:
-            sent = {**sent, "tool_choice": {"type": "none"} if self.api == "messages" else "none"}
+            sent = self._dialect.forbidding_calls(sent)
         return sent if sent == self.body or "usage option" in self.recoveries else self.reply.measurable(sent)
 
     def _end_round(self, response: Json | None = None, error: str = "interrupted", recovery: str = "") -> None:

@@ -107,7 +107,7 @@ class Context:
         billed = DIALECTS[receipt.api].billed_prompt(expect(plain(response), dict, "The response"))
         if billed > _LEAST_CREDIBLE * receipt.counted:
             last, gauge = receipt.decision, receipt.gauge.observe(receipt.counted, billed)
-            self._journal.settle(receipt.place, replace(last, step=replace(last.step, gauge=gauge)), last)
+            self._journal.amend(receipt.place, last, replace(last.step, gauge=gauge))
 
     def answer(self, body: Json, tool_call: Any, *, scope: str = "", api: str | None = None) -> str | None:
         """The result for a call to one of Foveal's own tools, or None if the call is for one of the client's."""
@@ -250,7 +250,7 @@ class Context:
         return last.under(settled, is_fresh=settled.plan is new.plan)
 
     def _amend(self, call: Call, step: Step) -> Call:
-        return call.under(self._journal.settle(call.place, replace(call.decision, step=step), call.decision))
+        return call.under(self._journal.amend(call.place, call.decision, step))
 
 
 def _as_pins(pins: Iterable[str | Pin]) -> Pins:

@@ -89,6 +89,10 @@ class Journal:
             self._store.settle(scope, key, _up_to(step, end), now, earlier)
         return replace(new, step=step, stored=ours)
 
+    def amend(self, place: Place, decision: Decision, step: Step) -> Decision:
+        """Stores what has been learnt of a call since it was decided."""
+        return self.settle(place, replace(decision, step=step), decision)
+
     def forget(self, scope: str) -> None:
         self._pieces.drop_where(lambda key, _: key[0] == scope)
 

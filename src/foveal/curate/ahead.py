@@ -67,9 +67,11 @@ def _pointed_at(turn: Turn, plan: Plan) -> list[str]:
         named = {}  # A ledger made on this call has weighed the new messages' files and names already.
     if not (named or asked):
         return []
-    showing, is_hidden, paths = turn.archive(plan).showing, turn.hides(plan), _paths_out_of_view(turn, plan, named)
+    archive, is_hidden = turn.archive(plan), turn.hides(plan)
+    holders = ((name, each) for name in named for each in archive.naming.get(name, ()) if is_hidden(each))
+    paths = _paths_out_of_view(turn, plan, holders)
     taken_up = [name for name, namer in sorted(named.items()) if _turns_to(namer)]
-    about = [each for name in taken_up for each in showing.get(name, ()) if is_hidden(each)]
+    about = [each for name in taken_up for each in archive.showing.get(name, ()) if is_hidden(each)]
     searched = list(islice(turn.hidden(plan), _MOST_SEARCHED))[::-1] if asked else []
     if not is_fresh and (names := {name for each in asked for name in each.names}):
         about += (each for each in searched if not names.isdisjoint(each.names))
@@ -99,10 +101,8 @@ def _turns_to(namer: Exhibit) -> bool:
     return bool(namer.failure) if namer.kind == "result" else namer.action.effect != "reads"
 
 
-def _paths_out_of_view(turn: Turn, plan: Plan, files: Iterable[str]) -> dict[str, Exhibit]:
+def _paths_out_of_view(turn: Turn, plan: Plan, holders: Iterable[tuple[str, Exhibit]]) -> dict[str, Exhibit]:
     """The full paths of files that were named only in part, each with where it was seen."""
-    naming, is_hidden = turn.archive(plan).naming, turn.hides(plan)
-    holders = ((name, each) for name in files for each in naming.get(name, ()) if is_hidden(each))
     paths = {path: each for name, each in holders for path in each.paths_by_file[name]}
     missing = set(paths)
     for contents in reversed(turn.in_view(plan)) if missing else ():  # The ledger comes first, and lists most.

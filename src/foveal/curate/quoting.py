@@ -34,6 +34,10 @@ def inline(text: str, most: int) -> str:
     return f"`{line}`" if len(ticks) == 1 else f"{ticks} {line} {ticks}"
 
 
+def spaced_handle(exhibit: Exhibit, shown: bool) -> str:
+    return f" {exhibit.handle}" if shown else ""
+
+
 def tool_name(exhibit: Exhibit) -> str:
     return re.sub(r"[^\w.:/-]", "_", exhibit.tool[:80]) or "tool"
 
@@ -79,7 +83,7 @@ def excerpt(
     exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, caveat: str = "", same_file: bool = False
 ) -> str:
     """Runs of lines under the call that produced them, each after its line number where that is the file's own."""
-    handle = f" {exhibit.handle}" if handles else ""
+    handle = spaced_handle(exhibit, handles)
     if is_told_by_caption(exhibit):
         return caption(exhibit, _CAPTION) + handle
     text, lines, runs, at = exhibit.text, exhibit.lines, [], 0

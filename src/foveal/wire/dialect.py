@@ -169,6 +169,10 @@ class Dialect(ABC):
         structured = any(isinstance(shape, dict) and shape.get("type") != "text" for shape in formats)
         return not structured and body.get("n") in (None, 1)
 
+    def forbidding_calls(self, body: Json) -> Json:
+        """The request with its tools still declared, since the history may call them, but none to be called now."""
+        return {**body, "tool_choice": {"type": "none"} if self.api == "messages" else "none"}
+
     def reply_limit(self, body: Json) -> int:
         limits = (body.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
         return next((limit for limit in limits if isinstance(limit, int) and limit > 0), 0)

@@ -109,7 +109,7 @@ def test_a_cache_that_is_never_read():
 
 def test_a_huge_result_is_charged_once_as_a_write_and_then_as_reads():
     report = build_report(
-        "log", [Diary().say("Go.").use("read", lines(700), path="/home/me/work/logs/big.log").chat(4).recording()]
+        "log", [Diary().say("Go.").use("read", lines(700), path="/home/me/shop/logs/big.log").chat(4).recording()]
     )
     (evidence,) = report.findings[0].evidence
     excess = report.calls[-1].buckets["results"] - 2_000

@@ -12,7 +12,7 @@ from foveal.curate.exhibits import Exhibit
 from foveal.curate.history import History
 from foveal.curate.ledger.versions import Versions
 from foveal.curate.passages import Span
-from foveal.curate.quoting import caption, fenced, inline, merged
+from foveal.curate.quoting import caption, fenced, inline, merged, spaced_handle
 from foveal.curate.shaping import shorten
 from foveal.meter.tokens import count_text
 
@@ -133,7 +133,7 @@ def _events(results: Sequence[Exhibit], *, handles: bool) -> Iterator[_Told]:
             arguments, output = (_ARGUMENTS // 3, _OUTCOME // 2) if result.tool in seen else (_ARGUMENTS, _OUTCOME)
             seen.add(result.tool)
             outcome = f", tool output: {inline(result.text, output)}" if result.text else ""
-            yield result, f"- {caption(result, arguments)}{outcome}{_handle(result, handles)}"
+            yield result, f"- {caption(result, arguments)}{outcome}{spaced_handle(result, handles)}"
 
 
 def _records(history: History, results: Sequence[Exhibit], *, handles: bool) -> Iterator[_Told]:
@@ -142,7 +142,7 @@ def _records(history: History, results: Sequence[Exhibit], *, handles: bool) -> 
     lookups = (each for each in reversed(results) if each.action.effect == "asks" and not each.failure)
     newest = {each.cause.text: each for each in lookups if each.cause and given & _values(each.cause)}
     for record in newest.values():
-        title = f"- {caption(record, _OUTCOME)}{_handle(record, handles)}"
+        title = f"- {caption(record, _OUTCOME)}{spaced_handle(record, handles)}"
         yield record, f"{title}\n{fenced(shorten(record, _RECORD, handles=handles), 'tool output')}"
 
 
@@ -174,17 +174,11 @@ def _failures(history: History, versions: Versions, start: int, *, handles: bool
     seen: set[tuple[str, ...]] = set()
     for result in reversed(history.of_kind("result", history.opening)):
         if result.index < start and result.failure and result.purpose not in seen:
-            outcome = (
-                f"{versions.verdict(result)}, tool output: {inline(result.failure, 200)}{_handle(result, handles)}"
-            )
-            yield result, f"- {caption(result, 160)} {outcome}"
+            outcome = f"{versions.verdict(result)}, tool output: {inline(result.failure, 200)}"
+            yield result, f"- {caption(result, 160)} {outcome}{spaced_handle(result, handles)}"
         seen.add(result.purpose)
 
 
 def _attachments(media: Sequence[Exhibit]) -> Iterator[_Told]:
     attached = (each for each in reversed(media) if not each.cause)
     return ((each, f"- The user attached {inline(each.text, 200)}, now out of view") for each in attached)
-
-
-def _handle(exhibit: Exhibit, shown: bool) -> str:
-    return f" {exhibit.handle}" if shown else ""

@@ -35,9 +35,10 @@ class Versions:
 
     def is_superseded(self, exhibit: Exhibit) -> bool:
         """Whether the same call was made again, or its file was written anew."""
-        if (was_repeated := self._was_repeated(exhibit)) or self._overwritten.isdisjoint(exhibit.file_names):
-            return was_repeated
-        return any(edit.action.overwrites for edit in self._edits_after(exhibit))
+        if self._was_repeated(exhibit):
+            return True
+        may_be_overwritten = not self._overwritten.isdisjoint(exhibit.file_names)
+        return may_be_overwritten and any(edit.action.overwrites for edit in self._edits_after(exhibit))
 
     def caveat(self, exhibit: Exhibit) -> str:
         """Why a quotation from the exhibit may not show how things stand now, or empty."""

@@ -6,6 +6,7 @@ import msgspec
 
 from foveal.agent.endpoint import Endpoint
 from foveal.errors import FovealError
+from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Api, Json
 
 T = TypeVar("T")
@@ -32,8 +33,7 @@ def ask_if_need_be(endpoint: Endpoint, sent: Json, answer: str, kind: type[T]) -
 
 
 def without_calls(body: Json, api: Api) -> Json:
-    """The tools stay declared, since the history may call them."""
-    return body | {"tool_choice": {"type": "none"} if api == "messages" else "none"} if body.get("tools") else body
+    return DIALECTS[api].forbidding_calls(body) if body.get("tools") else body
 
 
 def with_schema(body: Json, api: Api, kind: type) -> Json:
