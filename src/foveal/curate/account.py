@@ -44,6 +44,8 @@ class Account(Struct, frozen=True):
     """Messages in view whose reasoning was taken out, because a cut had voided it."""
     summary_tokens: int = 0
     """What summarisers have read and written for this conversation so far."""
+    wants_summary: bool = False
+    """Whether now is the time to send `Context.summary_request`, beside this call."""
     left_out: tuple[str, ...] = ()
     """What the sources had no room for."""
     fault: str = ""

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from foveal.curate import baselines
+from foveal.curate import baselines, timing
 from foveal.curate.plan import Plan
 from foveal.curate.policy import foveal, lossless
 from foveal.curate.turn import Policy, Turn
@@ -37,3 +37,11 @@ def policy_named(name: str) -> Policy:
     if name not in POLICIES:
         raise InputError(f"There is no policy named {name!r}. Choose from {', '.join(POLICIES)}.")
     return POLICIES[name]
+
+
+def wants_summary(policy: Policy, turn: Turn, plan: Plan, *, in_a_pause: bool = False) -> bool:
+    """Whether to ask the conversation's model for a summary of this view. Only Foveal's own policies use one."""
+    if policy is not foveal:
+        return policy is lossless and timing.wants_summary(turn, plan, "call")
+    has_spoken = bool(turn.history.of_kind("user", turn.history.unanswered))
+    return timing.wants_summary(turn, plan, "pause" if in_a_pause else "user" if has_spoken else "call")

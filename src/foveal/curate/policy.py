@@ -36,6 +36,8 @@ def _curated(turn: Turn, *, is_thrifty: bool) -> Plan:
     plan = plan.adding(*pins.between_cuts(turn, plan))  # After shaping, which may take a pin's text out of view.
     if reason := forced_reason(turn, plan):
         plan = cut(turn, reason)
+    elif is_thrifty and turn.summary and turn.summary.length > turn.cut_at:
+        plan = min(plan, cut(turn, "a summary had arrived"), key=turn.size)
     elif is_thrifty and (reason := saving_reason(turn, plan)):
         plan = min(plan, cut(turn, reason), key=turn.size)
     else:

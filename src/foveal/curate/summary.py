@@ -36,6 +36,11 @@ class Summarised(Struct, frozen=True):
     """Tokens that the summariser read and wrote."""
 
 
+def request(turn: Turn) -> str:
+    """What the conversation's own model is asked, at the end of its view."""
+    return HANDOVER.format(words=min(1_000, turn.budget // 20))
+
+
 def summarise(turn: Turn, start: int, limit: int, instruction: str = CONCLUSIONS, beside: str = "") -> Summarised:
     """Covers the last summary and the messages that leave the view now. `beside` is text that will stand with it."""
     if turn.summarise is None:

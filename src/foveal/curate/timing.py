@@ -1,5 +1,7 @@
 """When to cut. A cached token is cheap to keep and dear to rewrite, so cuts are rare and deep."""
 
+from typing import Literal, TypeAlias
+
 from foveal.curate.buffer import shape_answered_task
 from foveal.curate.plan import Plan
 from foveal.curate.regions import history_cap, ledger_room, measure, pinned_tokens, room_for_messages
@@ -9,6 +11,29 @@ from foveal.curate.turn import Turn
 _LEAST_PREMIUM = 11.5
 _LEAST_GAIN = 1.25
 _WHEN_THE_USER_SPEAKS = 0.6  # Between requests, less of what is in view is about to be needed.
+
+
+Occasion: TypeAlias = Literal["call", "user", "pause"]
+"""A call in mid-work, a call on which the user has spoken, or a pause in which the cache is about to expire."""
+
+_NEARLY_FULL = 0.8
+_LARGE_VIEW = {"user": 60_000, "pause": 40_000}
+"""Above these, a summary soon pays for itself. See docs/figures.md."""
+
+
+def summary_is_due(size: int, stays: int, budget: int, occasion: Occasion) -> bool:
+    """For a view of `size` tokens, of which a cut would leave `stays`."""
+    if size - stays >= _NEARLY_FULL * (budget - stays) > 0:
+        return True
+    return occasion != "call" and size >= max(_LARGE_VIEW[occasion], 2 * stays)
+
+
+def wants_summary(turn: Turn, plan: Plan, occasion: Occasion) -> bool:
+    is_waiting = turn.summary and turn.summary.length > turn.cut_at
+    if is_waiting or not turn.can_recall or turn.history.unanswered <= max(plan.start, turn.history.opening):
+        return False
+    stays = turn.fixed + pinned_tokens(turn, plan) + sum(note.tokens for note in plan.notes if note.kind == "ledger")
+    return summary_is_due(turn.size(plan), stays, turn.budget, occasion if turn.tuning.early < 1 else "call")
 
 
 def forced_reason(turn: Turn, plan: Plan) -> str:

@@ -22,10 +22,13 @@ Summariser: TypeAlias = Callable[[str], str]
 
 
 class Summary(Struct, frozen=True):
+    """What the conversation's own model wrote about its view."""
+
     text: str
-    """Empty if the model gave none."""
     spent: int
     """Tokens that it read and wrote."""
+    length: int = 0
+    """How many messages the history had when it was asked for. It stands for those."""
 
 
 class Turn(Struct, frozen=True, dict=True):
@@ -62,7 +65,7 @@ class Turn(Struct, frozen=True, dict=True):
     """Text for the config region, of at most so many tokens."""
     summarise: Summariser | None = None
     summary: Summary | None = None
-    """What the conversation's own model has just written, for a cut on this call."""
+    """The newest for this history, whether or not a cut has used it."""
     effects: Mapping[str, Effect] = {}
     """What tools do, by name, where the caller or a tool's own hints have said."""
     is_cut_asked: bool = False
