@@ -69,3 +69,25 @@ def test_a_reasoning_item_is_read_with_the_item_that_follows_it():
     talk.items.insert(1, {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "abc"})
     assert [len(message.items) for message in read_request(talk.body).messages] == [1, 2, 1]
     assert "reasoning item lacks" in violations(read_request({"input": talk.items[:2]}))[0]
+
+
+CLEARING = {
+    "context_management": {"edits": [{"type": "clear_thinking_20251015"}, {"type": "clear_tool_uses_20250919"}]}
+}
+
+
+@pytest.mark.parametrize(
+    ("api", "fields", "clears"),
+    [
+        ("messages", CLEARING, True),
+        ("chat", CLEARING, True),
+        ("converse", {"additionalModelRequestFields": CLEARING}, True),
+        ("responses", {"truncation": "auto"}, True),
+        ("responses", {"context_management": [{"type": "compaction", "compact_threshold": 90_000}]}, True),
+        ("messages", {"context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}}, False),
+        ("responses", {"truncation": "disabled"}, False),
+        ("gemini", {}, False),
+    ],
+)
+def test_a_request_may_let_the_provider_drop_old_results(api, fields, clears):
+    assert DIALECTS[api].clears_results(fields) is clears

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from foveal.signals import clients
 from foveal.signals.actions import Arguments, words_of
 from foveal.signals.exhibits import Exhibit
-from foveal.signals.files import shows_a_file
 from foveal.signals.speakers import Remark
 
 Matter: TypeAlias = Literal["mode", "plan", "to-do list", "running", "instructions", "setting"]
@@ -22,6 +21,7 @@ Matter: TypeAlias = Literal["mode", "plan", "to-do list", "running", "instructio
 _INSTRUCTION_FILES = frozenset(("SKILL.md", "AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md"))
 _TASK_NUMBER = re.compile(r"#(\w+)")
 _PLAN_FILE, _HOLDS_A_PLAN = re.compile(r"(?i)(^|/)plans?(/[^/]+)?\.md$"), "\n## Approved Plan"
+_SEARCH = re.compile(r"(?i)grep|glob|search|\*|\b(rg|ag|ls|find|wc|stat|file|lsp|git)\b(?![./_-])")
 _HEADER = 2_000  # Characters.
 
 
@@ -79,14 +79,14 @@ class Bindings(Struct):
 
     def _note_call(self, call: Exhibit, result: Exhibit) -> None:
         action, named = call.action, dict(call.arguments)
-        for edit in (edit for edit in call.edits if _PLAN_FILE.search(edit.file)):
-            self.draft = edit.new if edit.old is None else self.draft.replace(edit.old, edit.new, 1)
+        if action.effect == "changes" and any(map(_PLAN_FILE.search, action.files)):
+            self.draft = _redrafted(self.draft, call)
         if action.effect == "plans" and not any(each.meaning in ("plan", "mode") for each in result.remarks):
             if items := self._task_list(named, result) or "\n".join(_items(call.arguments)):
                 self.in_force["to-do list", ""] = Binding("to-do list", call, items)
         elif action.effect in ("reads", "asks") and not {"todo", "todos", "todoread"}.isdisjoint(words_of(call.tool)):
             self.in_force["to-do list", ""] = Binding("to-do list", result, result.body)
-        elif call.file_names & _INSTRUCTION_FILES and result.body and shows_a_file(result):
+        elif call.file_names & _INSTRUCTION_FILES and _shows_one_file(call, result):
             name = "\n".join(call.purpose)
             self.in_force["instructions", name] = Binding("instructions", result, result.lines.bare(result.body))
         elif action.effect == "changes" and action.files:
@@ -134,6 +134,22 @@ def left_running(result: Exhibit) -> str:
     """The id of the work that its call left running, if any."""
     started = None if result.is_from_outside else clients.STARTS.match(result.text, 0, _HEADER)
     return started[started.lastindex or 0] if started else ""
+
+
+def _shows_one_file(call: Exhibit, result: Exhibit) -> bool:
+    is_read = call.action.effect == "reads" and len(call.action.files) == 1 and not result.is_recalled
+    is_search = _SEARCH.search(f"{call.tool} {call.action.command}")
+    return is_read and bool(result.body) and not (is_search or result.says_unchanged)
+
+
+def _redrafted(draft: str, call: Exhibit) -> str:
+    """The plan file after a call that wrote it. Empty if that cannot be told, since an old draft would mislead."""
+    if call.action.overwrites or "*** Add File:" in call.text:
+        return max((value for _, value in call.arguments if value not in call.action.files), key=len, default="")
+    olds, news = ([value for name, value in call.arguments if name.startswith(side)] for side in ("old", "new"))
+    for old, new in zip(olds, news, strict=False):
+        draft = draft.replace(old, new) if old and draft.count(old) == 1 else ""
+    return draft if olds else ""
 
 
 def _mode(name: str) -> str:

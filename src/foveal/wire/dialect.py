@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 
 from foveal.wire.blocks import as_blocks, plus_text, with_text
-from foveal.wire.fields import FieldError, expect, inside, optional, plain
+from foveal.wire.fields import FieldError, expect, inside, objects_in, optional, plain
 from foveal.wire.markers import EPHEMERAL, LIFETIMES, MARKER_LIMIT, Marks, count_markers, marked, markers_in
 from foveal.wire.model import Api, Call, Json, Message, Opaque, Request, Result, Role, Tool, Traits, Usage
 from foveal.wire.reply import Reply
@@ -334,6 +334,12 @@ class Dialect(ABC):
     def asks_for_summary(self, body: Json) -> bool:
         """Whether the provider is to summarise the history, after which the client discards its own."""
         return False
+
+    def clears_results(self, body: Json) -> bool:
+        """Whether the provider is told that it may drop old tool results, so that the model may not see them."""
+        edits = managed.get("edits") if isinstance(managed := body.get("context_management"), dict) else managed
+        clears = any(str(edit.get("type")).startswith(("clear_tool_uses", "compact")) for edit in objects_in(edits))
+        return clears or body.get("truncation") == "auto"
 
     def tool_choice(self, body: Json) -> Literal["free", "any", "fixed"]:
         """The model may do as it likes, must call some tool, or is held to certain tools or to none."""

@@ -174,6 +174,9 @@ class Converse(Dialect):
             last, items = {**last, "content": last["content"][:-1]}, [*items[:-1], self.with_marker(items[-1], marker)]
         return {**body, "messages": [*earlier, last, *items]}
 
+    def clears_results(self, body: Json) -> bool:
+        return super().clears_results(optional(body, "additionalModelRequestFields", dict))
+
     def tool_choice(self, body: Json) -> Literal["free", "any", "fixed"]:
         choice = optional(optional(body, "toolConfig", dict), "toolChoice", dict)
         return "fixed" if "tool" in choice else "any" if "any" in choice else "free"
