@@ -91,3 +91,15 @@ CLEARING = {
 )
 def test_a_request_may_let_the_provider_drop_old_results(api, fields, clears):
     assert DIALECTS[api].clears_results(fields) is clears
+
+
+def test_the_searches_that_a_provider_ran_are_part_of_its_usage():
+    actions = [{"type": "web_search_call", "action": {"type": kind}} for kind in ("search", "open_page", "search")]
+    grounded = [{"groundingMetadata": {"webSearchQueries": ["tides", "", "moon"]}}]
+    responses = {
+        "messages": {"usage": {"server_tool_use": {"web_search_requests": 2}, "inference_geo": "us"}},
+        "responses": {"usage": {"input_tokens": 1}, "output": actions},
+        "gemini": {"usageMetadata": {"promptTokenCount": 1}, "candidates": grounded},
+    }
+    usages = [DIALECTS[api].usage_in(response) for api, response in responses.items()]
+    assert [(usage.searches, usage.regional) for usage in usages] == [(2, 1), (2, 0), (2, 0)]

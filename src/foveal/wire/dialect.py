@@ -54,6 +54,8 @@ class Dialect(ABC):
     """Whether one call to the model may add several items to the list."""
     alternates: ClassVar[bool] = False
     """Whether the user and the model must take turns, whatever the model."""
+    caches_unasked: ClassVar[bool] = True
+    """False where Claude caches only up to a marker, so that Foveal sets one for a client that has none."""
     most_tools: ClassVar[int] = 10_000
     most_bytes: ClassVar[int] = 50_000_000
     strips_reasoning: ClassVar[bool] = False

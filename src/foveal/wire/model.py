@@ -133,6 +133,10 @@ class Usage(Struct, frozen=True):
     """The part of `cache_write` that was written for the longer lifetime."""
     reasoning: int = 0
     """The part of `output` that was reasoning."""
+    searches: int = 0
+    """Web searches that the provider ran, which it bills by the query."""
+    regional: int = 0
+    """1 for a call that was held to one region, at a premium."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(getattr(self, field) + getattr(other, field) for field in self.__struct_fields__))

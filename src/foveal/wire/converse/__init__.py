@@ -32,6 +32,7 @@ class Converse(Dialect):
     system_field = "system"
     most_bytes = 20_000_000
     strips_reasoning = alternates = True
+    caches_unasked = False
 
     def signs(self, body: Json) -> Iterator[bool]:
         first = next(objects_in(next(objects_in(body.get("messages")), {}).get("content")), {})

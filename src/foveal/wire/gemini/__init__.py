@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from foveal.wire.dialect import Dialect, Edit, tokens_in
-from foveal.wire.fields import FieldError, expect, inside, optional, plain, without
+from foveal.wire.fields import FieldError, expect, inside, objects_in, optional, plain, without
 from foveal.wire.gemini import parts as wire
 from foveal.wire.gemini.parts import field, key, listed, parts_of
 from foveal.wire.gemini.reply import GeminiReply, content_of
@@ -165,7 +165,10 @@ class Gemini(Dialect):
         return {"role": "model", "parts": [{"functionCall": call} if "name" in call else call]}
 
     def usage_in(self, response: Json) -> Usage | None:
-        return self.read_usage(usage) if (usage := field(response, "usageMetadata", dict)) else None
+        grounding = field(next(objects_in(response.get("candidates")), {}), "groundingMetadata", dict)
+        searches = sum(map(bool, field(grounding, "webSearchQueries", list)))
+        usage = field(response, "usageMetadata", dict)
+        return replace(self.read_usage(usage), searches=searches) if usage else None
 
     def read_usage(self, usage: Json) -> Usage:
         names = ("prompt", "toolUsePrompt", "cachedContent", "candidates", "thoughts")

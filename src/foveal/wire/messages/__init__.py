@@ -22,6 +22,7 @@ class Messages(Dialect):
     system_field = "system"
     most_bytes = 32_000_000
     strips_reasoning = loads_tools = joins_replies = True
+    caches_unasked = False
 
     def signs(self, body: Json) -> Iterator[bool]:
         if "messages" in body:
@@ -79,6 +80,8 @@ class Messages(Dialect):
             cache_write=written,
             cache_write_long=tokens_in(usage, "cache_creation", "ephemeral_1h_input_tokens"),
             reasoning=tokens_in(usage, "output_tokens_details", "thinking_tokens"),
+            searches=tokens_in(usage, "server_tool_use", "web_search_requests"),
+            regional=int(usage.get("inference_geo") == "us"),
         )
 
     def without_reasoning(self, unit: Unit) -> Unit:

@@ -107,6 +107,11 @@ class Responses(Dialect):
     def read_usage(self, usage: Json) -> Usage:
         return openai_usage(usage, "input_tokens", "output_tokens")
 
+    def usage_in(self, response: Json) -> Usage | None:
+        calls = (item for item in objects_in(response.get("output")) if item.get("type") == "web_search_call")
+        searches = sum(optional(call, "action", dict).get("type", "search") == "search" for call in calls)
+        return replace(usage, searches=searches) if (usage := super().usage_in(response)) else None
+
     def result_field(self, item: Json) -> str | None:
         return "output" if item.get("type") in (*TEXT_OUTPUTS, "shell_call_output") else None
 
