@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from foveal.curate.settings import Pin, Shares, Tuning
     from foveal.curate.turn import Policy, Turn
     from foveal.meter.models import CachePrices
+    from foveal.meter.tariffs import set_prices
     from foveal.sources.artifacts import Artifacts
     from foveal.sources.base import Source
     from foveal.sources.instructions import load_instructions
@@ -45,6 +46,7 @@ _HOMES = {
     "Tuning": "curate.settings",
     "Turn": "curate.turn",
     "load_instructions": "sources.instructions",
+    "set_prices": "meter.tariffs",
     "wrap": "connect.wrap",
 }
 
@@ -74,6 +76,7 @@ __all__ = [
     "Tuning",
     "Turn",
     "load_instructions",
+    "set_prices",
     "wrap",
 ]
 

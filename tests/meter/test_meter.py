@@ -48,12 +48,33 @@ def test_a_pdf_costs_by_the_page_and_unreadable_media_is_never_free():
 
 
 @pytest.mark.parametrize(
-    "name", ["claude-sonnet-4-5", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "anthropic/claude-sonnet-4-5"]
+    ("name", "premium"),
+    [
+        ("claude-sonnet-4-5", 1),
+        ("anthropic/claude-sonnet-4-5", 1),
+        ("global.anthropic.claude-sonnet-4-5-20250929-v1:0", 1),
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", 1.1),
+        ("bedrock/eu.anthropic.claude-sonnet-4-5-20250929-v1:0", 1.1),
+        ("arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-sonnet-4-5-20250929-v1:0", 1.1),
+    ],
 )
-def test_a_model_is_known_under_a_clouds_or_gateways_name(name):
-    assert model_named(name).cache_for(3_600) == CachePrices(0.1, 2.0, 3_600)
+def test_a_model_is_known_under_a_clouds_or_gateways_name(name, premium):
+    assert model_named(name).cache_for(3_600) == CachePrices(0.1, 2.0, 3_600, 1_024, is_long=True)
     usage = Usage(input=100_000, output=1_000, cache_read=50_000, cache_write=30_000, cache_write_long=10_000)
-    assert price(name, usage) == pytest.approx(0.06 + 0.015 + 0.075 + 0.06 + 0.015)
+    assert price(name, usage) == pytest.approx(premium * (0.06 + 0.015 + 0.075 + 0.06 + 0.015))
+
+
+@pytest.mark.parametrize(
+    ("name", "dollars", "window"),
+    [("us.amazon.nova-pro-v1:0", 0.0832, 300_000), ("openai.gpt-oss-120b-1:0", 0.0156, 128_000)],
+)
+def test_bedrocks_other_models_have_prices_and_windows(name, dollars, window):
+    assert (price(name, Usage(100_000, 1_000)), model_named(name).window) == (pytest.approx(dollars), window)
+
+
+def test_a_long_prompt_pays_the_higher_tier():
+    assert price("gpt-5.5", Usage(272_000)) == pytest.approx(0.272 * 5)
+    assert price("gpt-5.5", Usage(300_000, 1_000)) == pytest.approx(0.3 * 10 + 0.045)
 
 
 def test_an_unknown_model_has_no_price_and_no_window():

@@ -28,6 +28,10 @@ class Account(Struct, frozen=True):
     budget: int = 0
     tokens: int = 0
     original_tokens: int = 0
+    new_tokens: int = 0
+    """The part of `original_tokens` that came after the last call: the model's reply, and what followed it."""
+    unmarked_tokens: int = 0
+    """The part after the client's last cache marker, where only what is marked is cached."""
     excess: int = 0
     """By how much what could not be cut is over the budget."""
     regions: dict[str, int] = {}

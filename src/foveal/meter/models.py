@@ -2,17 +2,14 @@
 
 import math
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from foveal.meter.tariffs import list_price, listed_window, tariff
 from foveal.wire.model import Usage
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
 
 SHORT_LIFETIME = 300
 _DAY = 86_400
@@ -29,6 +26,10 @@ class CachePrices(Struct, frozen=True):
     read: float = 0.1
     write: float = 1.25
     lifetime: float = SHORT_LIFETIME
+    minimum: int = 0
+    """A shorter prefix is not cached."""
+    is_long: bool = False
+    """Whether writes are billed at the rate for the longer lifetime."""
 
 
 class Model(Struct, frozen=True):
@@ -48,6 +49,8 @@ class Model(Struct, frozen=True):
     """Counted tokens for the provider's own instructions on tool use."""
     is_hosted: bool = False
     """Whether only its maker's software serves it, which takes roles in any order and never truncates in silence."""
+    needs_markers: bool = False
+    """Whether its maker caches only what a request marks."""
 
     def cache_for(self, lifetime: float | None) -> CachePrices:
         """The prices when the request asks for a lifetime of its own."""
@@ -55,7 +58,8 @@ class Model(Struct, frozen=True):
             return self.cache
         paid_longer = lifetime > (SHORT_LIFETIME if math.isinf(self.cache.lifetime) else self.cache.lifetime)
         paid_longer &= self.cache.write > 1
-        return CachePrices(self.cache.read, self.long_write if paid_longer else self.cache.write, lifetime)
+        write = self.long_write if paid_longer else self.cache.write
+        return replace(self.cache, write=write, lifetime=lifetime, is_long=paid_longer)
 
 
 def claude_version(name: str) -> tuple[int, int] | None:
@@ -74,22 +78,34 @@ def model_named(name: str) -> Model:
         density=1.55 if claude >= (4, 7) else 1.2 if any(claude) or "gemini" in name else 1.0,
         is_counted_exactly=gpt >= (4, 1) or "gpt-4o" in name,
         binds_reasoning=claude >= (5, 1) or gpt >= (5, 6),
-        long_write=2.5 if gpt >= (5, 6) else 2.0,
+        window=listed_window(name),
         loads_tools=claude >= (4, 5) or gpt >= (5, 4),
         is_hosted=any(claude) or any(gpt) or "gemini" in name or bool(re.match(r"(openai/)?o\d", name)),
         tool_preface=400 if any(claude) else 0,
+        needs_markers=any(claude) or "amazon.nova" in name,
     )
-    lifetime = _lifetime(name.lower(), gpt)
-    if (listed := _listing(name)) is None:
-        return replace(model, cache=CachePrices(lifetime=lifetime))
-    prices = listed[1].get_prices(datetime.now(UTC))
-    base = _rate(prices, "input_mtok")
+    cache = CachePrices(lifetime=_lifetime(name.lower(), gpt), minimum=_least_cached(name, claude, gpt))
+    if (listed := list_price(name)) is None:
+        return replace(model, cache=cache)
+    read, write, long_write = (
+        round(rate / listed.input, 4) for rate in (listed.cache_read, listed.cache_write, listed.cache_write_long)
+    )
+    return replace(model, cache=replace(cache, read=read, write=write), long_write=long_write)
 
-    def ratio(field: str, default: float) -> float:
-        return round(rate / base, 4) if base and (rate := _rate(prices, field)) else default
 
-    cache = CachePrices(ratio("cache_read_mtok", 1.0), ratio("cache_write_mtok", 1.0), lifetime)
-    return replace(model, window=listed[1].context_window, cache=cache)
+def price(name: str, usage: Usage, at: datetime | None = None) -> float | None:
+    """US dollars for one call, or None when the model is unknown."""
+    return found.of(usage) if (found := tariff(name, at, usage.input)) else None
+
+
+def _least_cached(name: str, claude: tuple[int, int], gpt: tuple[int, int]) -> int:
+    """By each provider's documentation. Other servers cache a prefix of any length."""
+    if claude >= (5, 0):
+        return 512
+    if any(claude):
+        is_large = claude >= (4, 5) and "sonnet" not in name
+        return 4_096 if is_large else 2_048 if "haiku" in name else 1_024
+    return 2_048 if "gemini" in name else 1_024 if any(gpt) else 0
 
 
 def _lifetime(name: str, gpt: tuple[int, int]) -> float:
@@ -102,43 +118,3 @@ def _lifetime(name: str, gpt: tuple[int, int]) -> float:
     if any(gpt) or re.search(r"claude|amazon\.nova|^(openai/)?o\d", name):
         return SHORT_LIFETIME
     return math.inf  # DeepSeek's lasts for hours or days, and a local server's until it needs the room.
-
-
-def price(name: str, usage: Usage, at: datetime | None = None) -> float | None:
-    """US dollars for one call at list prices, or None when the model is unknown."""
-    if (listed := _listing(name)) is None:
-        return None
-    prices = listed[1].get_prices(at or datetime.now(UTC))
-    if not (fresh := _rate(prices, "input_mtok", usage.input)):
-        return None
-    write = _rate(prices, "cache_write_mtok", usage.input) or fresh
-    long_write = _rate(prices, "cache_write_1h_mtok", usage.input) or fresh * model_named(name).long_write
-    return (
-        fresh * (usage.input - usage.cache_read - usage.cache_write)
-        + (_rate(prices, "cache_read_mtok", usage.input) or fresh) * usage.cache_read
-        + write * (usage.cache_write - usage.cache_write_long)
-        + long_write * usage.cache_write_long
-        + _rate(prices, "output_mtok", usage.input) * usage.output
-    ) / 1e6
-
-
-@lru_cache(maxsize=256)
-def _listing(name: str) -> "tuple[Provider, ModelInfo] | None":
-    if not name:
-        return None
-    from genai_prices.data_snapshot import get_snapshot  # A quarter of a second, so only when first needed.
-
-    # Gateways and clouds wrap the maker's name: openai/gpt-5, us.anthropic.claude-sonnet-4-5-v1:0, claude-opus-5[1m].
-    bare = re.sub(r"^.*(/|anthropic\.)|(-v\d+(:\d+)?|\[\w+\])$", "", name.lower())
-    try:
-        return get_snapshot().find_provider_model(bare, None, None, None)
-    except LookupError:
-        return None
-
-
-def _rate(prices: Any, field: str, prompt: int = 0) -> float:
-    """Dollars for a million tokens. Some models charge more once the prompt passes a threshold."""
-    rate: Any = vars(prices).get(field) or 0  # `getattr` is slow on a price that is not listed.
-    if hasattr(rate, "tiers"):
-        rate = next((tier.price for tier in reversed(rate.tiers) if prompt > tier.start), rate.base)
-    return float(rate)
