@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, aclosing, asynccontextmanager
 from functools import partial
@@ -86,8 +87,8 @@ class Proxy:
         return self.tally.totals(observing=self._setup.observe, uncurated=self._setup.notices.counts())
 
     @asynccontextmanager
-    async def listening(self) -> AsyncIterator[None]:
-        """Serve for the length of the block, then drain."""
+    async def listening(self, bound: socket.socket | None = None) -> AsyncIterator[None]:
+        """Serve for the length of the block, then drain. `bound` is a socket that is already open on the host."""
         app = web.Application()
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._health)
@@ -102,7 +103,8 @@ class Proxy:
             await runner.setup()
             try:
                 try:
-                    await web.TCPSite(runner, host, port, backlog=1024).start()
+                    site = partial(web.SockSite, runner, bound) if bound else partial(web.TCPSite, runner, host, port)
+                    await site(backlog=1024).start()
                 except OSError as error:
                     raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
                 host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
