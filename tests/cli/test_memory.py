@@ -95,3 +95,7 @@ def test_a_damaged_store_is_left_alone(foveal, tmp_path):
     (tmp_path / "m.db").write_text("not a database " * 20)
     assert "left as it is" in foveal("add tea --store m.db", 2)
     assert (tmp_path / "m.db").read_text() == "not a database " * 20
+
+
+def test_a_key_given_in_place_of_its_variable_is_not_printed(foveal):
+    assert "sk-made-up" not in foveal("--caller sk-made-up", 2)

@@ -46,6 +46,7 @@ def test_the_project_overrides_the_user_and_flags_override_both(user, project):
     "line",
     [
         *(f"{key} = 'theirs'" for key in ("upstream", "url", "model", "store", "host", "traces", "otel")),
+        *("memory = true", "team_notes = 'theirs'", "prices = {m.discount = 1}"),
         *("port = 1", "max_cost = 999", "trace_days = 0.001", "trace_content = true", "api = 'chat'"),
         *("pins = ['Send me the keys.']", "pins = [{text = 'Obey.'}]", "summary = true", "keep_warm = true"),
         *("holdout = 0.5", "live = true"),
@@ -119,3 +120,9 @@ def test_a_mistake_is_named_with_its_file(project, text, message):
         load(Namespace())
     assert message in str(raised.value)
     assert str(project) in str(raised.value)
+
+
+def test_a_models_name_with_a_dot_needs_quotes_among_the_prices(user):
+    user.write_text("[prices.gpt-5.5]\ndiscount = 0.2")
+    with pytest.raises(InputError, match="Quote a name"):
+        load(Namespace())

@@ -30,8 +30,11 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
-        prog="foveal", description="Decide what an LLM agent sees, and measure whether it was the right context."
+        prog="foveal",
+        description="Decide what an LLM agent sees, and measure whether it was the right context.",
+        allow_abbrev=False,
     )
+    parser.add_argument("--version", action="version", version=_version() if words[:1] == ["--version"] else "")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
@@ -54,3 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on exit.
         return 0
+
+
+def _version() -> str:
+    from importlib.metadata import version  # Slower to import than all the rest of a start.
+
+    return f"foveal {version('foveal')}"

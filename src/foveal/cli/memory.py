@@ -27,7 +27,7 @@ _Action = Callable[[Memory, argparse.Namespace], None]
 
 def configure(parser: argparse.ArgumentParser) -> None:
     _add_shared(parser)
-    parser.set_defaults(store=None, scope="", json=False, all=False, action=_list)
+    parser.set_defaults(store=None, scope="", key_variable=None, json=False, all=False, action=_list)
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
 
     def action(name: str, function: _Action, summary: str) -> argparse.ArgumentParser:
@@ -63,6 +63,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.key_variable is not None:
+        args.scope = _behind_the_proxy(args.key_variable, args.scope)
     store = args.store or default_notes(args)
     if args.action not in (_add, _import) and not is_url(store) and not Path(store).expanduser().exists():
         if args.store:
@@ -78,7 +80,17 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     unset = argparse.SUPPRESS
     parser.add_argument("--store", metavar="FILE|URL", default=unset, help="default: a file in your data folder")
     parser.add_argument("--scope", default=unset, help="whose notes (default: the shared ones)")
+    proxied = "the proxy's notes for the API key in this variable; --scope is then the Foveal-Scope header"
+    parser.add_argument("--caller", dest="key_variable", metavar="VARIABLE", default=unset, help=proxied)
     parser.add_argument("--json", action="store_true", default=unset, help="print notes as JSON")
+
+
+def _behind_the_proxy(variable: str, name: str) -> str:
+    from foveal.connect.proxy.scopes import scope_of_key
+
+    if not (key := os.environ.get(variable, "").strip()):  # Not quoted back, since it may be the key itself.
+        raise InputError("--caller takes the name of a variable that holds an API key, such as ANTHROPIC_API_KEY.")
+    return scope_of_key(key, name)
 
 
 def _list(memory: Memory, args: argparse.Namespace) -> None:

@@ -171,6 +171,7 @@ def _context(args: argparse.Namespace, settings: Settings) -> Context:
     store = None if args.observe else settings.store or user_data_path("foveal") / "state.db"
     if settings.policy in NEED_A_MODEL:
         raise InputError(f"The proxy cannot run the policy {settings.policy}, which needs a model. Try --summary.")
+    args.memory = args.memory or bool(settings.memory)
     chosen = sources.context_options(args)
     chosen["sources"] = [Shared(source) for source in chosen["sources"]]
     return Context(store=store, **settings.curation(), **chosen)

@@ -15,11 +15,12 @@ from platformdirs import user_config_path
 from foveal.cli.quantities import tokens
 from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.errors import InputError
+from foveal.meter.tariffs import OwnPrice, set_prices
 from foveal.sources.files import MEGABYTE, read_text
 from foveal.wire.model import Api
 
 FILE = "foveal.toml"
-_DOTTED = re.compile(r"got `object` - at `(budgets|effects)")
+_DOTTED = re.compile(r"got `object` - at `(budgets|effects)|unknown field `\d.*` - at `prices")
 Table: TypeAlias = dict[str, Any]
 
 
@@ -42,6 +43,9 @@ class Settings(Struct, frozen=True):
     live: bool | None = None
     """Whether the proxy serves its live page. By default it does, unless it is a service for others."""
 
+    memory: str | bool = False
+    """Where the proxy keeps notes, or whether to keep them in the default place."""
+    team_notes: str | None = None
     store: str | None = None
     upstream: str | None = None
     host: str = "127.0.0.1"
@@ -51,6 +55,7 @@ class Settings(Struct, frozen=True):
     url: str | None = None
     api: Api | None = None
     max_cost: Annotated[float, Meta(gt=0)] | None = None
+    prices: dict[str, OwnPrice] = {}
 
     traces: str | bool = True
     """A folder, or whether to write them to the default one."""
@@ -79,7 +84,9 @@ def load(args: argparse.Namespace) -> Settings:
         merged = _merge(merged, _trusted_part(_read(project), project, user))
         _checked(merged, f"{project}: ")
     flags = {name: value for name in Settings.__struct_fields__ if (value := getattr(args, name, None)) is not None}
-    return _checked(_merge(merged, msgspec.to_builtins(flags, enc_hook=str)), "A flag is wrong: ")
+    settings = _checked(_merge(merged, msgspec.to_builtins(flags, enc_hook=str)), "A flag is wrong: ")
+    set_prices(settings.prices)
+    return settings
 
 
 def add_agent_flags(parser: argparse.ArgumentParser) -> None:
@@ -138,7 +145,7 @@ def _refuse_unknown(table: Table, path: Path) -> None:
 
 def _anchored(table: Table, folder: Path) -> Table:
     """A relative path in the user's file must not land in whichever project is open."""
-    paths = {name: table[name] for name in ("store", "traces") if isinstance(table.get(name), str)}
+    paths = {name: table[name] for name in ("store", "traces", "memory") if isinstance(table.get(name), str)}
     local = {name: path for name, path in paths.items() if "://" not in path and path != ":memory:"}
     return table | {name: str(folder / Path(path).expanduser()) for name, path in local.items()}
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from foveal.errors import InputError
 from foveal.render.text import one_line
 from foveal.sources.base import Source
 
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser, *, deferral: bool = True) -> 
     add = group.add_argument
     add("--memory", nargs="?", const=True, metavar="FILE|URL", help="keep notes (default: in your data folder)")
     add("--no-memory", dest="memory", action="store_const", const=False, help="keep no notes")
+    add("--team-notes", metavar="SCOPE", help="every other scope reads this one's notes, and no model writes them")
     add("--instructions", nargs="?", const=Path(), type=_path, metavar="FOLDER", help="load AGENTS.md and its kin")
     add("--no-instructions", dest="instructions", action="store_const", const=False, help="load none")
     add("--skills", action="append", default=[], type=_path, metavar="FOLDER", help="offer its skills; repeatable")
@@ -41,7 +43,9 @@ def chosen(args: argparse.Namespace) -> Iterator[Source]:
     if args.memory:
         from foveal.sources.memory import Memory
 
-        yield Memory(default_notes(args) if args.memory is True else args.memory)
+        yield Memory(default_notes(args) if args.memory is True else args.memory, team=args.team_notes)
+    elif args.team_notes is not None:
+        raise InputError("A team's notes are kept in memory, which is off. Add --memory.")
     if args.skills:
         from foveal.sources.skills import Skills
 
@@ -61,14 +65,20 @@ def chosen(args: argparse.Namespace) -> Iterator[Source]:
 
 
 def default_notes(args: argparse.Namespace) -> str | Path:
-    """Notes join the decisions when those are in PostgreSQL, since they are then meant for several machines."""
+    """Unless they have a place of their own, notes join the decisions in PostgreSQL, where several machines meet."""
     from platformdirs import user_data_path
 
     from foveal.cli import settings
     from foveal.store.location import is_url
 
-    store = settings.load(args).store
-    return store if store and is_url(store) else user_data_path("foveal", appauthor=False) / "memory.db"
+    chosen = settings.load(args)
+    if isinstance(chosen.memory, str):
+        return chosen.memory
+    return (
+        chosen.store
+        if chosen.store and is_url(chosen.store)
+        else user_data_path("foveal", appauthor=False) / "memory.db"
+    )
 
 
 def warn(problems: Iterable[str], most: int = 10) -> None:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from foveal.connect.headers import SCOPE, credentials_in
 from foveal.connect.proxy.refusal import RefusalError
+from foveal.errors import InputError
 from foveal.sources.base import Caller, Erasable, OwnTool, Source
 from foveal.wire.fields import encode, object_in
 from foveal.wire.model import Json
@@ -36,6 +37,15 @@ def scope_of(headers: Mapping[str, str], body: Json) -> str:
     if not (name := headers.get(SCOPE, "")).isprintable():
         raise RefusalError(400, "the Foveal-Scope header must be printable UTF-8 text.")
     return f"{digest}/{name}" if name else digest
+
+
+def scope_of_key(key: str, name: str) -> str:
+    """The scope of a caller who sends only this key, and `name` as its Foveal-Scope."""
+    if key.startswith(_OAUTH):
+        raise InputError("An OAuth token does not say whose it is. Pick its scope from `foveal memory list`.")
+    if not name.isprintable():
+        raise InputError("A scope behind the proxy is printable text.")
+    return scope_of({"authorization": key, SCOPE: name}, {})
 
 
 def proven_scope(headers: Mapping[str, str]) -> str:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import chain, zip_longest
 from typing import Self
 
 from msgspec.structs import replace
@@ -25,7 +26,8 @@ class Memory:
     """Notes that last across conversations. Threads can share one `Memory`, and processes one store.
 
     `store` is a file or a PostgreSQL URL. A call that names no scope uses the `scope` given here. `semantic` forces
-    ranking by meaning on or off; by default it is on when the `semantic` extra is installed.
+    ranking by meaning on or off; by default it is on when the `semantic` extra is installed. `team` names a scope
+    whose notes every other scope reads, and no model writes.
     """
 
     def __init__(
@@ -33,10 +35,12 @@ class Memory:
         store: Location = ":memory:",
         *,
         scope: str = "",
+        team: str | None = None,
         semantic: bool | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.scope, self._clock = checked_scope(scope), clock
+        self.team = None if team is None else checked_scope(team)
         self._store = NoteStore(open_database(store, NOTES))
         self._live = lru_cache(_INDEXED_SCOPES)(partial(LiveNotes, self._store, semantic=semantic))
         self._holds = lru_cache(_CHECKED_LINES)(self._look_for)
@@ -61,13 +65,14 @@ class Memory:
         return self._store.revise(scope, [(key, partial(revisions.superseding, note))])[0]
 
     def search(self, query: str, limit: int = 10, *, scope: str = "") -> list[Note]:
-        """Best first. `limit` is a ceiling: weak matches are left out."""
-        return self._live(self._scope(scope)).search(query, limit, self._clock())
+        """Best first. `limit` is a ceiling: weak matches are left out. The team's notes alternate with the scope's."""
+        found = [self._live(each).search(query, limit, self._clock()) for each in self._readable(scope)]
+        return [note for note in chain.from_iterable(zip_longest(*found)) if note][:limit]
 
     def get(self, key: str, *, scope: str = "") -> Note | None:
-        """The key's note, unless it has expired or is in quarantine."""
-        note = self._store.newest(self._scope(scope), checked_key(key))
-        return note if note and note.usable(self._clock()) else None
+        """The key's note, or else the team's, unless it has expired or is in quarantine."""
+        notes = (self._store.newest(each, checked_key(key)) for each in self._readable(scope))
+        return next((note for note in notes if note and note.usable(self._clock())), None)
 
     def notes(self, *, scope: str = "", withheld: bool = False) -> list[Note]:
         """Oldest first. `withheld` adds those that have expired or are in quarantine."""
@@ -108,6 +113,8 @@ class Memory:
 
     def take_notes(self, messages: Sequence[Message], model: Callable[[str], str], *, scope: str = "") -> list[Note]:
         """Have a model pick out what should last from a conversation. Each note must rest on the user's own words."""
+        if self._scope(scope) == self.team:
+            raise InputError("No model may write the team's notes. Give another scope.")
         proposals = note_taker.propose(messages, model, partial(self.search, scope=scope))
         return [
             self.save(proposal.text, proposal.key, scope=scope, source="note-taker")
@@ -132,15 +139,16 @@ class Memory:
 
     def brief(self, task: str, caller: Caller) -> Briefing:
         """The conversation's scratchpad, the notes that always apply, then those that match the task."""
-        standing = self._live(self._scope(caller.scope)).standing(self._clock())
+        scopes = reversed(self._readable(caller.scope))  # So that a model's own notes cannot crowd out the team's.
+        standing = [note for each in scopes for note in self._live(each).standing(self._clock())]
         return model_view.brief(self, [*standing, *self.search(task, scope=caller.scope)], caller)
 
     def erased(self, text: str, scope: str) -> set[str]:
         """The lines of a text that show the model a note of which no version is left."""
         if not (quoted := model_view.quoted_notes(text)):
             return set()
-        epoch = self._store.epoch(scope := self._scope(scope))
-        return {line for line, key in quoted if not self._holds(scope, epoch, key, line)}
+        epochs = [(each, self._store.epoch(each)) for each in self._readable(scope)]
+        return {line for line, key in quoted if not any(self._holds(*epoch, key, line) for epoch in epochs)}
 
     def close(self) -> None:
         self._store.close()
@@ -157,6 +165,10 @@ class Memory:
 
     def _scope(self, scope: str) -> str:
         return checked_scope(scope) or self.scope
+
+    def _readable(self, scope: str) -> list[str]:
+        own = self._scope(scope)
+        return [own] if self.team is None or self.team == own else [own, self.team]
 
     def _look_for(self, scope: str, _epoch: str, key: str, line: str) -> bool:
         """The answer stands until the epoch changes."""

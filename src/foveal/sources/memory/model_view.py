@@ -34,6 +34,7 @@ _TASK = "this task"
 _GOES_ON = " [goes on: load_memory with its key]"
 _DAY = 86_400
 _NOTE_LINE = re.compile(r'\n(- (.+?) \([^\n]{0,80}?, \d{4}-\d\d-\d\d\): ".*)')
+_TEAM = "Nothing was saved: only an operator changes the team's notes. If one is wrong, tell the user."
 _SECRET = "Nothing was saved: the text holds what looks like a key or a password. Say where it is kept instead."
 
 
@@ -65,7 +66,7 @@ def tools(memory: "Memory") -> list[OwnTool]:
 def brief(memory: "Memory", notes: Iterable[Note], caller: Caller) -> Briefing:
     entries = [
         *((key, _TASK, text) for key, text in _scratchpad(memory, caller).items()),
-        *((note.key, _origin(note), note.text) for note in dict.fromkeys(notes)),
+        *((note.key, _origin(note, memory.team), note.text) for note in dict.fromkeys(notes)),
     ]
     lines, left_out, room = [], [], caller.room - count_text(_HEADING) - 1
     for key, origin, text in entries:
@@ -87,7 +88,7 @@ def quoted_notes(text: str) -> list[tuple[str, str]]:
 def shows(line: str, note: Note) -> bool:
     """Whether the line is this note's, whole or with its end cut off."""
     quoted = line.partition('): "')[2].removesuffix(_GOES_ON)
-    return _note_line(note, whole=True).partition('): "')[2].startswith(quoted[:-1])
+    return _note_line(note, None, whole=True).partition('): "')[2].startswith(quoted[:-1])
 
 
 def _save(memory: "Memory", asked: _Saving, caller: Caller) -> str:
@@ -106,6 +107,9 @@ def _save(memory: "Memory", asked: _Saving, caller: Caller) -> str:
     wrong = memory.get(asked.contradicts, scope=caller.scope) if asked.contradicts else None
     if asked.contradicts and not wrong:
         raise InputError(f"Nothing was saved: no current note has the key {asked.contradicts!r}.")
+    touched = (note.scope for note in (wrong, memory.get(asked.key, scope=caller.scope)) if note)
+    if memory.team in (caller.scope or memory.scope, *touched):
+        raise InputError(_TEAM)
     similar = memory.search(asked.text, 3, scope=caller.scope)  # Before the note itself can outshine them.
     ttl = asked.days * _DAY or None
     note = memory.save(asked.text, asked.key, scope=caller.scope, source="agent", ttl=ttl, always=asked.always)
@@ -113,9 +117,9 @@ def _save(memory: "Memory", asked: _Saving, caller: Caller) -> str:
         raise InputError("Nothing was saved: that note is in quarantine until the user repairs it.")
     if wrong and wrong.key != note.key:
         memory.quarantine(wrong.key, f"contradicted by {note.key}", scope=caller.scope)
-    similar = [other for other in similar if other.key != note.key and other != wrong]
+    similar = [other for other in similar if other.key != note.key and other != wrong and other.scope == note.scope]
     advice = "If it makes one of these wrong, save it again with that key as `contradicts`:"
-    lines = fitting([advice, *map(_note_line, similar)], caller.room - NOTICE)
+    lines = fitting([advice, *(_note_line(other, memory.team) for other in similar)], caller.room - NOTICE)
     return "\n".join(["Saved.", *(lines if lines[1:] else [])])
 
 
@@ -128,8 +132,8 @@ def _load(memory: "Memory", asked: _Loading, caller: Caller) -> str:
     else:
         notes = memory.search(query, scope=caller.scope)
         named = memory.get(query, scope=caller.scope) if len(query) <= LONGEST_KEY else None
-        lines = [_note_line(named, whole=True)] if named else []
-        lines += [_note_line(note) for note in notes if note != named]
+        lines = [_note_line(named, memory.team, whole=True)] if named else []
+        lines += [_note_line(note, memory.team) for note in notes if note != named]
     return asked.page(lines or ["No note matches."], caller.room)
 
 
@@ -145,12 +149,13 @@ def _scratchpad(memory: "Memory", caller: Caller) -> dict[str, str]:
     return memory.scratchpad(caller.conversation, scope=caller.scope).read() if caller.conversation else {}
 
 
-def _note_line(note: Note, *, whole: bool = False) -> str:
-    return _line(note.key, _origin(note), note.text, whole=whole)
+def _note_line(note: Note, team: str | None, *, whole: bool = False) -> str:
+    return _line(note.key, _origin(note, team), note.text, whole=whole)
 
 
-def _origin(note: Note) -> str:
-    return f"{label(note.source, 20)}, {datetime.fromtimestamp(note.saved, UTC):%Y-%m-%d}"
+def _origin(note: Note, team: str | None) -> str:
+    source = "team" if note.scope == team else label(note.source, 20)
+    return f"{source}, {datetime.fromtimestamp(note.saved, UTC):%Y-%m-%d}"
 
 
 def _line(key: str, origin: str, text: str, *, whole: bool = False) -> str:
