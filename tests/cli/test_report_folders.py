@@ -11,6 +11,7 @@ import pytest
 
 from foveal.cli import main
 from foveal.cli.quantities import since, until
+from foveal.measure.report.period import project_name
 from tests.cli.test_report import write_log
 from tests.support.logs import reply_row, text, user_row, write_lines
 
@@ -86,6 +87,47 @@ def test_a_period_divides_a_log_and_includes_its_last_day(report, folder):
     assert (calls_by_group(value), value["bill"]["input_tokens"]) == ([("2026-04-01", 2)], 51_000)
     one = report(folder / "late.jsonl", "--since", "2026-04", "--json")
     assert (calls_by_group(one), len(one["calls"])) == ([("2026-04-01", 1), ("2026-04-06", 1)], 2)
+
+
+def test_a_period_is_named_with_its_time_zone(report, folder, zone):
+    zone("EST5")
+    assert "2026-04-01 to 2026-04-30 (UTC-05:00)" in report(folder, "--since", "2026-04", "--until", "2026-04")
+    assert report(folder, "--until", "2026-04-01T09:30", "--json")["period"] == "up to 2026-04-01 09:30 (UTC-05:00)"
+    assert "By day (UTC-05:00)" in report(folder, "--by", "day")
+
+
+def test_each_by_has_its_own_rows(report, folder):
+    value = report(folder, "--by", "month", "--by", "agent", "--by", "month", "--json")
+    assert calls_by_group(value) == [("2026-03", 1), ("2026-04", 3), ("Claude Code", 4)]
+    with pytest.raises(SystemExit):
+        report(folder, "--only", "shop", "--only", "my blog")
+
+
+@pytest.mark.parametrize(
+    ("name", "calls"), [("shop", 3), ("/srv/shop/", 3), ("My Blog", 1), ("claude-haiku-4-5", 1), ("claude code", 4)]
+)
+def test_only_takes_any_name_that_is_shown(report, folder, name, calls):
+    assert report(folder, "--only", name, "--json")["bill"]["calls"] == calls
+
+
+def test_a_name_that_nothing_has_is_refused(report, folder):
+    for path in (folder, folder / "late.jsonl"):
+        assert "The nearest: shop" in report(path, "--only", "shp", status=2)
+
+
+@pytest.mark.parametrize(
+    ("project", "name"),
+    [
+        ("/srv/shop/.worktrees/2", "shop/2"),
+        ("/srv/shop/.claude/worktrees/fix-cart", "shop/fix-cart"),
+        ("C:\\code\\shop.worktrees\\main", "shop/main"),
+        ("/home/a/.cursor/worktrees/shop/xyz", "shop/xyz"),
+        ("/srv/shop/2", "shop/2"),
+        ("/srv/shop/", "shop"),
+    ],
+)
+def test_a_worktree_is_named_with_its_repository(project, name):
+    assert project_name(project) == name
 
 
 def test_days_are_those_of_the_users_clock(report, folder, zone):

@@ -81,3 +81,17 @@ def test_roo_codes_summary_stands_before_the_messages_that_it_kept(task):
     before, after = task(history, [request(0, 100), request(2, 200), cline_row(4, "condense_context"), request(5, 90)])
     assert (len(prompt(before)), prompt(after)[1:]) == (3, ["So far", ANSWER, "Go on"])
     assert after.gaps == (UNBILLED_SUMMARY,)
+
+
+def test_a_history_alone_is_known_by_the_usage_on_its_replies(tmp_path):
+    counts = {"prompt": 10, "completion": 5, "cached": 9_000}
+    reply = GO_ON[1] | {"modelInfo": {"modelId": "claude-haiku-4-5"}, "metrics": {"tokens": counts}}
+    (recording,) = read_log(write_json(tmp_path / "any name.json", [GO_ON[0], reply]))
+    assert (recording.client, inputs(recording), recording.calls[0].model) == ("Cline", [9_010], "claude-haiku-4-5")
+    assert [gap.too_low for gap in recording.gaps] == [True]
+    assert read_log(write_json(tmp_path / "plain.json", GO_ON))[0].source == "messages"
+
+
+def test_a_summary_of_roo_codes_is_marked_as_one(task):
+    summary = {"role": "user", "content": "So far.", "isSummary": True}
+    assert task([*GO_ON, summary, GO_ON[1]], [request(0, 40), request(2, 50)])[0].summaries == {"So far."}

@@ -1,4 +1,7 @@
+from unittest.mock import ANY
+
 from foveal.logs.recording import UNBILLED_SUMMARY
+from foveal.measure.report.build import Options, build_report
 from foveal.wire.model import Usage
 from tests.logs.agent_samples import ANSWER, ASK, PI, pi_entry, pi_message
 from tests.support.logs import inputs, prompt
@@ -16,14 +19,16 @@ def test_the_cache_is_added_to_the_input(read):
 
 def test_a_branch_shares_its_history_and_not_its_calls(read):
     kept, left = read([*PI, pi_entry("branch_summary", "b", "u1", summary="Tried ls", usage=SPENT), reply("b")])[:2]
-    assert (inputs(kept), inputs(left), prompt(kept)) == ([300], [100, 200], [ASK, "Tried ls"])
+    assert (inputs(kept), inputs(left), prompt(kept)) == ([300], [100, 200], [ASK, ANY])
+    assert "<summary>\nTried ls</summary>" in prompt(kept)[1]
 
 
 def test_each_compaction_keeps_what_it_names_and_is_billed(read):
     rows = [*PI, pi_entry("compaction", "c", "a2", summary="First", firstKeptEntryId="a1", usage=SPENT), reply("c")]
     rows += [pi_entry("compaction", "d", "a3", summary="Second", firstKeptEntryId="a2", usage=SPENT), reply("d", "a4")]
     first, second, third, summaries = read(rows)
-    assert (prompt(second), prompt(third)) == (["First", "ls", "a.py", ANSWER], ["Second", ANSWER, "Yes."])
+    assert (prompt(second), prompt(third)) == ([ANY, "ls", "a.py", ANSWER], [ANY, ANSWER, "Yes."])
+    assert ["First" in prompt(second)[0], "Second" in prompt(third)[0]] == [True, True]
     assert (second.compacted_from, third.compacted_from) == (first.name, second.name)
     assert (summaries.agent, inputs(summaries), first.gaps) == ("compaction", [50, 50], ())
 
@@ -31,7 +36,14 @@ def test_each_compaction_keeps_what_it_names_and_is_billed(read):
 def test_the_first_version_has_no_ids_and_no_usage_for_a_summary(read):
     rows = [*PI[1:], pi_entry("compaction", "", "", summary="So far", firstKeptEntryIndex=4), reply("")]
     _, after = read([PI[0], *({k: v for k, v in row.items() if k not in ("id", "parentId")} for row in rows)])
-    assert (prompt(after), after.gaps) == (["So far", ANSWER], (UNBILLED_SUMMARY,))
+    assert (prompt(after), after.gaps) == ([ANY, ANSWER], (UNBILLED_SUMMARY,))
+
+
+def test_a_summary_and_a_commands_output_are_not_the_users_words(read):
+    ran = pi_entry("message", "x", "c", message={"role": "bashExecution", "command": "ls", "output": "a.py " * 50})
+    rows = [*PI, pi_entry("compaction", "c", "a2", summary="So far. " * 20, firstKeptEntryId="a2"), ran, reply("x")]
+    buckets = build_report("log", read(rows), Options(hindsight=False)).calls[-1].buckets
+    assert (buckets["user"], buckets["summary"] > 40, buckets["results"] > 40) == (0, True, True)
 
 
 def test_an_edit_changes_only_later_calls(read):

@@ -7,6 +7,7 @@ from foveal.logs.read import read_log
 from foveal.measure.batch import Outcome
 from foveal.measure.report.build import Options, build_report
 from foveal.measure.report.overview import build_overview
+from foveal.measure.report.period import Period
 from foveal.render.report.html import report_page
 from tests.logs.samples import trace
 from tests.support.browser import chromium, spilling, visit
@@ -45,7 +46,7 @@ def overview(tmp_path, recordings):
     def map_logs(job, paths):
         return [Outcome(path, job(recordings)) for path in paths]
 
-    options, paths = Options(items=True, by="project"), [tmp_path / MARKUP[2:], tmp_path / "second"]
+    options, paths = Options(items=True, by=("project",)), [tmp_path / MARKUP[2:], tmp_path / "second"]
     report = build_overview(MARKUP, paths, options, map_logs, left_out=[Outcome(tmp_path / "bad", problem=MARKUP)])
     (tmp_path / "overview.html").write_text(report_page(report), encoding="utf-8")
     return tmp_path / "overview.html"
@@ -92,13 +93,36 @@ def test_the_address_names_the_call(browser, page_of):
         expect(page.locator("#call")).to_have_text("Call 8")
         page.evaluate("location.hash = '#call-800'")
         expect(page.locator("#call")).to_have_text("Call 5")
+        expect(page.locator("#largest")).to_be_visible()
+        page.click("#earlier")
+        expect(page.locator("#largest")).to_be_hidden()
+
+
+def test_a_periods_calls_keep_their_numbers(browser, page_of):
+    recordings = story()
+    path = page_of(recordings, period=Period(since=recordings[0].calls[4].time))
+    with visit(browser, path) as page:
+        page.locator("#chart").press("Home")
+        expect(page.locator("#call")).to_have_text("Call 5")
+        expect(page.locator("#events")).to_have_text("Cache break: idle for 15 min.")
+        expect(page.locator(".lead")).to_contain_text("(UTC")
+
+
+def test_an_opened_log_has_its_own_findings_and_evidence_leads_to_its_call(browser, tmp_path):
+    with visit(browser, overview(tmp_path, story())) as page:
+        expect(page.locator("#findings h2")).to_have_text("What to change, across all 2 logs")
+        page.locator("#findings").get_by_text("The cache expired").click()
+        page.locator("#findings").get_by_role("link", name="second, call 5").click()
+        expect(page.locator("#events")).to_have_text("Cache break: idle for 15 min.")
+        assert page.url.endswith("#log-2-call-5")
+        expect(page.locator(".opened:visible").last).to_contain_text("The cache expired")
 
 
 def test_a_row_of_the_overview_opens_its_conversation(browser, tmp_path):
     with visit(browser, overview(tmp_path, story()), width=360) as page:
         expect(page.locator("#window")).to_be_hidden()
         page.get_by_role("link", name="Fix it.").last.click()
-        expect(page.locator(".opened:visible")).to_contain_text("second")
+        expect(page.locator(".opened:visible").first).to_contain_text("second")
         expect(page.locator("#window")).to_be_in_viewport()
         page.click("#earlier")
         page.reload()

@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("paths", nargs="*", type=Path, metavar="LOG", help="logs, or folders of them")
     add("--example", action="store_true", help="replay a built-in conversation")
     add("--budget", type=tokens, metavar="TOKENS", help="as for foveal serve: 32000 or 32k (default: 100k)")
-    add("--sweep", type=token_counts, metavar="BUDGETS", help="other budgets to compare, as 60k,80k (default: three)")
+    add("--sweep", type=token_counts, action="extend", metavar="BUDGETS", help="other budgets to compare, as 60k,80k")
     add(
         "--policy",
         dest="policies",

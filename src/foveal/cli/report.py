@@ -37,12 +37,21 @@ if TYPE_CHECKING:
 _WIDEST = 120
 
 
+class _Once(argparse.Action):
+    """A second value would otherwise replace the first in silence."""
+
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: object, *_: Any) -> None:
+        if getattr(args, self.dest) is not None:
+            parser.error(f"{self.option_strings[0]} can be given only once")
+        setattr(args, self.dest, value)
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = ACCEPTED
     add = parser.add_argument
     add("paths", nargs="*", type=Path, metavar="LOG", help="logs or folders (default: where agents usually keep them)")
     add("--example", action="store_true", help="report on a built-in conversation")
-    add("--find", metavar="TEXT", help="show on which calls this text was in view, and when it left")
+    add("--find", action=_Once, metavar="TEXT", help="show on which calls this text was in view, and when it left")
     flags.add_outputs(parser)
     flags.add_no_content(parser)
     add("--budget", type=tokens, metavar="TOKENS", help="simulate Foveal's saving at this budget (default: 100k)")
@@ -51,8 +60,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("a period", "As 2027-01-31, 2027-01, yesterday or 7d, on your clock.").add_argument
     add("--since", type=since, default=-inf, metavar="DATE", help="leave out the calls before this day")
     add("--until", type=until, default=inf, metavar="DATE", help="leave out the calls after this day")
-    add("--by", choices=get_args(By), help="a row of the bill for each (default: day, if a date is given)")
-    add("--only", default="", metavar="NAME", help="keep one project, model or agent, named as its row is")
+    add(
+        "--by", action="append", choices=get_args(By), help="a table of the bill, or several (default: day, with dates)"
+    )
+    add("--only", action=_Once, metavar="NAME", help="keep one project, model or agent, named as its row is")
     add = parser.add_argument_group(
         "exact counts", "These send the log's prompts to the endpoint, with ANTHROPIC_API_KEY or OPENAI_API_KEY."
     ).add_argument
@@ -90,7 +101,7 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _options(args: argparse.Namespace) -> Options:
-    chosen, period = settings.load(args), Period(args.since, args.until, args.only)
+    chosen, period = settings.load(args), Period(args.since, args.until, (args.only or "").strip())
     traces = chosen.traces if isinstance(chosen.traces, str) and not is_url(chosen.traces) else None
     return Options(
         find=args.find or "",
@@ -99,7 +110,7 @@ def _options(args: argparse.Namespace) -> Options:
         setup=inputs.setup(chosen, is_example=args.example),
         count_all=args.count_all,
         period=period,
-        by=args.by or ("day" if period.has_dates else None),
+        by=tuple(dict.fromkeys(args.by or ["day"] * period.has_dates)),
         traces=None if args.example else TraceFiles(traces).folder,
     )
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from itertools import islice
 from typing import Protocol, cast
 
-from foveal.logs.decoding import Fields
+from foveal.logs.decoding import Fields, kind_of
 from foveal.logs.files import LogFile
 from foveal.logs.recording import Recording
 
@@ -65,10 +65,15 @@ _RECORDS_TO_TRY = 1_000
 
 
 def reader_of(log: LogFile) -> Reader | None:
+    plain: Reader | None = None
     for _, fields in islice(log.with_fields(), _RECORDS_TO_TRY):
         for module, telling in READERS.items():
             if not telling.isdisjoint(fields):
                 reader = cast("Reader", import_module(f"foveal.logs.{module}"))
-                if reader.recognises(fields):
+                if not reader.recognises(fields):
+                    continue
+                if module != "message_lists" or kind_of(fields, "role") != "user":
                     return reader
-    return None
+                plain = reader  # Any history opens so. The first reply may show whose it is.
+                break
+    return plain

@@ -18,6 +18,8 @@ class Growth:
     def __init__(self) -> None:
         self.tip: Turn | None = None
         """What the next turn follows. Move it back to start a branch."""
+        self.summaries: set[str] = set()
+        """The texts that the client wrote in place of history, where the log does not frame them as such."""
         self._turns: list[Turn] = []
         self._side: dict[str, list[RecordedCall]] = {}
 
@@ -53,7 +55,7 @@ class Growth:
         self.compact(messages)
 
     def recordings(self, name: str, source: str, *, agent: str = "", project: str = "") -> list[Recording]:
-        blank = Recording(name, source, API, (), (), agent=agent, project=project)
+        blank = Recording(name, source, API, (), (), agent=agent, project=project, summaries=frozenset(self.summaries))
         return [*unfold(self._turns, blank), *(side_calls(blank, who, calls) for who, calls in self._side.items())]
 
 

@@ -16,6 +16,13 @@ from foveal.logs.tree import Turn
 from foveal.wire.model import Json, Message, Text, Tool, Usage
 
 _KINDS = ("message", "compaction", "branch_summary", "custom_message", "context_edit", "usage")
+# pi logs a summary bare, and sends it in these words. They also tell it from what the user said.
+_FRAMES = {
+    "compaction": "The conversation history before this point was compacted into the following summary:\n\n"
+    "<summary>\n{}\n</summary>",
+    "branch_summary": "The following is a summary of a branch that this conversation came back from:\n\n"
+    "<summary>\n{}</summary>",
+}
 
 
 class _Usage(Struct, rename="camel"):
@@ -145,7 +152,7 @@ class _Session:
 
     def _call(self, entry: _Entry, counts: _Usage | None) -> RecordedCall:
         spent = counts or _Usage()
-        apart = Usage(*(getattr(spent, name) or 0 for name in Usage.__struct_fields__))
+        apart = Usage(*(getattr(spent, name) or 0 for name in _Usage.__struct_fields__))
         usage = whole(apart, cache_apart=True)
         return RecordedCall(0, 0, entry.model or self._model, seconds(entry.timestamp), usage, entry.id)
 
@@ -186,11 +193,13 @@ def _failed(reply: _Message) -> bool:
 def _messages(entry: _Entry) -> list[Message]:
     message = entry.message
     if message is None:
-        return built("user", *read_parts(entry.content if entry.type == "custom_message" else entry.summary))
+        framed = entry.summary and _FRAMES.get(entry.type, "{}").format(entry.summary)
+        return built("user", *read_parts(entry.content if entry.type == "custom_message" else framed))
     if message.role == "system" or message.exclude_from_context or _failed(message):
         return []
     if message.role == "toolResult":
         return built("tool", read_result(message.tool_call_id, message.content, failed=bool(message.is_error)))
     if message.role == "bashExecution":
-        return built("user", Text(f"$ {message.command}\n{message.output or ''}"))
+        output = f"```\n{message.output}\n```" if message.output else "(no output)"
+        return built("user", Text(f"Ran `{message.command}`\n{output}"))
     return built("assistant" if message.role == "assistant" else "user", *read_parts(message.content))

@@ -76,6 +76,8 @@ class Recording(Struct, frozen=True):
     """The folder that the client worked in, as the log spells it. Empty where the log does not say."""
     gaps: tuple[Gap, ...] = ()
     """What the whole file lacks, such as lines that could not be read. Each of its recordings has them all."""
+    summaries: frozenset[str] = frozenset()
+    """Texts in `messages` that are the client's summaries of earlier history, though nothing in them says so."""
 
     @property
     def opening(self) -> int:

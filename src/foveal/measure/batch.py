@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from foveal.errors import FovealError, InputError
 from foveal.logs.read import NotALogError, read_log
 from foveal.logs.recording import RecordedCall, Recording
+from foveal.meter.tariffs import OwnPrice, own_prices, set_prices
 
 if TYPE_CHECKING:
     from concurrent.futures import ProcessPoolExecutor
@@ -84,7 +85,9 @@ class Cores:
         waiting = deque(paths)
         while waiting:
             # Forking is unsafe beside a progress bar's thread. On Ctrl-C, workers just stop.
-            self._pool = self._pool or ProcessPoolExecutor(self._workers, get_context("spawn"), _start_worker)
+            self._pool = self._pool or ProcessPoolExecutor(
+                self._workers, get_context("spawn"), _start_worker, (own_prices(),)
+            )
             try:
                 for outcome in self._pool.map(attempt, list(waiting)):
                     waiting.popleft()
@@ -154,7 +157,8 @@ def set_up_process() -> None:
     atexit.register(gc.freeze)  # Python would otherwise search it all for cycles on its way out.
 
 
-def _start_worker() -> None:
+def _start_worker(prices: dict[str, OwnPrice]) -> None:
+    set_prices(prices)
     set_up_process()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
@@ -164,11 +168,16 @@ def _on_cluster(job: Job[T], paths: Sequence[Path], address: str) -> Iterator[Ou
     with _connect(address) as client:
         flying: deque[tuple[Path, Any]] = deque()
         for path in paths:
-            flying.append((path, client.submit(partial(_apply, job, _read(path)), pure=False)))
+            flying.append((path, client.submit(partial(_priced, own_prices(), job, _read(path)), pure=False)))
             while len(flying) > 2 * sum(client.nthreads().values()):
                 yield _landed(*flying.popleft())
         while flying:
             yield _landed(*flying.popleft())
+
+
+def _priced(prices: dict[str, OwnPrice], job: Job[T], read: Outcome[Any]) -> Outcome[T]:
+    set_prices(prices)
+    return _apply(job, read)
 
 
 def _landed(path: Path, future: Any) -> Outcome[Any]:

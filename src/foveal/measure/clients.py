@@ -8,7 +8,7 @@ class Client(Struct, frozen=True):
     hour: str = ""
     """The variable that makes it ask for a cache that lasts an hour."""
     remedies: dict[str, str] = {}
-    """By kind of finding, where it has a setting or a command of its own."""
+    """By kind of finding, where it has a setting or a command of its own. `kind:tool` is for one tool, or for `mcp`."""
 
 
 CLIENTS = {
@@ -16,10 +16,13 @@ CLIENTS = {
         "claude",
         "ENABLE_PROMPT_CACHING_1H=1",
         {
-            "unused_tools": "Disable the MCP servers that you do not use, with /mcp.",
+            "unused_tools:mcp": "Disable the MCP servers that you do not use, with /mcp.",
+            "unused_tools": "Leave out built-in tools that you do not need, with --disallowedTools.",
             "cache_expired": "Use foveal serve --keep-warm, or set ENABLE_PROMPT_CACHING_1H=1.",
             "cache_broken": "Choose the model and MCP servers at the start, and /compact between tasks.",
-            "huge_results": "Lower BASH_MAX_OUTPUT_LENGTH and MAX_MCP_OUTPUT_TOKENS, or use foveal serve.",
+            "huge_results:Bash": "Lower BASH_MAX_OUTPUT_LENGTH.",
+            "huge_results:mcp": "Lower MAX_MCP_OUTPUT_TOKENS.",
+            "huge_results:Read": "Say in CLAUDE.md to search large files and read them in parts.",
             "repeated_failures": "Say in CLAUDE.md how to do it right.",
             "compaction_losses": "Tell /compact what to keep, or use foveal serve, which can recall.",
         },
@@ -39,11 +42,12 @@ CLIENTS = {
 }
 """By the name that a recording gives."""
 
-_FEWER_TOOLS = "Turn off the MCP servers and extensions that you do not use."
 _NOT_YOURS = "The client or the provider decides this. Update the client, and report it if it goes on."
 _REMEDIES = {
-    **dict.fromkeys(("unused_tools", "long_descriptions", "idle_tool_search"), _FEWER_TOOLS),
-    **dict.fromkeys(("cache_missed", "cache_unused"), _NOT_YOURS),
+    **dict.fromkeys(("unused_tools:mcp", "long_descriptions:mcp"), "Turn off the MCP servers that you do not use."),
+    "unused_tools": "Turn off the tools and extensions that you do not need, if the client lets you.",
+    "long_descriptions": "The client or an extension wrote these. Only its maker can shorten them.",
+    **dict.fromkeys(("cache_missed", "cache_unused", "idle_tool_search"), _NOT_YOURS),
     "unknown_tools": "Correct the tool's name in your instruction files.",
     "cache_expired": "After a long break, start a new conversation or compact this one.",
     "cache_broken": "Choose the model and tools at the start of a conversation.",
@@ -57,10 +61,11 @@ _REMEDIES = {
 }
 
 
-def remedy_for(kind: str, name: str) -> str | None:
+def remedy_for(kind: str, name: str, tool: str = "") -> str | None:
     """None for an agent that is not ready-made, whose author can change anything."""
     if (client := CLIENTS.get(name)) is None:
         return None
     if kind == "foveal":
         return f"Run foveal serve{f' -- {client.command}' * bool(client.command)}. Compare budgets with foveal replay."
-    return client.remedies.get(kind) or _REMEDIES[kind]
+    keys = (f"{kind}:{'mcp' if tool.startswith('mcp_') else tool}", kind)
+    return next(table[key] for key in keys for table in (client.remedies, _REMEDIES) if key in table)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 from msgspec.structs import replace
 
@@ -190,14 +192,29 @@ def test_a_saving_says_when_the_policy_failed(monkeypatch):
     assert build_report("log", [Diary().say("Go.").chat(3).recording()]).saving.faults == 3
 
 
-def test_a_remedy_is_one_that_the_clients_user_can_carry_out():
-    diary = Diary().say("Go.").use("read", lines(900)).chat(2)
-    remedies = [findings(diary.recording(client=name))["huge_results"].remedy for name in ("", "Claude Code", "Cline")]
-    assert [remedy.split()[:2] for remedy in remedies] == [
-        ["Page", "or"],
-        ["Lower", "BASH_MAX_OUTPUT_LENGTH"],
-        ["Ask", "for"],
-    ]
+@pytest.mark.parametrize(
+    ("client", "tools", "words"),
+    [
+        ("", ["Bash"], ["Page or"]),
+        ("Cline", ["Bash"], ["Ask for"]),
+        ("Claude Code", ["Bash"], ["BASH_MAX"]),
+        ("Claude Code", ["Read"], ["in parts"]),
+        ("Claude Code", ["Grep"], ["Ask for"]),
+        ("Claude Code", ["Read", "mcp__db__query"], ["in parts", "MAX_MCP"]),
+    ],
+)
+def test_a_remedy_fits_the_client_and_the_tools_of_its_evidence(client, tools, words):
+    diary = Diary().say("Go.")
+    for tool in tools:
+        diary.use(tool, lines(900, tool))
+    remedy = findings(diary.chat(2).recording(client=client))["huge_results"].remedy
+    assert [each for each in ("Page or", "Ask for", "BASH_MAX", "in parts", "MAX_MCP") if each in remedy] == words
+
+
+def test_only_a_servers_tools_are_blamed_on_a_server():
+    for kind, client in product(("unused_tools", "long_descriptions"), CLIENTS):
+        assert "MCP" in remedy_for(kind, client, "mcp__db__query")
+        assert "MCP" not in remedy_for(kind, client, "NotebookEdit")
     assert all(remedy_for(kind, name) for kind in KINDS for name in CLIENTS)
 
 

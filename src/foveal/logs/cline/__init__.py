@@ -11,7 +11,7 @@ from msgspec import Struct
 from foveal.logs.billing import whole
 from foveal.logs.cline.task import Row, read_task
 from foveal.logs.companions import CLINE_HISTORY, CLINE_METADATA, CLINE_SCREEN, beside
-from foveal.logs.decoding import Fields, decode
+from foveal.logs.decoding import Fields, decode, fields_of
 from foveal.logs.files import LogFile
 from foveal.logs.growth import Growth
 from foveal.logs.loose import as_object, built, objects, read_messages, text_of
@@ -30,7 +30,7 @@ class _Session(Struct):
 
 
 def recognises(fields: Fields) -> bool:
-    return _is_session(fields) or _is_row(fields) or _opens_history(fields)
+    return _is_session(fields) or _is_row(fields) or _opens_history(fields) or _is_measured_reply(fields)
 
 
 def read(log: LogFile) -> list[Recording]:
@@ -60,6 +60,10 @@ def _is_row(fields: Fields) -> bool:
 def _opens_history(fields: Fields) -> bool:
     content = bytes(fields.get("content", b"")) if "role" in fields else b""
     return b"<environment_details>" in content and (b"<task>" in content or b"<user_message>" in content)
+
+
+def _is_measured_reply(fields: Fields) -> bool:
+    return "role" in fields and "tokens" in fields_of(fields.get("metrics", b"0"))
 
 
 def _records_beside(log: LogFile, name: str, shape: type) -> list[Any]:

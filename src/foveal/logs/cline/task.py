@@ -16,16 +16,20 @@ from foveal.logs.billing import whole
 from foveal.logs.decoding import embedded
 from foveal.logs.growth import OTHER_CALLS, Growth, noting
 from foveal.logs.loose import as_object, read_messages, text_of
-from foveal.logs.recording import UNBILLED_SUMMARY, RecordedCall, Recording
+from foveal.logs.recording import UNBILLED_SUMMARY, Gap, RecordedCall, Recording
 from foveal.logs.transcript import seconds
 from foveal.wire.dialect import tokens_in
-from foveal.wire.model import Json, Message, Usage
+from foveal.wire.model import Json, Message, Text, Usage
 
 _COUNTS = ("tokensIn", "tokensOut", "cacheReads", "cacheWrites")
 _SUMS = {"deleted_api_reqs": "deleted calls", "subagent_usage": "sub-agents"}
 _CUTS = ("condense_context", "sliding_window_truncation")
 _FOLDER = re.compile(r"# Current Work(?:ing|space) Directory \((.+)\) Files")
 _MODEL = re.compile(r"<model>([^<\n]+)</model>")
+_MERGED_CACHE = Gap(
+    "Cline's history counts cache writes as reads, which cost less. ui_messages.json beside it tells them apart.",
+    too_low=True,
+)
 
 
 class Row(Struct, rename="camel"):
@@ -66,6 +70,8 @@ def read_task(
         call = _call(request, model, models, is_roo=is_roo) if request else None
         if not requests and _is_reply(entry):
             call = RecordedCall(0, 0, model, seconds(entry.get("ts")), _own_usage(entry))
+        if entry.get("isSummary"):
+            growth.summaries.update(part.text for each in said[index] for part in each.parts if isinstance(part, Text))
         growth.add([] if _is_marker(entry) else said[index], call)
     answered = set(map(id, replies.values()))
     for request in (each for each in requests if id(each) not in answered):
@@ -76,7 +82,9 @@ def read_task(
             growth.add([], call)
     project = next((found[1] for found in map(_FOLDER.search, details) if found), "")
     recordings = growth.recordings(name, "roo-code" if is_roo else "cline", project=project)
-    return noting(recordings, UNBILLED_SUMMARY if any(row.say == _CUTS[0] for row in rows) else None)
+    is_merged = not requests and any(tokens_in(entry, "metrics", "tokens", "cached") for entry in history)
+    is_summarised = any(row.say == _CUTS[0] for row in rows)
+    return noting(recordings, UNBILLED_SUMMARY if is_summarised else None, _MERGED_CACHE if is_merged else None)
 
 
 def _requests(rows: Sequence[Row]) -> Iterator[_Request]:

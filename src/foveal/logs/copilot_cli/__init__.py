@@ -100,6 +100,7 @@ class _Session:
             said = as_object(data.result).get("content") or as_object(data.error).get("message")
             growth.add(built("tool", read_result(data.tool_call_id, said, failed=data.success is False)))
         elif event.type == "session.context_cleared" or (event.type == "session.compaction_complete" and data.success):
+            growth.summaries.add(data.summary_content or "")
             growth.compact(self._system.get(agent, []) + built("user", Text(data.summary_content or "")))
         elif event.type == "subagent.started" and data.agent_name:
             self.names[event.agent_id or data.tool_call_id] = data.agent_name

@@ -55,6 +55,7 @@ class _History:
         self._in_view.append(entry)
         self._clearings += filter(None, (piece.state.time.compacted for piece in entry.parts if piece.state))
         if info.summary is True and not info.error:
+            self.growth.summaries.update(piece.text for piece in entry.parts if piece.type == "text")
             self._in_view = _after_summary(self._in_view)
             self._start_again(now)
 

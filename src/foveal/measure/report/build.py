@@ -24,7 +24,7 @@ from foveal.measure.report.health import health
 from foveal.measure.report.joined import with_traces
 from foveal.measure.report.labels import label
 from foveal.measure.report.notes import how_to_record_text, notes, shortfalls
-from foveal.measure.report.period import Period, groups_of
+from foveal.measure.report.period import Period, groups_of, names_in, unknown_name
 from foveal.measure.report.profile import profile_log
 from foveal.measure.report.selection import billed
 from foveal.measure.report.timeline import Step, Timeline
@@ -51,34 +51,37 @@ class Options(Struct, frozen=True):
     count_all: bool = False
     """Count every call exactly, not only the largest."""
     period: Period = Period()
-    by: By | None = None
+    by: tuple[By, ...] = ()
     traces: Path | None = None
     """The folder of Foveal's traces, in case the log is of a run through it."""
 
 
 def build_report(name: str, recordings: Sequence[Recording], options: Options | None = None) -> Report:
     options = options or Options()
-    if not (inside := chosen(recordings, options)) and recordings:
-        undated = " Its calls have no dates." * bool(options.period.undated(recordings))
+    period = options.period
+    if recordings and not any(period.names(each, call) for each in recordings for call in each.calls):
+        raise unknown_name(period.only, names_in(recordings))
+    if not (inside := period.of(billed(recordings))) and recordings:
+        undated = " Its calls have no dates." * bool(period.undated(recordings))
         raise InputError(f"{name} holds no call that --since, --until and --only leave.{undated}")
-    report, _ = report_on(name, inside, options)
-    if outside := sum(len(each.calls) for each in recordings) - sum(len(each.calls) for each in inside):
-        report.notes.append(f"Calls outside what was asked for ({outside:,}) are left out, and not numbered.")
+    report, _ = report_on(name, recordings, options)
+    if outside := sum(len(each.calls) for each in billed(recordings)) - sum(len(each.calls) for each in inside):
+        report.notes.append(f"Calls outside what was asked for ({outside:,}) are left out.")
     return report
 
 
-def chosen(recordings: Sequence[Recording], options: Options) -> list[Recording]:
-    """The calls to report on, with Foveal's traces of them."""
-    return with_traces(options.period.of(recordings), options.traces)
-
-
-def report_on(name: str, recordings: Sequence[Recording], options: Options) -> tuple[Report, Timeline]:
-    if not (counted := billed(recordings)):
+def report_on(name: str, whole: Sequence[Recording], options: Options) -> tuple[Report, Timeline]:
+    """The whole log is measured, so that a period's first call is seen against the one before it."""
+    whole = with_traces(whole, options.traces)
+    recordings, counted = options.period.of(whole), billed(whole)
+    if not counted:
         raise InputError(f"{name} holds no model call, so there is nothing to report.")
     has_text = any(recording.messages for recording in counted)
     if (options.find or options.count) and not has_text:
         raise InputError(f"{name} holds no text to search or count.{how_to_record_text(counted)}")
-    timeline = Timeline(profile_log(counted, quick=options.quick))
+    timeline = Timeline(
+        profile_log(counted, quick=options.quick), options.period.holds if options.period != Period() else None
+    )
     largest = max(timeline.main, key=lambda step: step.moment.usage.input)
     exact, marginal, remarks = _count(timeline, largest, options)
     exchanges, breaks = exchanges_in(timeline), cache_breaks(timeline)
@@ -123,7 +126,8 @@ def report_on(name: str, recordings: Sequence[Recording], options: Options) -> t
         gaps=list(dict.fromkeys(gap.reason for recording in recordings for gap in recording.gaps)),
         histories=histories,
         calls=calls,
-        groups=groups_of(options.by, calls, histories) if options.by else [],
+        groups=groups_of(options.by, calls, histories),
+        period=options.period.described(),
     )
     return report, timeline
 

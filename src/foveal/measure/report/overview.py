@@ -1,19 +1,20 @@
 """Many logs side by side: one bill, and each kind of finding summed over the logs that have it."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
 from foveal.measure.batch import Outcome
 from foveal.measure.report.bill import combined, dearest_first
-from foveal.measure.report.build import Options, chosen, report_on
+from foveal.measure.report.build import Options, report_on
 from foveal.measure.report.findings import findings_of
 from foveal.measure.report.findings.saving import (
     Exposure,
@@ -25,11 +26,23 @@ from foveal.measure.report.findings.saving import (
     sampled,
     saving_evidence,
 )
-from foveal.measure.report.period import merged
+from foveal.measure.report.joined import with_traces
+from foveal.measure.report.period import merged, names_in, unknown_name
 from foveal.measure.report.profile import profile_log
 from foveal.measure.report.selection import billed
 from foveal.measure.report.timeline import Timeline
-from foveal.measure.report.values import VERSION, Finding, Group, LogRow, Overview, Saving, Unread
+from foveal.measure.report.values import (
+    VERSION,
+    Evidence,
+    Finding,
+    Group,
+    LogRow,
+    Overview,
+    Reason,
+    Saving,
+    Traced,
+    Unread,
+)
 from foveal.signals.speakers import read_text
 
 MapLogs: TypeAlias = Callable[[Callable[[list[Recording]], Any], Sequence[Path]], Iterable[Outcome[Any]]]
@@ -44,15 +57,21 @@ class Summary(Struct, frozen=True):
     undated: int
     groups: list[Group] = []
     exposure: Exposure = Exposure()
+    traced: Traced | None = None
+    other_names: frozenset[str] = frozenset()
+    """If nothing in it has the name that was asked for, the names that it does have."""
 
 
 def summarise(options: Options, recordings: list[Recording]) -> Summary:
     """The job for one file. Each finding keeps only its dearest evidence, so that little crosses between processes."""
-    undated = options.period.undated(recordings)
-    if not (inside := chosen(recordings, options)):
+    period = options.period
+    undated = period.undated(recordings)
+    if not any(period.names(each, call) for each in recordings for call in each.calls):
+        return Summary(None, undated, other_names=frozenset(names_in(recordings)))
+    if not (inside := period.of(recordings)) or not period.of(billed(recordings)):
         return Summary(None, undated)
     first = inside[0]
-    report, timeline = report_on(first.name, inside, replace(options, hindsight=False, quick=True))
+    report, timeline = report_on(first.name, recordings, replace(options, hindsight=False, quick=True))
     requests = (_users_words(piece.text) for piece in timeline.main[0].track.pieces if piece.bucket == "user")
     row = LogRow(
         name=first.name,
@@ -69,7 +88,7 @@ def summarise(options: Options, recordings: list[Recording]) -> Summary:
         search=report.search,
         detail=replace(report, findings=[]) if options.items else None,
     )
-    return Summary(row, undated, report.groups, exposure(timeline.tracks, options.setup))
+    return Summary(row, undated, report.groups, exposure(timeline.tracks, options.setup), report.traced)
 
 
 def build_overview(
@@ -86,10 +105,16 @@ def build_overview(
     summaries = {each.path: each.value for each in outcomes if each.value}
     if not summaries:
         raise InputError(f"No file in {name} could be read. {min(unread, key=lambda file: file.harmless).text}")
+    if all(each.other_names for each in summaries.values()):
+        raise unknown_name(options.period.only, {name for each in summaries.values() for name in each.other_names})
     counted = {path: _placed(each.row, path, folder) for path, each in summaries.items() if each.row}
     logs = [_whole(counted[each.path], each.whole) for each in outcomes if each.path in counted]
     saved = _saving(summaries, options, map_logs) if options.hindsight and counted else None
-    evidence = ((f.kind, replace(f.evidence[0], name=log.name)) for log in counted.values() for f in log.findings)
+    evidence = [
+        (finding.kind, _in_log(finding.evidence[0], log))
+        for row, log in zip(counted.values(), logs, strict=True)
+        for finding in row.findings
+    ]
     logs.sort(key=lambda log: dearest_first(log.bill))
     clients = {log.name: log.client for log in logs} | {"": logs[0].client if logs else ""}
     return Overview(
@@ -102,7 +127,30 @@ def build_overview(
         saving=saved,
         groups=merged(group for each in summaries.values() for group in each.groups),
         notes=_notes(list(summaries.values()), logs),
+        period=options.period.described(),
+        traced=_summed([each.traced for each in summaries.values() if each.traced]),
     )
+
+
+def _summed(traced: Sequence[Traced]) -> Traced | None:
+    """A cut's calls are numbered within its own log. A holdout is compared only in a folder of traces."""
+    if not traced:
+        return None
+    cuts = defaultdict[str, list[int]](list)
+    for cut in (cut for each in traced for cut in each.cuts):
+        cuts[cut.reason] += cut.calls
+    total = reduce(_added, (replace(each, snapshot={}, holdout=None) for each in traced))
+    return replace(total, cuts=[Reason(*each) for each in cuts.items()])
+
+
+def _added(one: Any, other: Any) -> Any:
+    if isinstance(one, Struct) and isinstance(other, Struct):
+        return type(one)(*map(_added, astuple(one), astuple(other)))
+    if isinstance(one, tuple):
+        return tuple(dict.fromkeys(one + other))
+    if isinstance(one, dict):
+        return dict(Counter(one) + Counter(other))
+    return other if one is None else one if other is None else one + other
 
 
 def _users_words(text: str) -> str:
@@ -116,6 +164,11 @@ def _with_its_dearest(finding: Finding) -> Finding:
     first, *others = finding.evidence
     note = f"{first.note} (the dearest of {len(finding.evidence):,})" if others else first.note
     return replace(finding, evidence=[replace(first, note=note, cost=finding.cost)])
+
+
+def _in_log(evidence: Evidence, log: LogRow) -> Evidence:
+    """Its calls were numbered without those that a fork repeats, which stand first."""
+    return replace(evidence, name=log.name, calls=tuple(number + log.repeated_calls for number in evidence.calls))
 
 
 def _name(path: Path, folder: Path | None) -> str:
@@ -142,7 +195,7 @@ def _saving(summaries: dict[Path, Summary], options: Options, map_logs: MapLogs)
 
 
 def _replayed(options: Options, whole: bool, recordings: list[Recording]) -> Sampled | None:
-    inside = chosen(recordings, options)
+    inside = options.period.of(with_traces(recordings, options.traces))
     return sampled(inside, Timeline(profile_log(billed(inside), quick=True)), options.setup, whole=whole)
 
 

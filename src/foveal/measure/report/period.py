@@ -1,19 +1,25 @@
 """Choosing the calls of a period, and summing calls by day, project or model. Days are those of the user's clock."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from datetime import timedelta
-from math import inf
+from collections.abc import Iterable, Sequence, Set
+from datetime import UTC, datetime, timedelta, timezone
+from difflib import get_close_matches
+from itertools import chain, product
+from math import inf, isinf
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from foveal.errors import InputError
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.report.bill import bill_of, combined, dearest_first
 from foveal.measure.report.prices import day_of
 from foveal.measure.report.values import By, CallRow, Group, History
 
 DATES: tuple[By, ...] = ("day", "week", "month")
+_WORKTREES = re.compile(r"(?:^|[-_.])worktrees?$")
+_NAMES_OFFERED = 8
 
 
 class Period(Struct, frozen=True):
@@ -21,11 +27,24 @@ class Period(Struct, frozen=True):
     until: float = inf
     """Seconds since the epoch. A call at `until` is outside."""
     only: str = ""
-    """A project, model or agent, by the name of its row."""
+    """A project, model or agent, by any name that a report shows for it."""
 
     @property
     def has_dates(self) -> bool:
         return (self.since, self.until) != (-inf, inf)
+
+    def holds(self, recording: Recording, call: RecordedCall) -> bool:
+        # A total cannot be divided, so it all falls to the day on which it began.
+        call = recording.calls[0] if recording.total_usage else call
+        is_in_time = not self.has_dates or (bool(day_of(call.time)) and self.since <= (call.time or 0) < self.until)
+        return is_in_time and self.names(recording, call)
+
+    def names(self, recording: Recording, call: RecordedCall) -> bool:
+        if not (sought := self.only.casefold().rstrip("/\\")):
+            return not self.only or self.only == recording.project
+        short = project_name(recording.project)
+        known = (recording.project, short, *short.split("/"), call.model, recording.client, recording.source)
+        return any(sought == name.casefold().rstrip("/\\") for name in known)
 
     def of(self, recordings: Sequence[Recording]) -> list[Recording]:
         """The recordings with only the calls inside, and without those that have none."""
@@ -33,28 +52,62 @@ class Period(Struct, frozen=True):
 
     def undated(self, recordings: Sequence[Recording]) -> int:
         """The calls that are left out only because nobody can tell when they were made."""
-        calls = [call for each in recordings for call in each.calls if self._is_named(each, call)]
+        calls = (call for each in recordings for call in each.calls if self.names(each, call))
         return sum(not day_of(call.time) for call in calls) if self.has_dates else 0
 
     def _trimmed(self, recording: Recording) -> Recording:
-        calls = tuple(call for call in recording.calls if self._holds(call) and self._is_named(recording, call))
-        if recording.total_usage:  # It cannot be divided, so it all falls to the day on which it began.
-            calls = recording.calls if calls and calls[0] is recording.calls[0] else ()
+        calls = tuple(call for call in recording.calls if self.holds(recording, call))
         asides = tuple(each for each in recording.asides if self.since <= each.time < self.until)
         return replace(recording, calls=calls, asides=asides)
 
-    def _holds(self, call: RecordedCall) -> bool:
-        return not self.has_dates or (bool(day_of(call.time)) and self.since <= (call.time or 0) < self.until)
+    def described(self) -> str:
+        """Its dates, with the time zone that they are in."""
+        if not self.has_dates:
+            return ""
+        first, last = _moment(self.since, is_end=False), _moment(self.until, is_end=True)
+        if first and last:
+            return f"{first if first == last else f'{first} to {last}'} ({zone_at(self.since)})"
+        return f"from {first} ({zone_at(self.since)})" if first else f"up to {last} ({zone_at(self.until)})"
 
-    def _is_named(self, recording: Recording, call: RecordedCall) -> bool:
-        return self.only in ("", recording.project, call.model, recording.client or recording.source)
+
+def zone_at(time: float | None) -> str:
+    """The user's time zone, as `UTC` or `UTC-05:00`."""
+    return str(timezone((day_of(time) or datetime.now(UTC)).astimezone().utcoffset() or timedelta()))
 
 
-def groups_of(by: By, calls: Sequence[CallRow], histories: Sequence[History]) -> list[Group]:
+def _moment(time: float, *, is_end: bool) -> str:
+    """A midnight is named by the day that it begins or ends."""
+    if isinf(time):
+        return ""
+    local = datetime.fromtimestamp(time)
+    return f"{local:%Y-%m-%d %H:%M}" if local.hour or local.minute else str(local.date() - timedelta(is_end))
+
+
+def project_name(folder: str) -> str:
+    """The last part of the folder. A git worktree's says too little, so its repository is named with it."""
+    parts = [part for part in re.split(r"[/\\]", folder) if part]
+    if not any(map(_WORKTREES.search, parts[-3:-1])) and not (parts and parts[-1].isdecimal()):
+        return "".join(parts[-1:])
+    names = (_WORKTREES.sub("", part) for part in parts)
+    return "/".join([name for name in names if name and not name.startswith(".")][-2:])
+
+
+def names_in(recordings: Iterable[Recording]) -> set[str]:
+    """What `only` can choose among."""
+    names = ((project_name(r.project), r.client or r.source, *(call.model for call in r.calls)) for r in recordings)
+    return set(filter(None, chain.from_iterable(names)))
+
+
+def unknown_name(only: str, names: Set[str]) -> InputError:
+    nearest = get_close_matches(only, sorted(names), n=_NAMES_OFFERED, cutoff=0)
+    return InputError(f"--only {only}: no project, model or agent has that name. The nearest: {', '.join(nearest)}.")
+
+
+def groups_of(kinds: Sequence[By], calls: Sequence[CallRow], histories: Sequence[History]) -> list[Group]:
     grouped = defaultdict(list)
-    for call in calls:
-        grouped[_name(by, call, histories[call.history])].append(call)
-    return merged(Group(by, name, bill_of(each)) for name, each in grouped.items())
+    for by, call in product(kinds, calls):
+        grouped[by, _name(by, call, histories[call.history])].append(call)
+    return merged(Group(*key, bill_of(each)) for key, each in grouped.items())
 
 
 def merged(groups: Iterable[Group]) -> list[Group]:
@@ -62,7 +115,9 @@ def merged(groups: Iterable[Group]) -> list[Group]:
     grouped = defaultdict(list)
     for group in groups:
         grouped[group.by, group.name].append(group.bill)
-    return sorted((Group(*key, combined(bills)) for key, bills in grouped.items()), key=_rank)
+    kinds = [by for by, _ in grouped]
+    summed = (Group(*key, combined(bills)) for key, bills in grouped.items())
+    return sorted(summed, key=lambda group: (kinds.index(group.by), _rank(group)))
 
 
 def _rank(group: Group) -> tuple[object, ...]:

@@ -71,6 +71,8 @@ class Splitter:
             names.update((call.id, call.name) for call in message.calls)
             frame = MESSAGE_FRAME
             for part, bucket in bucketed(message, is_typed=bool(names)):
+                if recording.summaries and isinstance(part, Text) and part.text in recording.summaries:
+                    bucket = "summary"
                 tool = tool_of(part, names) if bucket in ("arguments", "results") else ""
                 size = frame + self._count(part, model)
                 pieces.append(Piece(bucket, _text_of(part), size, index, tool, part))

@@ -103,7 +103,7 @@ def _in_view_since(timeline: Timeline) -> dict[Track, list[int]]:
     since: dict[Track, list[int]] = {}
     for track in sorted(timeline.tracks, key=lambda track: track.steps[0].number):
         held: defaultdict[tuple[object, ...], deque[int]] = defaultdict(deque)
-        if before := track.steps[0].previous:
+        if (before := track.steps[0].previous) and before.track in since:
             for piece, number in zip(before.track.pieces[: before.moment.end], since[before.track], strict=False):
                 held[_identity(piece)].append(number)
         since[track] = [track.steps[track.arrival(at)].number for at in range(track.steps[-1].moment.end)]

@@ -2,17 +2,21 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
+from typing import TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.report.prices import Rates, rates_of
 from foveal.measure.report.profile import Moment, Profile
 from foveal.measure.report.values import Cost
 from foveal.wire.model import Usage
+
+Wanted: TypeAlias = Callable[[Recording, RecordedCall], bool]
 
 
 class Step(Struct):
@@ -50,12 +54,22 @@ class Track:
 
     def __init__(self, index: int, profile: Profile) -> None:
         self.index, self.recording, self.pieces, self.sizes = index, profile.recording, profile.pieces, profile.sizes
-        self.steps = [Step(self, moment, rates_of(moment)) for moment in profile.moments]
         self.compacted_from: Track | None = None
         self.opening = next((piece.text for piece in self.pieces if piece.bucket in ("user", "summary")), "")
-        self._ends = [moment.end for moment in profile.moments]
-        self._priced = any(step.rates for step in self.steps)
-        self._clearings = [at for at, moment in enumerate(profile.moments) if moment.cut == "cleared"]
+        self._hold([Step(self, moment, rates_of(moment)) for moment in profile.moments])
+
+    def narrow(self, is_wanted: Wanted) -> None:
+        steps = [step for step in self.steps if is_wanted(self.recording, step.moment.call)]
+        if len(steps) < len(self.steps):
+            self.compacted_from = self.compacted_from if steps and steps[0] is self.steps[0] else None
+            self.recording = replace(self.recording, calls=tuple(step.moment.call for step in steps))
+            self._hold(steps)
+
+    def _hold(self, steps: list[Step]) -> None:
+        self.steps = steps
+        self._ends = [step.moment.end for step in steps]
+        self._priced = any(step.rates for step in steps)
+        self._clearings = [at for at, step in enumerate(steps) if step.moment.cut == "cleared"]
 
     @cached_property
     def _staying(self) -> list[float]:
@@ -105,23 +119,32 @@ class Track:
 class Timeline:
     """The main agent's calls come first and then each sub-agent's, so that an agent's calls have adjacent numbers."""
 
-    def __init__(self, profiles: Sequence[Profile]) -> None:
+    def __init__(self, profiles: Sequence[Profile], is_wanted: Wanted | None = None) -> None:
+        """The calls that are wanted keep the numbers that they have in the whole log, and the calls before them."""
         self.tracks = [Track(index, profile) for index, profile in enumerate(profiles)]
         agents: defaultdict[str, list[Track]] = defaultdict(list)
         for track in self.tracks:
             agents[track.recording.agent].append(track)
         runs = [_linked(_in_order(tracks)) for tracks in agents.values()]
-        self.main = runs[0]
-        self.steps = [step for run in runs for step in run]
-        for number, step in enumerate(self.steps, 1):
+        for number, step in enumerate(chain(*runs), 1):
             step.number = number
+        if is_wanted:
+            for track in self.tracks:
+                track.narrow(is_wanted)
+            self.tracks = [track for track in self.tracks if track.steps]
+            for track_index, track in enumerate(self.tracks):
+                track.index = track_index
+            kept = {step.number for track in self.tracks for step in track.steps}
+            runs = [[step for step in run if step.number in kept] for run in runs]
+        self.main = next(filter(None, runs), [])
+        self.steps = list(chain(*runs))
 
     def endings(self) -> list[Step]:
         """The last call of each of the main agent's conversations. A log of requests may hold many."""
         openers: dict[int, int] = {}
         last: dict[int, Step] = {}
         for step in self.main:
-            openers[step.number] = openers[step.previous.number] if step.previous else step.number
+            openers[step.number] = openers.get(step.previous.number, step.number) if step.previous else step.number
             last[openers[step.number]] = step
         return list(last.values())
 

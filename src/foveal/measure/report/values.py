@@ -230,6 +230,8 @@ class Sent(Struct, frozen=True):
     dollars: float | None
     original_dollars: float | None
     """The whole bill, with Foveal and without. One of the two was paid, and the other is worked out from it."""
+    assumptions: tuple[str, ...] = ()
+    """What the bill that was not paid takes for granted, as sentences."""
 
 
 class Reason(Struct, frozen=True):
@@ -280,6 +282,11 @@ class Report(Struct, frozen=True, tag="report", tag_field="kind"):
     histories: list[History]
     calls: list[CallRow]
     groups: list[Group]
+    period: str = ""
+    """The dates asked for, in words."""
+
+    def call(self, number: int) -> CallRow:
+        return next(call for call in self.calls if call.number == number)
 
 
 class LogRow(Struct, frozen=True):
@@ -329,3 +336,6 @@ class Overview(Struct, frozen=True, tag="overview", tag_field="kind"):
     groups: list[Group]
     notes: list[str]
     looked: list[Looked] = []
+    period: str = ""
+    traced: Traced | None = None
+    """Summed over the logs that went through Foveal."""

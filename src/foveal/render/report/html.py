@@ -18,7 +18,10 @@ def report_page(report: Report | Overview) -> str:
         template, logs = "report/overview.html", [log.detail for log in report.logs]
     else:
         template, logs = "report/log.html", [report]
-    return render_page(template, scripts=("report/window.js",), data=_data(logs), report=report, words=words)
+    places = {log.name: at for at, log in enumerate(report.logs, 1)} if isinstance(report, Overview) else {}
+    return render_page(
+        template, scripts=("report/window.js",), data=_data(logs), report=report, words=words, places=places
+    )
 
 
 def _data(logs: Sequence[Report | None]) -> dict[str, object]:

@@ -8,7 +8,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from foveal.measure.report.pieces import Bucket
-from foveal.measure.report.values import Bill, Finding, LogRow, Looked, Overview, Report, Saving, Search, Traced
+from foveal.measure.report.values import Bill, Finding, LogRow, Looked, Overview, Report, Saving, Search
+from foveal.measure.report.values import Group as BillGroup
 from foveal.render.report import words
 from foveal.render.terminal import ACCENT, lines, stacked, title, unbroken
 from foveal.render.text import compact, money, one_line, percent, plural, safe, sparkline
@@ -40,10 +41,10 @@ def _report(report: Report, width: int) -> Iterator[Iterable[RenderableType]]:
         yield [_trend(report, width), *_search(report.search, report.last_call)]
         return
     yield [_figures(report), *_models(report.bill), *_saving(report.saving)]
-    yield _groups(report)
+    yield from (_groups(*table, report.bill) for table in words.tables(report))
     yield [_trend(report, width), _window(report)]
     yield _tools(report)
-    yield _done(report.traced)
+    yield _done(report)
     yield _findings(report.findings)
     yield [_health(report)]
     yield lines(report.notes)
@@ -54,9 +55,10 @@ def _overview(overview: Overview) -> Iterator[Iterable[RenderableType]]:
         yield _searches(overview.logs)
     else:
         yield [_figures(overview), *_models(overview.bill), *_saving(overview.saving)]
-        yield _groups(overview)
+        yield from (_groups(*table, overview.bill) for table in words.tables(overview))
         if overview.logs:
             yield [_all_input(overview.bill)]
+            yield _done(overview)
             yield _findings(overview.findings)
             yield _logs(overview.logs)
     yield _looked(overview.looked)
@@ -86,15 +88,14 @@ def _saving(saving: Saving | None) -> Iterator[Text]:
         yield Text.assemble(("With Foveal: ", "bold"), change, (f". {basis}", "dim"))
 
 
-def _groups(report: Report | Overview) -> Iterator[Text]:
+def _groups(by: str, groups: Sequence[BillGroup], whole: Bill) -> Iterator[Text]:
     """The name comes last and is never shortened, so that it can be copied."""
-    most = max((words.size(group.bill, report.bill) for group in report.groups), default=0) or 1
-    for group in report.groups[:1]:
-        yield Text(f"{'Cost':>10} {'Calls':>7} {'Tokens in':>9}  {'':{_CHART}}  By {group.by}", "dim")
-    for group in report.groups:
+    most = max(words.size(group.bill, whole) for group in groups) or 1
+    yield Text(f"{'Cost':>10} {'Calls':>7} {'Tokens in':>9}  {'':{_CHART}}  By {by}", "dim")
+    for group in groups:
         bill = group.bill
         row = unbroken(f"{words.dollars(bill):>10} {bill.calls:>7,} {compact(bill.input_tokens):>9}  ")
-        row.append(_bar(words.size(bill, report.bill) / most, _CHART).ljust(_CHART), ACCENT)
+        row.append(_bar(words.size(bill, whole) / most, _CHART).ljust(_CHART), ACCENT)
         yield row.append(f"  {words.group_name(group)}", "" if group.name else "dim")
 
 
@@ -107,7 +108,7 @@ def _looked(looked: Sequence[Looked]) -> Iterator[Text]:
 
 
 def _trend(report: Report, width: int) -> Text:
-    agent = report.calls[report.last_call - 1].agent
+    agent = report.call(report.last_call).agent
     sizes = [call.input_tokens for call in report.calls if call.agent == agent]
     cuts, breaks = sum(bool(call.cut) for call in report.calls), sum(bool(call.cache_break) for call in report.calls)
     marks = plural(cuts, "cut") + ("" if report.bill.estimated else f", {plural(breaks, 'cache break')}")
@@ -116,7 +117,7 @@ def _trend(report: Report, width: int) -> Text:
 
 
 def _window(report: Report) -> Table:
-    call, bill = report.calls[report.largest_call - 1], report.bill
+    call, bill = report.call(report.largest_call), report.bill
     table = _table(f"Largest: call {call.number}", "", "exact" if call.buckets_exact else "≈ tokens", "all calls", "")
     for bucket, tokens in _largest_first(call.buckets):
         size = f"{tokens:,}" if call.buckets_exact else compact(tokens)
@@ -158,12 +159,12 @@ def _tools(report: Report) -> Iterator[Text]:
         yield _line(("Each tool adds  ", "bold"), (costs, ""))
 
 
-def _done(traced: Traced | None) -> Iterator[Table]:
-    if traced and (done := words.done(traced)):
+def _done(report: Report | Overview) -> Iterator[Table]:
+    if done := words.done(report):
         grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
         grid.add_row(Text("Foveal", "bold"))
         for label, text in done:
-            grid.add_row(Text(label), Text(one_line(text, 300), "dim"))
+            grid.add_row(Text(label), Text(one_line(text, 600), "dim"))
         yield grid
 
 

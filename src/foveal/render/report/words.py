@@ -6,6 +6,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from foveal.measure.report.bill import known_dollars
+from foveal.measure.report.period import DATES, project_name, zone_at
 from foveal.measure.report.pieces import Bucket
 from foveal.measure.report.prices import day_of
 from foveal.measure.report.values import (
@@ -21,7 +22,6 @@ from foveal.measure.report.values import (
     Search,
     Sent,
     Signal,
-    Traced,
 )
 from foveal.render.report.holdout import compared
 from foveal.render.text import NO_FIGURE, compact, money, net, one_line, pasteable, percent, plural, times
@@ -55,13 +55,13 @@ def lead(report: Report | Overview) -> str:
     named = ", ".join(models) if len(models) < 3 else plural(len(models), "model")
     calls = plural(report.bill.calls, "call")
     if isinstance(report, Overview):
-        return " · ".join(filter(None, (plural(len(report.logs), "log"), calls, named)))
-    main = report.calls[report.last_call - 1].agent
+        return " · ".join(filter(None, (report.period, plural(len(report.logs), "log"), calls, named)))
+    main = report.call(report.last_call).agent
     if report.conversations > 1:
         calls += f" in {report.conversations:,} conversations"
     if delegated := sum(call.agent != main for call in report.calls):
         calls += f", {delegated:,} by sub-agents"
-    return " · ".join(filter(None, (report.histories[0].source, calls, named)))
+    return " · ".join(filter(None, (report.period, report.histories[0].source, calls, named)))
 
 
 def figures(report: Report | Overview) -> list[Figure]:
@@ -78,7 +78,7 @@ def figures(report: Report | Overview) -> list[Figure]:
             Figure("From cache", share, note if bill.cache_read_tokens or bill.cache_write_tokens else "none reported")
         )
     if isinstance(report, Report) and report.times_paid:
-        last = report.calls[report.last_call - 1].input_tokens
+        last = report.call(report.last_call).input_tokens
         what = f"the last prompt ({about}{compact(last)})" if report.conversations == 1 else "each last prompt"
         found.append(Figure("Paid for", times(report.times_paid, int(report.times_paid < 10)), what))
     if len(found) < _FIGURES:
@@ -89,7 +89,7 @@ def figures(report: Report | Overview) -> list[Figure]:
 def _largest(report: Report | Overview, about: str) -> Figure:
     if isinstance(report, Overview):
         return Figure("Largest prompt", compact(max((log.largest_prompt for log in report.logs), default=0)), "")
-    call = report.calls[report.largest_call - 1]
+    call = report.call(report.largest_call)
     share = f"{percent(call.input_tokens / call.window)} of the window" if call.window else ""
     return Figure("Largest prompt", about + compact(call.input_tokens), share)
 
@@ -128,6 +128,12 @@ def saving(found: Saving) -> tuple[str, str]:
     return f"input of {change}" if whole.dollars else f"an input bill {change}", f"{basis}{harm}."
 
 
+def tables(report: Report | Overview) -> list[tuple[str, list[Group]]]:
+    """The rows of each `--by`, with what they are by. A period has named its time zone already."""
+    zone = "" if report.period else f" ({zone_at(None)})"
+    return [(by + zone * (by in DATES), list(rows)) for by, rows in groupby(report.groups, lambda group: group.by)]
+
+
 def group_name(group: Group) -> str:
     """As `--since` or `--only` takes it back."""
     return pasteable(group.name) if group.name else "not in the log"
@@ -148,8 +154,7 @@ def place(log: LogRow) -> str:
 
 
 def project(log: LogRow) -> str:
-    """By the last part of its folder."""
-    return one_line(log.project.replace("\\", "/").rstrip("/").rpartition("/")[2], 40)
+    return one_line(project_name(log.project))
 
 
 def cost(amount: Cost) -> str:
@@ -185,8 +190,12 @@ def proxy(labels: Proxy) -> str:
     return f"A proxy, from {plural(labels.quotes, 'quote')}: not task success."
 
 
-def done(traced: Traced) -> list[tuple[str, str]]:
+def done(report: Report | Overview) -> list[tuple[str, str]]:
     """What Foveal did, as labelled lines."""
+    if not (traced := report.traced):
+        return []
+    both = filter(None, (traced.curated, traced.observed))
+    where = (f" ({calls(cut.calls)})" * isinstance(report, Report) for cut in traced.cuts)
     failed = ", ".join(f"{count:,} {cause}" for cause, count in traced.errors.items())
     back = (
         traced.recalls and f"{plural(traced.recalls, 'recall')} by the model",
@@ -200,8 +209,9 @@ def done(traced: Traced) -> list[tuple[str, str]]:
             "Would cost",
             traced.observed and _money(traced.observed) and f"{_money(traced.observed)}, before any recalls",
         ),
+        ("Assuming", " ".join(dict.fromkeys(line for sent in both for line in sent.assumptions))),
         *(compared(traced.holdout) if traced.holdout else ()),
-        *((f"Cut ×{len(cut.calls):,}", f"{cut.reason} ({calls(cut.calls)})") for cut in traced.cuts),
+        *((f"Cut ×{len(cut.calls):,}", cut.reason + at) for cut, at in zip(traced.cuts, where, strict=True)),
         ("Brought back", ", ".join(each for each in back if each)),
         (
             "Summaries",

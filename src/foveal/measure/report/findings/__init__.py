@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from foveal.measure.clients import remedy_for
 from foveal.measure.report.values import Cost, Evidence, Finding
 
+_MOST_REMEDIES = 3
 # Each kind's title and remedy. Neither ever quotes a log.
 KINDS = {
     "unused_tools": (
@@ -75,7 +76,7 @@ KINDS = {
 
 
 def findings_of(evidence: Iterable[tuple[str, Evidence]], client_of: Callable[[Evidence], str]) -> list[Finding]:
-    """Groups evidence by its kind of finding. The remedy is for the client that the dearest evidence is from."""
+    """Groups evidence by its kind of finding. The remedies are for the clients and tools of the dearest evidence."""
     by_kind: dict[str, list[Evidence]] = {}
     for kind, each in evidence:
         by_kind.setdefault(kind, []).append(each)
@@ -84,7 +85,8 @@ def findings_of(evidence: Iterable[tuple[str, Evidence]], client_of: Callable[[E
         found.sort(key=_dearest)
         title, remedy = KINDS[kind]
         cost = sum((each.cost for each in found), Cost())
-        findings.append(Finding(kind, title, remedy_for(kind, client_of(found[0])) or remedy, cost, found))
+        remedies = dict.fromkeys(remedy_for(kind, client_of(each), each.tool) or remedy for each in found)
+        findings.append(Finding(kind, title, " ".join(list(remedies)[:_MOST_REMEDIES]), cost, found))
     return sorted(findings, key=_dearest)
 
 

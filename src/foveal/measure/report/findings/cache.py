@@ -22,7 +22,8 @@ class Break(Struct, frozen=True):
 
 def cache_breaks(timeline: Timeline) -> dict[int, Break]:
     """By call number. A model that never read from a cache in this log has none to break."""
-    reported = [step.moment.call for step in timeline.steps if step.moment.call.usage]
+    # In a period, the call before the first is not among the steps.
+    reported = [each.moment.call for step in timeline.steps for each in (step, step.previous) if each]
     caching = {call.model for call in reported if call.usage and call.usage.cache_read}
     long_lived = any(call.usage and call.usage.cache_write_long for call in reported)
     breaks = {}

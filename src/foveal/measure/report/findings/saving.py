@@ -42,6 +42,8 @@ def exposure(tracks: Iterable[Track], setup: Setup) -> Exposure:
     for track in tracks:
         sizes = [step.moment.usage.input for step in track.steps]
         is_cut = _can_be_replayed(track.recording) and max(sizes) > setup.tuning.early * budget
+        if any(call.curated for call in track.recording.calls):
+            continue
         for step, size in zip(track.steps, sizes, strict=True):
             whole += (paid := _input(step))
             if is_cut and size > _AFTER_A_CUT * budget:
@@ -107,7 +109,7 @@ def _spaced(exposures: Sequence[Exposure], count: int) -> list[int]:
 def estimate(exposures: Sequence[Exposure], replayed: Sequence[Sampled], setup: Setup) -> Saving | None:
     """A log with no excess is taken to cost what it did. None if some have an excess, and none could be replayed."""
     whole, excess = sum((each.whole for each in exposures), Cost()), sum((each.excess for each in exposures), Cost())
-    if excess.tokens and not replayed:
+    if (excess.tokens and not replayed) or not whole.tokens:
         return None
     among, savings = long_among(exposures), [found for _, found in replayed]
     if len(replayed) == among:

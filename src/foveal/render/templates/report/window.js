@@ -31,6 +31,7 @@ const swatch = (colour) => element("i", "swatch", { background: `var(--${colour}
 const shade = (tool) => `results-${shaded.includes(tool) ? shaded.indexOf(tool) : "other"}`;
 const resultsOf = (call, tool) => (Object.hasOwn(call.results_by_tool, tool) ? call.results_by_tool[tool] : 0);
 const otherResults = (call) => shaded.reduce((rest, tool) => rest - resultsOf(call, tool), call.buckets.results ?? 0);
+const numbered = (number) => log.calls.find((call) => call.number === number);
 const across = (at) => `${(100 * at) / calls.length}%`;
 
 function fill(id, children) {
@@ -110,7 +111,7 @@ function drawAreas(layers, top) {
 }
 
 function showCall(number) {
-  const call = log.calls[number - 1] ?? log.calls[log.start - 1];
+  const call = numbered(number) ?? numbered(log.start);
   if (!calls.includes(call)) {
     calls = log.calls.filter((each) => each.agent === call.agent);
     $("agent").value = call.agent;
@@ -124,6 +125,7 @@ function select(at) {
   const call = calls[position];
   $("cursor").style.left = across(position + 0.5);
   $("call").textContent = `Call ${whole(call.number)}`;
+  $("largest").hidden = call.number !== log.start;
   Object.assign($("chart"), {
     ariaValueMin: calls[0].number,
     ariaValueMax: calls.at(-1).number,
@@ -253,7 +255,7 @@ function openLog(wanted) {
   log = wanted;
   $("window").hidden = false;
   for (const title of document.querySelectorAll(".opened")) title.hidden = data.logs[title.dataset.log - 1] !== log;
-  const agents = new Set([log.calls[log.start - 1].agent, ...log.calls.map((call) => call.agent)]);
+  const agents = new Set([numbered(log.start).agent, ...log.calls.map((call) => call.agent)]);
   fill("agent", [...agents].map((agent) => new Option(agent ? `Sub-agent ${agent}` : "Main agent", agent)));
   $("agent").hidden = agents.size < 2;
 }
