@@ -15,6 +15,7 @@ from pathlib import Path
 import msgspec
 
 from foveal.cli.output import write_new
+from foveal.cli.settings import load
 from foveal.cli.sources import default_notes
 from foveal.errors import InputError
 from foveal.render.text import one_line, plural, safe
@@ -65,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.key_variable is not None:
         args.scope = _behind_the_proxy(args.key_variable, args.scope)
-    store = args.store or default_notes(args)
+    store = args.store or default_notes(load(args))
     if args.action not in (_add, _import) and not is_url(store) and not Path(store).expanduser().exists():
         if args.store:
             raise InputError(f"There is no store at {store}.")

@@ -5,6 +5,7 @@ import difflib
 import re
 import sys
 import tomllib
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -154,8 +155,13 @@ def _trusted_part(table: Table, project: Path, user: Path) -> Table:
     # Built-in policies have bare names. Any other is code to import.
     allowed = _CURATION if str(table.get("policy", "")).isidentifier() else _CURATION - {"policy"}
     if ignored := ", ".join(name for name in table if name not in allowed):
-        print(f"foveal: ignoring {ignored} in {str(project)!r}. Only a flag or {user} may set that.", file=sys.stderr)
+        _warn_once(f"ignoring {ignored} in {str(project)!r}. Only a flag or {user} may set that.")
     return {name: value for name, value in table.items() if name in allowed}
+
+
+@cache
+def _warn_once(text: str) -> None:
+    print(f"foveal: {text}", file=sys.stderr)
 
 
 def _merge(under: Table, over: Table) -> Table:

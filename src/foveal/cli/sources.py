@@ -7,6 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_data_path
+
+from foveal.cli.settings import Settings, load
 from foveal.errors import InputError
 from foveal.render.text import one_line
 from foveal.sources.base import Source
@@ -43,7 +46,8 @@ def chosen(args: argparse.Namespace) -> Iterator[Source]:
     if args.memory:
         from foveal.sources.memory import Memory
 
-        yield Memory(default_notes(args) if args.memory is True else args.memory, team=args.team_notes)
+        settings = load(argparse.Namespace(store=getattr(args, "store", None), team_notes=args.team_notes))
+        yield Memory(default_notes(settings) if args.memory is True else args.memory, team=settings.team_notes)
     elif args.team_notes is not None:
         raise InputError("A team's notes are kept in memory, which is off. Add --memory.")
     if args.skills:
@@ -64,21 +68,14 @@ def chosen(args: argparse.Namespace) -> Iterator[Source]:
         yield Artifacts(*args.artifact)
 
 
-def default_notes(args: argparse.Namespace) -> str | Path:
+def default_notes(settings: Settings) -> str | Path:
     """Unless they have a place of their own, notes join the decisions in PostgreSQL, where several machines meet."""
-    from platformdirs import user_data_path
-
-    from foveal.cli import settings
     from foveal.store.location import is_url
 
-    chosen = settings.load(args)
-    if isinstance(chosen.memory, str):
-        return chosen.memory
-    return (
-        chosen.store
-        if chosen.store and is_url(chosen.store)
-        else user_data_path("foveal", appauthor=False) / "memory.db"
-    )
+    if isinstance(settings.memory, str):
+        return settings.memory
+    store = settings.store
+    return store if store and is_url(store) else user_data_path("foveal", appauthor=False) / "memory.db"
 
 
 def warn(problems: Iterable[str], most: int = 10) -> None:
