@@ -103,3 +103,23 @@ def test_the_searches_that_a_provider_ran_are_part_of_its_usage():
     }
     usages = [DIALECTS[api].usage_in(response) for api, response in responses.items()]
     assert [(usage.searches, usage.regional) for usage in usages] == [(2, 1), (2, 0), (2, 0)]
+
+
+@pytest.mark.parametrize(
+    ("api", "given", "wanted"),
+    [
+        ("messages", {"max_tokens": 9, "stop_sequences": ["."]}, {"max_tokens": 50}),
+        ("chat", {"max_completion_tokens": 90, "stop": "."}, {"max_completion_tokens": 90}),
+        ("responses", {}, {}),
+        ("gemini", {"generation_config": {"max_output_tokens": 9}}, {"generation_config": {"max_output_tokens": 50}}),
+        ("gemini", {"generationConfig": {"stopSequences": ["."]}}, {"generationConfig": {}}),
+        ("converse", {"inferenceConfig": {"maxTokens": 9}}, {"inferenceConfig": {"maxTokens": 50}}),
+    ],
+)
+def test_a_reply_is_given_room(api, given, wanted):
+    assert DIALECTS[api].with_room_to_reply(given, 50) == wanted
+
+
+def test_a_request_for_the_providers_summary_cannot_be_warmed():
+    assert DIALECTS["messages"].prewarming({"compaction": {"type": "summarize"}}) is None
+    assert DIALECTS["responses"].prewarming({"input": [{"type": "compaction_trigger"}]}) is None

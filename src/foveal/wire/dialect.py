@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 
 from foveal.wire.blocks import as_blocks, plus_text, with_text
-from foveal.wire.fields import FieldError, expect, inside, objects_in, optional, plain
+from foveal.wire.fields import FieldError, expect, inside, objects_in, optional, plain, without
 from foveal.wire.markers import EPHEMERAL, LIFETIMES, MARKER_LIMIT, Marks, count_markers, marked, markers_in
 from foveal.wire.model import Api, Call, Json, Message, Opaque, Request, Result, Role, Tool, Traits, Usage
 from foveal.wire.reply import Reply
@@ -21,6 +21,7 @@ from foveal.wire.units import Unit, Units
 
 _CONSTRAINTS = {"grammar", "json_schema", "guided_json", "guided_regex", "guided_choice", "structured_outputs"}
 """How local servers are asked for a reply of a certain form."""
+_REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
 _SHAPING = {*_CONSTRAINTS, "n", "output_config", "output_format", "response_format", "text"}
 
 
@@ -368,8 +369,12 @@ class Dialect(ABC):
         return {**body, "tool_choice": "none"}
 
     def reply_limit(self, body: Json) -> int:
-        limits = (body.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
-        return next((limit for limit in limits if isinstance(limit, int) and limit > 0), 0)
+        return next((limit for limit in map(body.get, _REPLY_LIMITS) if isinstance(limit, int) and limit > 0), 0)
+
+    def with_room_to_reply(self, body: Json, tokens: int) -> Json:
+        """The request with no stop sequences, and with its limit on the reply, if any, raised to at least `tokens`."""
+        raised = {name: max(body[name], tokens) for name in _REPLY_LIMITS if isinstance(body.get(name), int)}
+        return without(body, "stop", "stop_sequences", "stopSequences") | raised
 
     def usage_in(self, response: Json) -> Usage | None:
         return self.read_usage(usage) if (usage := optional(response, "usage", dict)) else None

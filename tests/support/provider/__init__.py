@@ -17,15 +17,18 @@ It judges what Foveal sends, so it imports nothing from Foveal.
         assert provider.rejections == []
         assert provider.log[-1].usage.cached > 0
 
+Foveal's own requests for a summary never reach the script. `summarise=` answers them, and `summaries` lists them.
+
 `Provider(script).respond("messages", body)` applies the same rules with no HTTP, and needs no `with`.
 The model is then `model` in the body, in every format.
 """
 
-from .model import Model
+from .model import SUMMARY, Model
 from .server import Provider
 from .values import Break, Call, Exchange, RejectedError, Reply, Request, Reset, Stall, Status, Usage, in_turn
 
 __all__ = [
+    "SUMMARY",
     "Break",
     "Call",
     "Exchange",

@@ -10,6 +10,7 @@ from .prompt import Prompt, tokens
 from .values import Exchange, Json, RejectedError, Reply, Request, Script, Usage, require
 
 APIS = {"messages": messages, "chat": chat, "responses": responses, "gemini": gemini, "converse": converse}
+SUMMARY = "So far the work has gone as planned."
 
 
 class Model:
@@ -17,6 +18,7 @@ class Model:
         self,
         script: Script = lambda _: "Done.",
         *,
+        summarise: Script = lambda _: SUMMARY,
         window: int = 200_000,
         clock: Callable[[], float] = time.time,
         most_bytes: int = 0,
@@ -26,12 +28,14 @@ class Model:
         self.most_bytes, self.truncates = most_bytes, truncates
         self.script, self.window, self.clock = script, window, clock
         self.log: list[Exchange] = []
+        self.summarise = summarise
+        self.summaries: list[Exchange] = []  # Foveal's requests for one. They are neither in the log nor numbered.
         self._cache = Cache()
         self._answered = 0
 
     @property
     def rejections(self) -> list[str]:
-        return [f"{each.rejection.rule}: {each.rejection}" for each in self.log if each.rejection]
+        return [f"{each.rejection.rule}: {each.rejection}" for each in (*self.log, *self.summaries) if each.rejection]
 
     @property
     def dropped(self) -> list[str]:
@@ -63,15 +67,18 @@ class Model:
             exchange = Exchange(request, status, rejection, response=api.error(status, str(rejection), rejection.rule))
         else:
             exchange = self._answer(request, prompt)
-        self.log.append(exchange)
+        return self._logged(exchange)
+
+    def _logged(self, exchange: Exchange) -> Exchange:
+        (self.summaries if exchange.request.asks_for_summary else self.log).append(exchange)
         return exchange
 
     def _answer(self, request: Request, prompt: Prompt) -> Exchange:
         api = APIS[request.api]
         is_prewarm = request.body.get("max_tokens") == 0 or request.body.get("prompt_cache_options", {}).get("prewarm")
-        reply = Reply() if is_prewarm else self.script(request)
+        reply = Reply() if is_prewarm else (self.summarise if request.asks_for_summary else self.script)(request)
         reply = Reply(reply) if isinstance(reply, str) else reply
-        self._answered += not is_prewarm
+        self._answered += not (is_prewarm or request.asks_for_summary)
         cached, written = api.use_cache(self._cache, prompt, request.body, self.clock())
         output = tokens([reply.text, reply.reasoning, [[call.name, call.arguments] for call in reply.calls]])
         usage = Usage(reply.reported_input or min(prompt.tokens, self.window), cached, written, output)

@@ -33,11 +33,16 @@ class Provider(Model):
         super().__init__(*args, **options)
         self.other_requests: list[str] = []  # "METHOD /path" of all that was not a call to the model.
         self._faults: deque[Fault | None] = deque()
+        self._summary_faults: deque[Fault | None] = deque()
         self._crashes: list[Exception] = []
 
     def fail(self, *faults: Fault | None) -> None:
         """Apply one fault to each of the next calls. None lets a call through."""
         self._faults.extend(faults)
+
+    def fail_summaries(self, *faults: Fault | None) -> None:
+        """The same for Foveal's requests for a summary, which `fail` leaves alone."""
+        self._summary_faults.extend(faults)
 
     def __enter__(self) -> Self:
         app = web.Application(client_max_size=1 << 28)
@@ -104,11 +109,11 @@ class Provider(Model):
             return web.json_response(gemini.error(400, str(rejection)), status=400)
 
     def _failed(self, request: Request, status: int, message: str, rejection: RejectedError | None = None) -> Exchange:
-        self.log.append(Exchange(request, status, rejection, response=APIS[request.api].error(status, message)))
-        return self.log[-1]
+        return self._logged(Exchange(request, status, rejection, response=APIS[request.api].error(status, message)))
 
     async def _call(self, http: web.Request, request: Request, streams: bool) -> web.StreamResponse:
-        fault = self._faults.popleft() if self._faults else None
+        faults = self._summary_faults if request.asks_for_summary else self._faults
+        fault = faults.popleft() if faults else None
         if isinstance(fault, Status):
             return _whole(self._failed(request, fault.code, fault.message), fault.headers)
         try:

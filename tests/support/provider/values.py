@@ -1,6 +1,8 @@
 """What a test says to the provider, and what it reads back."""
 
+import re
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,6 +46,11 @@ class Request:
     def text(self) -> str:
         """Every string in the instructions and the history."""
         return "\n".join(strings([self.body.get("system"), self.body.get("instructions"), self.items]))
+
+    @property
+    def asks_for_summary(self) -> bool:
+        """Whether it is Foveal's own request, which comes beside the client's calls at no fixed time."""
+        return bool(re.search(r"\[Foveal[^\]]*[Cc]all no tool", self.text))
 
     @property
     def tools(self) -> list[str]:
@@ -117,6 +124,7 @@ class Exchange:
     response: Json = field(default_factory=dict)
     dropped: Sequence[str] = ()  # Reasoning that was left out while the call succeeded.
     abandoned: threading.Event = field(default_factory=threading.Event)  # The client hung up before the end.
+    arrived: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True)

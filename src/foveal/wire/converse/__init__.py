@@ -198,6 +198,10 @@ class Converse(Dialect):
     def reply_limit(self, body: Json) -> int:
         return optional(optional(body, "inferenceConfig", dict), self.limit_field, int)
 
+    def with_room_to_reply(self, body: Json, tokens: int) -> Json:
+        name = "inferenceConfig"
+        return {**body, name: super().with_room_to_reply(optional(body, name, dict), tokens)} if name in body else body
+
 
 def _read_tool(raw: Json) -> Tool:
     spec = optional(raw, "toolSpec", dict) or optional(raw, "systemTool", dict)

@@ -208,6 +208,10 @@ class Gemini(Dialect):
     def reply_limit(self, body: Json) -> int:
         return field(field(body, "generationConfig", dict), self.limit_field, int)
 
+    def with_room_to_reply(self, body: Json, tokens: int) -> Json:
+        name = key(body, "generationConfig")
+        return {**body, name: super().with_room_to_reply(optional(body, name, dict), tokens)} if name in body else body
+
 
 def _as_json(tool: object) -> Json:
     """Only the SDK's own objects are copied, since a list of tools is large and is looked at on every call."""

@@ -206,7 +206,8 @@ class Messages(Dialect):
         # A thinking budget needs room to think in, and changing it would void the cache.
         if optional(body, "thinking", dict).get("type") == "enabled" or not self.leaves_tool_choice_free(body):
             return None
-        return {**without(body, "stream"), "max_tokens": 0}
+        is_final = self.asks_for_summary(body) or self.repeats_a_request(body)
+        return None if is_final else {**without(body, "stream"), "max_tokens": 0}
 
     def holds_whole_history(self, body: Json) -> bool:
         return not body.get("thread")

@@ -163,6 +163,8 @@ class Responses(Dialect):
         return [each["id"] for each in responses if "id" in each] if body.get("store") is not False else []
 
     def prewarming(self, body: Json) -> Json | None:
+        if self.asks_for_summary(body):
+            return None
         options = {**(body.get("prompt_cache_options") or {}), "prewarm": True}
         return {**without(body, "stream", "stream_options"), "prompt_cache_options": options}
 
