@@ -10,6 +10,7 @@ from foveal.context.options import Options
 from foveal.context.preamble import Preamble, Preambles
 from foveal.context.recognise import Recogniser, Thread
 from foveal.context.records import Splice
+from foveal.context.summaries import LATELY, summary_keys
 from foveal.curate.history import History
 from foveal.errors import InputError
 from foveal.lazy import cached_property
@@ -25,6 +26,8 @@ _FIRST_LOOK = 8
 class Conversation(Struct, frozen=True, dict=True):
     body: Json
     scope: str
+    name: str
+    """The id that the caller gave the conversation, if any."""
     dialect: Dialect
     model: Model
     preamble: Preamble
@@ -64,12 +67,13 @@ class Reader:
         self._preambles, self._splices, self._options = Preambles(), splices, options
         self._as_sent, self._as_restored, self._since_summary = Recogniser(), Recogniser(), Recogniser()
 
-    def read(self, dialect: Dialect, body: Json, model: str, scope: str, now: float) -> Conversation:
+    def read(self, dialect: Dialect, body: Json, model: str, scope: str, name: str, now: float) -> Conversation:
         opening, units = _parted(dialect, dialect.items(body))
         thread = self._as_sent.recognise(scope, dialect, model, units)
         preamble = self._preambles.read(scope, dialect, body, opening)
         # The last call's history almost always ended among the newest few messages.
         newest = [entry.key for entry in thread.history.entries[-_FIRST_LOOK:]]
+        newest += summary_keys(thread.history, len(thread.history) - LATELY)
         splices, records = self._splices.find(scope, thread.history, thread.serial, now, also=newest)
         if splices:
             records = {}
@@ -84,7 +88,7 @@ class Reader:
             records, ignored, units = {}, units.between(0, restart).items, units.between(restart)
             thread = self._since_summary.recognise(scope, dialect, model, units)
         facts = model_named(model)
-        return Conversation(body, scope, dialect, facts, preamble, opening, units, thread, records, whole, ignored)
+        return Conversation(body, scope, name, dialect, facts, preamble, opening, units, thread, records, whole, ignored)
 
     def as_sent(self, dialect: Dialect, items: Sequence[Json], model: str, scope: str) -> History:
         """A history that the client has yet to send."""

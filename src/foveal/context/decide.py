@@ -11,6 +11,7 @@ from foveal.context.journal import Decision
 from foveal.context.records import Pins, Toolset
 from foveal.curate.pins import replaced
 from foveal.curate.plan import Note, Plan
+from foveal.curate.policies import wants_summary
 from foveal.curate.regions import room_for_config
 from foveal.curate.turn import Turn
 from foveal.meter.tokens import count_text
@@ -106,11 +107,12 @@ def _next(last: Draft, pins: Pins, now: float, *, is_doubtful: bool) -> Decision
         # What has been sent keeps its form until the next cut.
         takes_turns=was.takes_turns or (last.wants_turns and (is_cut or not before.plan.notes)),
         withholds=draft.withholds,
+        wants_summary=not starts_over and wants_summary(last.options.policy, turn, plan),
         left_out=was.left_out if left_out is None else left_out,
     )
     if is_cut and not plan.reason:
         plan = replace(plan, reason="the policy chose to")
-    decision = Decision(record, plan, toolset, pins)
+    decision = Decision(record, plan, toolset, pins, before.written)
     return _with_its_tools(last.under(decision), turn.sent) if is_cut or toolset.defers else decision
 
 

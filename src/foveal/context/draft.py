@@ -15,7 +15,7 @@ from foveal.context.records import Toolset
 from foveal.curate import regions
 from foveal.curate.account import Account
 from foveal.curate.settings import DEFAULT_BUDGET, Pin
-from foveal.curate.turn import Summary, Turn, voided
+from foveal.curate.turn import Turn, voided
 from foveal.errors import BudgetError
 from foveal.lazy import cached_property
 from foveal.meter.calibration import Gauge
@@ -39,7 +39,6 @@ class Draft(Struct, frozen=True, dict=True):
     decision: Decision
     is_fresh: bool = False
     """The decision was made for this very request, so the size that it holds is exact."""
-    summary: Summary | None = None
     is_cut_asked: bool = False
 
     @cached_property
@@ -196,7 +195,7 @@ class Draft(Struct, frozen=True, dict=True):
             tuning=replace(options.tuning, early=1) if self.wants_all else options.tuning,
             caps=options.caps and not self.wants_all,
             summarise=options.summarise,
-            summary=self.summary,
+            summary=written.summary if (written := self.decision.written) else None,
             is_cut_asked=self.is_cut_asked and not self.wants_all,
             effects={**conversation.preamble.effects, **options.effects},
         )
@@ -262,9 +261,23 @@ class Draft(Struct, frozen=True, dict=True):
             brought_back=round(self.gauge.density * sum(riders + appended)),
             reasoning_removed=len(voided(history, plan, record.unbound)),
             summary_tokens=plan.summary_tokens,
+            wants_summary=record.wants_summary and not self.has_new_summary and self.may_ask,
             left_out=record.left_out,
             fault=fault,
         )
+
+    @property
+    def has_new_summary(self) -> bool:
+        return (written := self.decision.written) is not None and written.summary.length > self.decision.record.cut_at
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether a question can follow this view and be answered in prose, with nothing before it changed."""
+        conversation, history = self.conversation, self.conversation.history
+        dialect, body = conversation.dialect, conversation.body
+        is_open = history.unanswered <= history.end_for_notes and history.prefill == len(history)
+        is_free = dialect.leaves_tool_choice_free(body) and not (dialect.repeats_a_request(body) or self.wants_all)
+        return conversation.is_within_reach and is_open and is_free
 
     @property
     def is_decided(self) -> bool:
@@ -293,7 +306,7 @@ class Draft(Struct, frozen=True, dict=True):
         return self.turn.hides(self.decision.plan)
 
     def under(self, decision: Decision, *, is_fresh: bool = False) -> "Draft":
-        return Draft(self.options, self.conversation, decision, is_fresh, self.summary, self.is_cut_asked)
+        return Draft(self.options, self.conversation, decision, is_fresh, self.is_cut_asked)
 
     def with_toolset(self, toolset: Toolset) -> "Draft":
         return self.under(replace(self.decision, toolset=toolset))

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 from foveal.context.conversation import check_scope
 from foveal.context.options import Options
@@ -25,6 +25,14 @@ from foveal.store.resilient import ResilientStore
 from foveal.wire.fields import expect, plain
 from foveal.wire.formats import dialect_of
 from foveal.wire.model import Call, Json, Result
+
+
+class Dependant(Protocol):
+    """Work in the background, which must end before what it works on is erased or closed."""
+
+    def forget(self, scope: str) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Context:
@@ -67,48 +75,57 @@ class Context:
             budgets={} if budgets is None else budgets,
         )
         self.clock = clock
+        self.dependants: list[Dependant] = []
         self.store = ResilientStore(open_store(store))
         self._runtime = Runtime(options, self.store, clock)
 
-    def session(self, body: Json, *, scope: str = "", api: str | None = None, path: str = "") -> Session:
+    def session(self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None, path: str = "") -> Session:
         """One request, for a loop that does several things with it. Some formats name the model in the URL's `path`."""
-        return Session(self._runtime, dialect_of(body, api), body, scope, path)
+        return Session(self._runtime, dialect_of(body, api), body, scope, expect(conversation, str, "conversation"), path)
 
     def prepare(
-        self, body: Json, *, scope: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
+        self, body: Json, *, scope: str = "", conversation: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
     ) -> Json:
         """The request to send in place of `body`, which is not changed. `pins` replaces the conversation's pins.
 
         Raises `InputError` for a malformed body, and `BudgetError` when it cannot fit a window that is certain, or the
         budget under `strict`. Any other fault is logged, and the request goes out as best it can.
         """
-        return self.session(body, scope=scope, api=api).write(pins)[0]
+        return self.session(body, scope=scope, conversation=conversation, api=api).write(pins)[0]
 
     async def aprepare(
-        self, body: Json, *, scope: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
+        self, body: Json, *, scope: str = "", conversation: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
     ) -> Json:
         """`prepare` in a worker thread, since the store or a summariser may block."""
         import asyncio
 
-        return await asyncio.to_thread(self.prepare, body, scope=scope, pins=pins, api=api)
+        return await asyncio.to_thread(self.prepare, body, scope=scope, conversation=conversation, pins=pins, api=api)
 
     def curate(
-        self, body: Json, *, scope: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
+        self, body: Json, *, scope: str = "", conversation: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
     ) -> Prepared:
         """`prepare`, with an account of what it did."""
-        return self.session(body, scope=scope, api=api).prepare(pins)
+        return self.session(body, scope=scope, conversation=conversation, api=api).curate(pins)
 
-    def record(self, body: Json, response: Any, *, scope: str = "", api: str | None = None) -> None:
+    def record(self, body: Json, response: Any, *, scope: str = "", conversation: str = "", api: str | None = None) -> None:
         """Calibrates the counts from the usage in a response, given as JSON or as the SDK's object."""
-        self.session(body, scope=scope, api=api).record(response)
+        self.session(body, scope=scope, conversation=conversation, api=api).record(response)
 
     def calibrate(self, receipt: Receipt, response: Any) -> None:
         """`record`, for a caller that kept the receipt from `curate`."""
         self._runtime.calibrate(receipt, response)
 
-    def answer(self, body: Json, tool_call: Any, *, scope: str = "", api: str | None = None) -> str | None:
+    def summary_request(self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None) -> Json | None:
+        """The request that asks the conversation's model for a summary of its view, or None if there can be none."""
+        return self.session(body, scope=scope, conversation=conversation, api=api).summary_request()
+
+    def summarised(self, body: Json, response: Any, *, scope: str = "", conversation: str = "", api: str | None = None) -> bool:
+        """Keeps the response to `summary_request(body)` for the next cut. False unless it is a whole summary."""
+        return self.session(body, scope=scope, conversation=conversation, api=api).summarised(response)
+
+    def answer(self, body: Json, tool_call: Any, *, scope: str = "", conversation: str = "", api: str | None = None) -> str | None:
         """The result for a call to one of Foveal's tools, or for one that it holds back. None for any other."""
-        session = self.session(body, scope=scope, api=api)
+        session = self.session(body, scope=scope, conversation=conversation, api=api)
         if not isinstance(tool_call, Call):
             tool_call = session.dialect.read_call(expect(plain(tool_call), dict, "The tool call"))
         if not (tool_call and (result := session.answer(tool_call))):
@@ -123,20 +140,21 @@ class Context:
         handle: str | None = None,
         lines: str | Sequence[int] | None = None,
         scope: str = "",
+        conversation: str = "",
         api: str | None = None,
     ) -> str:
         """The passages that match `query`, or exactly the text behind `handle`: all of it, or `lines` such as 40-90."""
         if bool(query) == bool(handle):
             raise InputError("Give recall either a query or a handle.")
-        draft = self.session(body, scope=scope, api=api).draft
+        draft = self.session(body, scope=scope, conversation=conversation, api=api).draft
         if handle:
             return recall.open_handle(draft.conversation.whole, expect(handle, str, "handle"), lines)
         query = expect(query, str, "query")
         return recall.search(draft.conversation.whole, query, recall.SEARCH_ROOM, draft.hides)
 
-    def explain(self, body: Json, *, scope: str = "", api: str | None = None) -> Explanation:
+    def explain(self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None) -> Explanation:
         """What is in view for this request, what is not, and why. It stores nothing."""
-        return self.session(body, scope=scope, api=api).explain()
+        return self.session(body, scope=scope, conversation=conversation, api=api).explain()
 
     def overflowed(
         self,
@@ -145,20 +163,21 @@ class Context:
         tokens: int | None = None,
         *,
         scope: str = "",
+        conversation: str = "",
         api: str | None = None,
     ) -> bool:
         """The provider found the request too long, and may have named its window and its own count.
 
         Returns whether `prepare` now gives a smaller one.
         """
-        return self.session(body, scope=scope, api=api).overflowed(window, tokens)
+        return self.session(body, scope=scope, conversation=conversation, api=api).overflowed(window, tokens)
 
-    def unbind(self, body: Json, *, scope: str = "", api: str | None = None) -> bool:
+    def unbind(self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None) -> bool:
         """The provider refused reasoning as bound to another conversation. From now on all of this history's stays out.
 
         Returns whether there was any to remove.
         """
-        return self.session(body, scope=scope, api=api).unbind()
+        return self.session(body, scope=scope, conversation=conversation, api=api).unbind()
 
     def remember(
         self,
@@ -168,24 +187,26 @@ class Context:
         owed: Sequence[Result] = (),
         *,
         scope: str = "",
+        conversation: str = "",
         api: str | None = None,
     ) -> None:
         """Keeps a hidden exchange. Where a later history continues `body` with the items `shown`, the model sees
         `actual` in their place, and the results `owed` to it join the client's that follow."""
-        self.session(body, scope=scope, api=api).remember(shown, actual, owed)
+        self.session(body, scope=scope, conversation=conversation, api=api).remember(shown, actual, owed)
 
     def forget(self, scope: str = "") -> None:
         """Erases everything kept for a scope, here and in the sources."""
         check_scope(scope)
-        self._runtime.reader.forget(scope)
-        self._runtime.journal.forget(scope)
-        with ExitStack() as each:  # One that fails does not keep the others from being erased.
+        for each in (*self.dependants, self._runtime.summaries, self._runtime.reader, self._runtime.journal):
+            each.forget(scope)
+        with ExitStack() as stack:  # One that fails does not keep the others from being erased.
             for holder in (self.store, *self._runtime.options.sources):
                 if forget := getattr(holder, "forget", None):
-                    each.callback(forget, scope)
+                    stack.callback(forget, scope)
 
     def close(self) -> None:
-        self.store.close()
+        for each in (*self.dependants, self.store):
+            each.close()
 
     def __enter__(self) -> Self:
         return self

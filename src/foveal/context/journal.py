@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.context import edits
-from foveal.context.records import Anchor, Piece, Pins, Record, Toolset
+from foveal.context.records import Anchor, Piece, Pins, Record, Toolset, Written
 from foveal.curate.entry import Entry
 from foveal.curate.history import History
 from foveal.curate.plan import Note, Plan, Rewrite
@@ -51,6 +51,8 @@ class Decision(Struct, frozen=True):
     plan: Plan = Plan()
     toolset: Toolset = Toolset()
     pins: Pins = Pins()
+    written: Written | None = None
+    """The newest summary that had arrived when it was made."""
     slot: Slot = Slot()
     stored: bytes | None = None
     """The record as the store holds it, or None before the first."""
@@ -95,7 +97,7 @@ class Journal:
             return None
         if not (carried := edits.carried_over(anchor, old.plan, history)):
             return None
-        return replace(old, record=replace(carried[0], at=now), plan=carried[1], is_carried=True)
+        return replace(old, record=replace(carried[0], at=now), plan=carried[1], written=None, is_carried=True)
 
     def anchor(self, scope: str, history: History, prompt: str, record: Record) -> None:
         for key, secret in map(keyed, edits.anchor_names(history, prompt, history.unanswered - 1)):
@@ -136,7 +138,7 @@ class Journal:
             end, look = end - look, look * 8
 
     def _write(self, slot: Slot, new: Decision, last: Decision) -> Decision:
-        pieces: list[Piece] = [*new.plan.notes, *new.plan.rewrites, new.toolset, new.pins]
+        pieces: list[Piece] = [*new.plan.notes, *new.plan.rewrites, new.toolset, new.pins, *filter(None, [new.written])]
         named = {_name(piece): piece for piece in pieces if piece != _NO_TOOLS and piece != _NO_PINS}
         plan, now = new.plan, new.record.at
         record = replace(new.record, length=slot.length, start=plan.start, kept=plan.kept, pieces=tuple(named))
@@ -154,7 +156,7 @@ class Journal:
         if before := slot.before_prefill:
             held = _sealed(last.record, before) if is_again else None
             self._store.settle(slot.scope, before.key, _sealed(record, before), now, held)
-        decision = Decision(record, plan, new.toolset, new.pins, slot, ours)
+        decision = Decision(record, plan, new.toolset, new.pins, new.written, slot, ours)
         self._written.put((slot.scope, ours), decision)
         return decision
 
@@ -185,6 +187,7 @@ class Journal:
             Plan(record.start, record.kept, notes, rewrites, record.reason, record.summary_tokens),
             next((piece for piece in pieces if isinstance(piece, Toolset)), _NO_TOOLS),
             next((piece for piece in pieces if isinstance(piece, Pins)), _NO_PINS),
+            next((piece for piece in pieces if isinstance(piece, Written)), None),
         )
 
     def _fetch(self, scope: str, names: tuple[str, ...], are_sealed: bool) -> list[Piece]:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from foveal.curate.plan import Note, Rewrite
 from foveal.curate.settings import Pin
+from foveal.curate.turn import Summary
 from foveal.meter.calibration import Gauge
 from foveal.wire.model import Json, Tool
 
@@ -25,7 +26,13 @@ class Pins(Struct, frozen=True, dict=True, tag=True):
     pins: tuple[Pin, ...] = ()
 
 
-Piece: TypeAlias = Note | Rewrite | Toolset | Pins
+class Written(Struct, frozen=True, dict=True, tag=True):
+    """A summary by the conversation's own model."""
+
+    summary: Summary
+
+
+Piece: TypeAlias = Note | Rewrite | Toolset | Pins | Written
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -55,6 +62,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     withholds: bool = False
     """Whether the request had no place for some of Foveal's tools."""
     summary_tokens: int = 0
+    wants_summary: bool = False
     left_out: tuple[str, ...] = ()
     conversation: str = ""
     """The id under which the sources keep state. If it is empty, the task's key stands in."""

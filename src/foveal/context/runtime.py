@@ -13,6 +13,7 @@ from foveal.context.draft import Draft
 from foveal.context.hidden.splices import Splices
 from foveal.context.journal import Decision, Journal
 from foveal.context.options import Options
+from foveal.context.summaries import Summaries
 from foveal.meter.calibration import Gauge
 from foveal.store.resilient import ResilientStore
 from foveal.wire.dialect import Dialect
@@ -46,7 +47,7 @@ class Receipt(Struct, frozen=True):
 class Runtime:
     def __init__(self, options: Options, store: ResilientStore, clock: Callable[[], float]) -> None:
         self.options, self.store, self.clock = options, store, clock
-        self.journal, self.splices = Journal(store), Splices(store)
+        self.journal, self.splices, self.summaries = Journal(store), Splices(store), Summaries(store)
         self.reader = Reader(self.splices, options)
 
     def calibrate(self, receipt: Receipt, response: Any) -> Decision:
@@ -70,6 +71,14 @@ class Runtime:
             carried = self.journal.anchored(scope, history, lineage.wording(prompt), length, self.clock())
             return replace(carried, rival=last.rival) if carried else last
         return last
+
+    def with_summary(self, draft: Draft, *, is_thorough: bool) -> Draft:
+        """The draft with any summary that has arrived. Only a thorough look takes a trip to the store."""
+        conversation, old = draft.conversation, draft.decision
+        start = max(old.record.cut_at, old.written.summary.length if old.written else 0)
+        found = None if is_thorough else conversation.records
+        new = self.summaries.newest(conversation.scope, conversation.history, start, found)
+        return draft.under(replace(old, written=new)) if new else draft
 
     def settle(self, draft: Draft, new: Decision) -> Decision:
         """Stores the decision that follows a draft's. If another caller was first, returns theirs."""

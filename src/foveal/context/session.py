@@ -12,22 +12,21 @@ from foveal.context.decide import decide
 from foveal.context.draft import Draft
 from foveal.context.faults import fall_back
 from foveal.context.journal import Decision
+from foveal.context.question import Question, ask
 from foveal.context.records import Pins, Record, Redirect, Splice
 from foveal.context.runtime import AFTER_OVERFLOW, Receipt, Runtime
 from foveal.curate import account, overwrites
 from foveal.curate.account import Account, Explanation
-from foveal.curate.cut import summary_room
 from foveal.curate.history import History
-from foveal.curate.plan import Note
+from foveal.curate.policies import wants_summary
 from foveal.curate.settings import Pin
-from foveal.curate.summary import HANDOVER
-from foveal.curate.turn import Summary, voided
+from foveal.curate.turn import voided
 from foveal.errors import BudgetError, InputError
 from foveal.signals.clients.common import HELD_BACK
 from foveal.wire import complaints
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import plain, well_formed
-from foveal.wire.model import Call, Json, Message, Result, Usage
+from foveal.wire.model import Call, Json, Message, Result
 
 DISCLOSURES = {
     "overflow": "The provider found the request too long. Foveal cut it further and sent it again.",
@@ -50,12 +49,11 @@ class Prepared(Struct, frozen=True):
 class Session:
     """For one thread at a time. Any method may block on the store. `Context` documents those that it shares."""
 
-    def __init__(self, runtime: Runtime, dialect: Dialect, body: Json, scope: str, path: str = "") -> None:
-        self.dialect, self.body, self.scope = dialect, body, scope
+    def __init__(self, runtime: Runtime, dialect: Dialect, body: Json, scope: str, name: str, path: str) -> None:
+        self.dialect, self.body, self.scope, self._name = dialect, body, scope, name
         self._runtime, self._path = runtime, path
         self._draft: Draft | None = None
         self._receipt: Receipt | None = None
-        self._summary: Summary | None = None
         self._is_cut_asked = False
 
     @property
@@ -64,17 +62,18 @@ class Session:
         if self._draft is None:
             check_scope(self.scope)
             runtime, model = self._runtime, self.dialect.model_of(self.body, self._path)
-            conversation = runtime.reader.read(self.dialect, self.body, model, self.scope, runtime.clock())
+            conversation = runtime.reader.read(self.dialect, self.body, model, self.scope, self._name, runtime.clock())
             decision = self._receipt.decision if self._receipt else Decision()
             if conversation.is_within_reach and not self._receipt:
                 decision = runtime.last_decision(conversation)
-            self._draft = Draft(runtime.options, conversation, decision)
+            draft = Draft(runtime.options, conversation, decision)
+            self._draft = runtime.with_summary(draft, is_thorough=not conversation.records)
         return self._draft
 
     def continued(self, items: Sequence[Json], responses: Sequence[Json]) -> "Session":
         """The session for the next round, in which these responses have added these items to the history."""
         body = self.dialect.continued(self.body, items, responses)
-        return Session(self._runtime, self.dialect, body, self.scope, self._path)
+        return Session(self._runtime, self.dialect, body, self.scope, self._name, self._path)
 
     def set_aside(self) -> None:
         """Frees the reading, which is several times the size of the request, while the reply is awaited."""
@@ -85,6 +84,9 @@ class Session:
         self._is_cut_asked = True
 
     def prepare(self, pins: Iterable[str | Pin] | None = None) -> Prepared:
+        return self.curate(pins)
+
+    def curate(self, pins: Iterable[str | Pin] | None = None) -> Prepared:
         sent, draft, fault = self.write(pins)
         if draft is None:
             return Prepared(sent, frozenset(), Account(fault=fault))
@@ -108,29 +110,31 @@ class Session:
                 raise
             return fall_back(error, self.dialect, self.body, last)
 
-    def summary_request(self) -> Json | None:
-        """If this request is about to be cut: its view as it stands, still cached, asking the model for a summary."""
-        last, now = self.draft, self._runtime.clock()
-        conversation, old = last.conversation, last.decision
-        is_possible = conversation.is_within_reach and self.dialect.leaves_tool_choice_free(conversation.body)
-        is_cached = 0 < old.record.length < len(conversation.history) and now - old.record.at < last.cache.lifetime
-        if not (is_possible and is_cached) or last.tokens > (last.ceiling or last.tokens):
-            return None
-        if (
-            decide(replace(last, summary=Summary("", 0), is_cut_asked=self._is_cut_asked), None, now).plan.start
-            <= old.plan.start
-        ):
-            return None
-        ask = Note(conversation.history.end_for_notes, HANDOVER.format(words=summary_room(last.turn) // 2), "pins")
-        return last.under(replace(old, plan=old.plan.adding(ask))).body()
+    def wants_summary(self, *, in_a_pause: bool = False) -> bool:
+        """Whether to ask for a summary of this view. It looks in the store for one first."""
+        draft = self._runtime.with_summary(self._settled(store=False), is_thorough=True)
+        policy, plan = draft.options.policy, draft.decision.plan
+        return draft.may_ask and wants_summary(policy, draft.turn, plan, in_a_pause=in_a_pause)
 
-    def summarised(self, response: Json | None) -> None:
-        """Takes in the response to `summary_request`, or None if there was none, for the cut to use."""
-        usage = (response and self.dialect.usage_in(response)) or Usage()
-        reply = self.dialect.read_items(self.dialect.reply_items(response)) if response else []
-        # A model that calls a tool has gone on with its work, and what it said is no summary.
-        text = "" if any(message.calls for message in reply) else "\n".join(message.text for message in reply)
-        self._summary = Summary(text, usage.input + usage.output)
+    def must_cut(self, pins: Iterable[str | Pin] | None = None) -> bool:
+        """Whether the budget forces a cut on this request, with no new summary at hand. It stores nothing."""
+        last = self.draft
+        if last.tokens <= last.budget:
+            return False
+        new = self._decided(None if pins is None else as_pins(pins), store=False)
+        used = new.decision.written.summary.length if new.decision.written else 0
+        return new.decision.plan.start > last.decision.plan.start and used <= last.decision.record.cut_at
+
+    def summary_request(self) -> Json | None:
+        question = self.question()
+        return question.body if question else None
+
+    def question(self) -> Question | None:
+        """`summary_request`, with the means to take in its response from any thread."""
+        return ask(self._runtime, self._settled(store=False))
+
+    def summarised(self, response: Any) -> bool:
+        return Question.of(self._runtime, self._settled(store=False), {}).summarised(response)
 
     def renewed(self) -> None:
         """The provider has just read the last request from its cache, which therefore has not gone cold."""
@@ -244,11 +248,15 @@ class Session:
 
     def _decided(self, pins: Pins | None, *, store: bool = True) -> Draft:
         last, journal = self.draft, self._runtime.journal
-        if self._summary or self._is_cut_asked:
-            last = replace(last, summary=self._summary, is_cut_asked=self._is_cut_asked and not last.is_decided)
+        if self._is_cut_asked:
+            last = replace(last, is_cut_asked=not last.is_decided)
         history, old = last.conversation.history, last.decision
         if not last.conversation.is_within_reach or (new := decide(last, pins, self._runtime.clock())) is old:
             return last
+        # One that came too late for the usual look must be found before it is missed, or asked for again.
+        is_due = new.record.is_cut or new.record.wants_summary
+        if is_due and (later := self._runtime.with_summary(last, is_thorough=True)) is not last:
+            new = decide(last := later, pins, self._runtime.clock())
         if not store:
             return last.under(new, is_fresh=True)
         settled = self._runtime.settle(last, new)
