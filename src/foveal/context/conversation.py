@@ -88,7 +88,9 @@ class Reader:
             records, ignored, units = {}, units.between(0, restart).items, units.between(restart)
             thread = self._since_summary.recognise(scope, dialect, model, units)
         facts = model_named(model)
-        return Conversation(body, scope, name, dialect, facts, preamble, opening, units, thread, records, whole, ignored)
+        return Conversation(
+            body, scope, name, dialect, facts, preamble, opening, units, thread, records, whole, ignored
+        )
 
     def as_sent(self, dialect: Dialect, items: Sequence[Json], model: str, scope: str) -> History:
         """A history that the client has yet to send."""

@@ -79,12 +79,22 @@ class Context:
         self.store = ResilientStore(open_store(store))
         self._runtime = Runtime(options, self.store, clock)
 
-    def session(self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None, path: str = "") -> Session:
+    def session(
+        self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None, path: str = ""
+    ) -> Session:
         """One request, for a loop that does several things with it. Some formats name the model in the URL's `path`."""
-        return Session(self._runtime, dialect_of(body, api), body, scope, expect(conversation, str, "conversation"), path)
+        return Session(
+            self._runtime, dialect_of(body, api), body, scope, expect(conversation, str, "conversation"), path
+        )
 
     def prepare(
-        self, body: Json, *, scope: str = "", conversation: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
+        self,
+        body: Json,
+        *,
+        scope: str = "",
+        conversation: str = "",
+        pins: Iterable[str | Pin] | None = None,
+        api: str | None = None,
     ) -> Json:
         """The request to send in place of `body`, which is not changed. `pins` replaces the conversation's pins.
 
@@ -94,7 +104,13 @@ class Context:
         return self.session(body, scope=scope, conversation=conversation, api=api).write(pins)[0]
 
     async def aprepare(
-        self, body: Json, *, scope: str = "", conversation: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
+        self,
+        body: Json,
+        *,
+        scope: str = "",
+        conversation: str = "",
+        pins: Iterable[str | Pin] | None = None,
+        api: str | None = None,
     ) -> Json:
         """`prepare` in a worker thread, since the store or a summariser may block."""
         import asyncio
@@ -102,12 +118,20 @@ class Context:
         return await asyncio.to_thread(self.prepare, body, scope=scope, conversation=conversation, pins=pins, api=api)
 
     def curate(
-        self, body: Json, *, scope: str = "", conversation: str = "", pins: Iterable[str | Pin] | None = None, api: str | None = None
+        self,
+        body: Json,
+        *,
+        scope: str = "",
+        conversation: str = "",
+        pins: Iterable[str | Pin] | None = None,
+        api: str | None = None,
     ) -> Prepared:
         """`prepare`, with an account of what it did."""
         return self.session(body, scope=scope, conversation=conversation, api=api).curate(pins)
 
-    def record(self, body: Json, response: Any, *, scope: str = "", conversation: str = "", api: str | None = None) -> None:
+    def record(
+        self, body: Json, response: Any, *, scope: str = "", conversation: str = "", api: str | None = None
+    ) -> None:
         """Calibrates the counts from the usage in a response, given as JSON or as the SDK's object."""
         self.session(body, scope=scope, conversation=conversation, api=api).record(response)
 
@@ -115,15 +139,21 @@ class Context:
         """`record`, for a caller that kept the receipt from `curate`."""
         self._runtime.calibrate(receipt, response)
 
-    def summary_request(self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None) -> Json | None:
+    def summary_request(
+        self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None
+    ) -> Json | None:
         """The request that asks the conversation's model for a summary of its view, or None if there can be none."""
         return self.session(body, scope=scope, conversation=conversation, api=api).summary_request()
 
-    def summarised(self, body: Json, response: Any, *, scope: str = "", conversation: str = "", api: str | None = None) -> bool:
+    def summarised(
+        self, body: Json, response: Any, *, scope: str = "", conversation: str = "", api: str | None = None
+    ) -> bool:
         """Keeps the response to `summary_request(body)` for the next cut. False unless it is a whole summary."""
         return self.session(body, scope=scope, conversation=conversation, api=api).summarised(response)
 
-    def answer(self, body: Json, tool_call: Any, *, scope: str = "", conversation: str = "", api: str | None = None) -> str | None:
+    def answer(
+        self, body: Json, tool_call: Any, *, scope: str = "", conversation: str = "", api: str | None = None
+    ) -> str | None:
         """The result for a call to one of Foveal's tools, or for one that it holds back. None for any other."""
         session = self.session(body, scope=scope, conversation=conversation, api=api)
         if not isinstance(tool_call, Call):

@@ -65,7 +65,9 @@ def reopened(last: Decision, given: Pins | None, *, is_retry: bool) -> tuple[Dec
     """A first call that was seen before starts anew. It keeps what was learnt of the model, and a retry its pins."""
     record = last.record
     is_same = is_retry and not (record.sequel or record.has_rival_pins)
-    return Decision(replace(_learnt(record), unbound=record.unbound), written=last.written), given or (last.pins if is_same else Pins())
+    return Decision(replace(_learnt(record), unbound=record.unbound), written=last.written), given or (
+        last.pins if is_same else Pins()
+    )
 
 
 def restarted(last: Decision) -> Decision:

@@ -52,10 +52,12 @@ class Question(Struct, frozen=True):
             text, usage = _whole_text(self.dialect, response), self.dialect.usage_in(response)
         except FieldError:
             return False
+        return self.keep(text, usage.input + usage.output if usage else 0)
+
+    def keep(self, text: str, spent: int = 0) -> bool:
         if not (text and self.key):
             return False
-        spent = usage.input + usage.output if usage else self.tokens + count_text(text)
-        written = Written(Summary(text, spent, self.length))
+        written = Written(Summary(text, spent or self.tokens + count_text(text), self.length))
         return self.runtime.summaries.keep(self.scope, self.key, self.secret, written, self.runtime.clock())
 
 

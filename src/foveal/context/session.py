@@ -22,12 +22,14 @@ from foveal.curate.policies import wants_summary
 from foveal.curate.settings import Pin
 from foveal.curate.turn import voided
 from foveal.errors import BudgetError, InputError
+from foveal.meter.tokens import count_text
 from foveal.signals.clients.common import HELD_BACK
 from foveal.wire import complaints
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import plain, well_formed
 from foveal.wire.model import Call, Json, Message, Result
 
+_FILLER = "This line stands in for a line of the summary that the model would write.\n"
 DISCLOSURES = {
     "overflow": "The provider found the request too long. Foveal cut it further and sent it again.",
     "reasoning": "The provider rejected reasoning bound to an earlier view. Foveal removed it and sent the rest again.",
@@ -135,6 +137,12 @@ class Session:
 
     def summarised(self, response: Any) -> bool:
         return Question.of(self._runtime, self._settled(store=False), {}).summarised(response)
+
+    def assume_summary(self, tokens: int) -> None:
+        """Stores filler of a summary's size, for a view that is only measured and never sent."""
+        draft = self._settled(store=False)
+        lines = round(tokens / draft.gauge.density / count_text(_FILLER))
+        Question.of(self._runtime, draft, {}).keep(_FILLER * lines)
 
     def renewed(self) -> None:
         """The provider has just read the last request from its cache, which therefore has not gone cold."""

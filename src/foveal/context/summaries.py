@@ -1,5 +1,7 @@
 """Keeping the model's summaries. Each is stored under the history that it covers, so an edit leaves it out of reach."""
 
+from itertools import pairwise
+
 import msgspec
 
 from foveal.context.records import Written
@@ -16,7 +18,7 @@ LATELY = 12
 def summary_keys(history: History, start: int) -> dict[str, Entry]:
     """Where a summary would be for each request of more than `start` messages that led to this one."""
     entries = history.entries[max(0, start) :]
-    ends = [entry for entry, following in zip(entries, entries[1:], strict=False) if following.turn > entry.turn]
+    ends = [entry for entry, following in pairwise(entries) if following.turn > entry.turn]
     return {f"m{entry.key}": entry for entry in ends + entries[-1:]}
 
 
