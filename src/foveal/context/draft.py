@@ -250,6 +250,8 @@ class Draft(Struct, frozen=True, dict=True):
             budget=self.budget,
             tokens=self.tokens,
             original_tokens=self.gauge.estimate(self.counted_whole),
+            new_tokens=round(self.gauge.density * history.tokens(history.exchange(history.unanswered - 1)[0])),
+            unmarked_tokens=self._unmarked_tokens,
             excess=max(0, self.tokens - self.budget),
             regions=self.regions,
             cut=plan.reason if record.is_cut and record.length == len(history) else "",
@@ -265,6 +267,17 @@ class Draft(Struct, frozen=True, dict=True):
             left_out=record.left_out,
             fault=fault,
         )
+
+    @property
+    def _unmarked_tokens(self) -> int:
+        """What follows the client's last cache marker. Foveal's own markers are not the client's."""
+        conversation, dialect = self.conversation, self.conversation.dialect
+        if dialect.caches_unasked or not conversation.model.needs_markers or dialect.markers_in([conversation.body]):
+            return 0
+        if not conversation.markers:
+            return self.gauge.estimate(self.counted_whole)
+        marked = conversation.thread.markers[-1][0] + 1 if conversation.thread.markers else 0
+        return round(self.gauge.density * conversation.history.tokens(marked))
 
     @property
     def has_new_summary(self) -> bool:
