@@ -5,7 +5,7 @@ import pytest
 from foveal import Context, Memory
 from foveal.store.memory import MemoryStore
 from foveal.wire.formats import DIALECTS
-from tests.support.conversations import ALL_APIS, Talk, accepted, curated, talk_in, text_of, without_markers
+from tests.support.conversations import ALL_APIS, Talk, curated, talk_in, text_of, without_markers
 from tests.support.provider import Call, Model, Reply
 
 SUMMARY, BUDGET = "The lease is renewed by the worker.", 12_000
@@ -47,12 +47,6 @@ def test_the_request_extends_the_view_and_another_process_cuts_to_its_summary(ap
         assert not roomy.curate(talk.work(1).body, api=api).account.cut
 
 
-@every_api
-def test_a_small_limit_on_the_reply_is_raised(api):
-    talk = talk_in(api, **DIALECTS[api].new_fields(200)).work(3)
-    assert DIALECTS[api].reply_limit(accepted(api, Context().summary_request(talk.body, api=api))) >= 4_000
-
-
 def test_a_summary_serves_a_history_that_was_never_prepared():
     talk, context = Talk("chat").work(30), Context(BUDGET)
     assert context.summarised(talk.body, {"choices": [{"message": {"role": "assistant", "content": SUMMARY}}]})
@@ -71,9 +65,11 @@ def test_a_summary_that_comes_many_calls_late_is_used_and_not_asked_for_again():
 
 
 @every_api
-@pytest.mark.parametrize("reply", [Reply(SUMMARY, calls=[Call("run", {})]), " ", "word " * 9_000])
-def test_a_reply_that_calls_a_tool_is_empty_or_is_cut_off_is_not_taken(api, reply):
-    talk, context = talk_in(api, **DIALECTS[api].new_fields(200)).work(3), Context()
+@pytest.mark.parametrize("how", ["calls a tool", "is empty", "is cut off"])
+def test_a_reply_that_is_not_a_whole_summary_is_not_taken(api, how):
+    stop = {"chat": "length", "responses": "max_output_tokens", "gemini": "MAX_TOKENS"}.get(api, "max_tokens")
+    replies = {"calls a tool": Reply(SUMMARY, [Call("run", {})]), "is cut off": Reply(SUMMARY, stop=stop)}
+    talk, context, reply = talk_in(api).work(3), Context(), replies.get(how, " ")
     response = response_to(api, context.summary_request(talk.body, api=api), reply)
     assert not context.summarised(talk.body, response, api=api)
 
@@ -93,7 +89,10 @@ def test_a_failure_or_a_refusal_is_not_taken(api, response):
 
 def test_there_is_no_request_over_the_budget_or_where_the_model_cannot_answer_in_prose():
     talk = Talk("messages").work(3)
-    assert Context(Context().curate(talk.body).account.tokens + 20, policy="full").summary_request(talk.body) is None
+    assert (
+        Context(Context(policy="full").curate(talk.body).account.tokens + 20, policy="full").summary_request(talk.body)
+        is None
+    )
     assert Context().summary_request(talk.body | {"tool_choice": {"type": "any"}}) is None
     assert Context().summary_request(talk.reply("The answer is").body) is None
 

@@ -143,7 +143,8 @@ class Context:
         self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None
     ) -> Json | None:
         """The request that asks the conversation's model for a summary of its view, or None if there can be none."""
-        return self.session(body, scope=scope, conversation=conversation, api=api).summary_request()
+        question = self.session(body, scope=scope, conversation=conversation, api=api).question()
+        return question.body if question else None
 
     def summarised(
         self, body: Json, response: Any, *, scope: str = "", conversation: str = "", api: str | None = None
@@ -227,8 +228,10 @@ class Context:
     def forget(self, scope: str = "") -> None:
         """Erases everything kept for a scope, here and in the sources."""
         check_scope(scope)
-        for each in (*self.dependants, self._runtime.summaries, self._runtime.reader, self._runtime.journal):
-            each.forget(scope)
+        for dependant in self.dependants:
+            dependant.forget(scope)
+        for cache in (self._runtime.summaries, self._runtime.reader, self._runtime.journal):
+            cache.forget(scope)
         with ExitStack() as stack:  # One that fails does not keep the others from being erased.
             for holder in (self.store, *self._runtime.options.sources):
                 if forget := getattr(holder, "forget", None):

@@ -128,7 +128,7 @@ class Session:
         return new.decision.plan.start > last.decision.plan.start and used <= last.decision.record.cut_at
 
     def summary_request(self) -> Json | None:
-        question = self.question()
+        question = self.question() if self.wants_summary() else None
         return question.body if question else None
 
     def question(self) -> Question | None:
