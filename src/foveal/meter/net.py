@@ -1,9 +1,10 @@
-"""What a conversation cost with Foveal, against sending everything.
+"""What a conversation cost with Foveal and without.
 
-One of the two bills was paid. The other is worked out call by call, with a cache that lasts as the real one did.
+One of the two bills was paid. The other is worked out call by call, and takes the cache's warmth from the first.
 Without Foveal there is no hidden round, summary or keep-warm request, so each of those counts against it.
 """
 
+import math
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Protocol
@@ -11,11 +12,13 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.meter.models import model_named, price
+from foveal.meter.baseline import SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of
+from foveal.meter.models import CachePrices, model_named, price
 from foveal.wire.model import Usage
 
-_HIT = 0.9  # A call that reads this much of the last prompt found the cache whole.
 _HOUR = 3_600
+_NO_MARKERS = "The client sets no cache markers, so without Foveal it has no cache."
+_SUMMARIES = f"Each of Foveal's summaries is taken to have {SUMMARY_TOKENS:,} tokens."
 
 
 class Metered(Protocol):
@@ -23,6 +26,8 @@ class Metered(Protocol):
 
     @property
     def time(self) -> float: ...
+    @property
+    def client(self) -> str: ...
     @property
     def model(self) -> str: ...
     @property
@@ -32,11 +37,19 @@ class Metered(Protocol):
     @property
     def original_tokens(self) -> int: ...
     @property
+    def new_tokens(self) -> int: ...
+    @property
+    def unmarked_tokens(self) -> int: ...
+    @property
     def regions(self) -> Mapping[str, int]: ...
     @property
     def cut(self) -> str: ...
     @property
     def observed(self) -> bool: ...
+    @property
+    def assumes_summary(self) -> bool: ...
+    @property
+    def uncurated(self) -> str: ...
     @property
     def hidden(self) -> bool: ...
     @property
@@ -44,75 +57,115 @@ class Metered(Protocol):
 
 
 class Net(Struct, frozen=True):
-    """US dollars at list prices."""
+    """US dollars."""
 
     ours: float = 0.0
     whole: float = 0.0
-    """For sending everything."""
+    """What the same client pays without Foveal."""
     unpriced: int = 0
     """Calls that are in neither amount, because their model or their usage is unknown."""
+    assumptions: tuple[str, ...] = ()
+    """Sentences that say what the amount which was not paid rests on."""
 
     def __add__(self, other: "Net") -> "Net":
-        return Net(self.ours + other.ours, self.whole + other.whole, self.unpriced + other.unpriced)
+        assumptions = tuple(dict.fromkeys(self.assumptions + other.assumptions))
+        return Net(self.ours + other.ours, self.whole + other.whole, self.unpriced + other.unpriced, assumptions)
 
 
-class Comparison:
-    """Follows one conversation, whose calls are all curated or all observed. It keeps only the last of them."""
+class TwoBills:
+    """Follows one conversation, whose calls are all curated or all observed. It may join in mid-work."""
 
     def __init__(self) -> None:
-        self.net = Net()
+        self._client = Unaided()
         self._seen = Usage()
         """All its usage, which shows what kind of cache it has."""
-        self._last: tuple[Metered, Usage, Usage] | None = None
-        """The client's last call, with its real usage and the usage that it would have had the other way."""
-        self._used_at = 0.0
+        self._last: Metered | None = None
+        """The client's last call."""
+        self._output = 0
+        self._is_renewed = False
+        """Whether Foveal has used the cache for its own ends since then."""
 
     def add(self, call: Metered, day: datetime | None = None) -> Net:
-        """What this call adds to `net`, at the prices of `day`."""
+        """What the call adds to both bills, at the prices of `day`."""
         if not (real := call.usage) or (paid := price(call.model, real, day)) is None:
-            added = Net(unpriced=1)
-        else:
-            self._seen += real
-            other = self._other_bill(call, real, day)
-            added = Net(other, paid) if call.observed else Net(paid, other)
-        self._used_at = call.time
-        self.net += added
-        return added
+            return Net(unpriced=1)
+        self._seen += real
+        if call.purpose:
+            self._is_renewed = True
+            return Net(paid)
+        if call.hidden:  # The client would have had only the last round's output.
+            instead, self._output = Usage(0, real.output - self._output, searches=real.searches), real.output
+            return Net(paid, price(call.model, instead, day) or 0)
+        if call.uncurated:
+            return Net(paid, paid)
+        usages, assumptions = self._with_foveal(call, real) if call.observed else self._without_foveal(call, real)
+        self._last, self._output, self._is_renewed = call, real.output, False
+        other = (price(call.model, replace(each, regional=real.regional), day) or 0 for each in usages)
+        worked_out = sum(other) + (price(call.model, Usage(searches=real.searches), day) or 0)
+        return Net(worked_out, paid, 0, assumptions) if call.observed else Net(paid, worked_out, 0, assumptions)
 
-    def _other_bill(self, call: Metered, real: Usage, day: datetime | None) -> float:
-        if not call.hidden:
-            self._last = call, real, self._otherwise(call, real)
-            return price(call.model, self._last[2], day) or 0
-        if call.purpose or not self._last:
-            return 0
-        # The output that the client gets is that of the last round.
-        asked, was, before = self._last
-        self._last = asked, was, replace(before, output=real.output)
-        return (price(call.model, self._last[2], day) or 0) - (price(call.model, before, day) or 0)
+    def _without_foveal(self, call: Metered, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
+        # A count is calibrated on the last call, so its error is in what is new: the newest messages, or a cut's notes.
+        size = call.original_tokens + (0 if call.cut and self._last else real.input - call.tokens)
+        threshold = compacts_at(call.client, call.model)
+        threshold = threshold if threshold and real.input <= threshold else None
+        usages = self._client.call(self._prompt(call, real, size), self._cache(call), threshold)
+        said = [_NO_MARKERS] if _has_no_markers(call) and real.cache_read + real.cache_write else []
+        if threshold and size > threshold:
+            client = call.client or "the client"
+            said.append(
+                f"Without Foveal, {client} is taken to compact at {threshold:,} tokens, to a summary of {SUMMARY_TOKENS:,}."
+            )
+        return [self._as_reported(each) for each in usages], tuple(said)
 
-    def _otherwise(self, call: Metered, real: Usage) -> Usage:
-        own, other = (call.original_tokens, call.tokens) if call.observed else (call.tokens, call.original_tokens)
-        size = round(real.input * other / own) if own else real.input
-        if self._last and call.cut and not call.observed:
-            size = other  # The count was calibrated on the whole history. Its error on this call is the new ledger's.
-        read = min(size, self._read(call, real))
-        uncached = min(size - read, real.input - real.cache_read - real.cache_write)
-        written = size - read - uncached if self._seen.cache_write else 0
-        return Usage(size, real.output, read, written, written if self._seen.cache_write_long else 0)
+    def _with_foveal(self, call: Metered, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
+        prompt, cache = self._prompt(call, real, real.input * call.tokens // (call.original_tokens or 1)), self._cache(call)
+        turns_on_caching = _has_no_markers(call) and bool(call.regions.get("tools") or prompt.tokens < real.input)
+        if turns_on_caching:
+            prompt = replace(prompt, unmarked=0, idle=self._idle(call, real))
+        if call.cut:
+            prompt = replace(prompt, shared=prompt.head, warm=min(prompt.warm, prompt.head))
+        prompts = [prompt]
+        if call.assumes_summary:
+            prompts.append(replace(prompt, shared=prompt.tokens, idle=0, output=SUMMARY_TOKENS))
+        usages = [usage_of(each, cache) for each in prompts]
+        said = [_NO_MARKERS] * turns_on_caching + [_SUMMARIES] * call.assumes_summary
+        return usages if turns_on_caching else [*map(self._as_reported, usages)], tuple(said)
 
-    def _read(self, call: Metered, real: Usage) -> int:
-        """What the other request would have read from the cache."""
-        if not (self._last and (self._seen.cache_read or self._seen.cache_write)):
-            return real.cache_read
-        before, was, other = self._last
-        if call.observed and call.cut:
-            head = call.regions.get("system", 0) + call.regions.get("tools", 0)
-            return min(real.cache_read, head * real.input // max(call.original_tokens, 1))
-        lifetime = _HOUR if self._seen.cache_write_long else model_named(call.model).cache.lifetime
-        has_expired = call.time - before.time >= lifetime
-        if has_expired and call.time - self._used_at < lifetime:
-            return 0  # Only Foveal's own requests kept the cache.
-        cached = was.cache_read + was.cache_write if was.cache_write else was.input
-        if (is_hit := real.cache_read >= _HIT * cached) or (call.cut and not has_expired):
-            return max(0, other.input - max(0, was.input - (real.cache_read if is_hit else cached)))
-        return real.cache_read  # It expired, or the client changed its prompt, which costs the same prefix either way.
+    def _prompt(self, call: Metered, real: Usage, size: int) -> Prompt:
+        """The call at its other size, with a cache as warm as the real one was."""
+        head = call.regions.get("system", 0) + call.regions.get("tools", 0)
+        counted, was_cut = (call.original_tokens, False) if call.observed else (call.tokens, bool(call.cut))
+        new = call.new_tokens or max(0, call.original_tokens - self._last.original_tokens if self._last else 0)
+        new = min(size, max(0, new + (0 if was_cut else real.input - counted)))
+        unmarked = max(0, size - call.original_tokens + call.unmarked_tokens) if call.unmarked_tokens else 0
+        has_cache = self._seen.cache_read or self._seen.cache_write
+        unmarked = unmarked if has_cache and not _has_no_markers(call) else size
+        prompt = Prompt(size, size - new, math.inf, head, unmarked, real.cache_read, real.output)
+        idle = self._idle(call, real)
+        if self._is_renewed and idle >= self._cache(call).lifetime:  # Only Foveal's own requests kept the cache.
+            return replace(prompt, warm=0)
+        if was_cut:  # Its usage says nothing of the messages that went, so the clock decides.
+            return replace(prompt, idle=idle)
+        if real.cache_read <= (head + real.input - new) / 2:  # It expired, or the client changed its prompt.
+            return prompt
+        missed = real.input - real.cache_read
+        return replace(prompt, shared=size - max(missed, new) if missed else size, idle=0, warm=0)
+
+    def _idle(self, call: Metered, real: Usage) -> float:
+        """After a restart, a cache that served anything is taken to have been warm."""
+        if self._last:
+            return call.time - self._last.time if call.model == self._last.model else math.inf
+        return 0 if real.cache_read else math.inf
+
+    def _cache(self, call: Metered) -> CachePrices:
+        model = model_named(call.model)
+        return model.cache_for(max(_HOUR, model.cache.lifetime) if self._seen.cache_write_long else None)
+
+    def _as_reported(self, usage: Usage) -> Usage:
+        """A provider that reports no writes bills them as plain input."""
+        return usage if self._seen.cache_write else replace(usage, cache_write=0, cache_write_long=0)
+
+
+def _has_no_markers(call: Metered) -> bool:
+    return call.unmarked_tokens >= call.original_tokens > 0

@@ -42,7 +42,7 @@ class Tariff(Struct, frozen=True):
             + self.cache_write_long * usage.cache_write_long
             + self.output * usage.output
         )
-        return tokens / 1e6
+        return tokens / 1e6 * (_REGIONAL if usage.regional else 1) + self.search * usage.searches
 
 
 class OwnPrice(Struct, frozen=True, forbid_unknown_fields=True):

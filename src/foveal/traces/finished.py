@@ -16,7 +16,7 @@ from foveal.wire.model import Api, Call, Json, Usage
 
 _FROM_ACCOUNT = (
     *("conversation", "budget", "tokens", "original_tokens", "excess", "regions", "cut", "cuts", "shaped"),
-    *("brought_back", "reasoning_removed", "summary_tokens", "ledger_tokens"),
+    *("brought_back", "reasoning_removed", "summary_tokens", "ledger_tokens", "new_tokens", "unmarked_tokens"),
 )
 
 
@@ -43,7 +43,9 @@ class Finished(Struct, frozen=True, kw_only=True):
     scope: str = ""
     session: str = ""
     agent: str = ""
+    client: str = ""
     observed: bool = False
+    assumes_summary: bool = False
     hidden: bool = False
     purpose: str = ""
     group: str = ""
@@ -90,7 +92,9 @@ def trace_of(call: Finished, began: float, *, content: bool) -> CallTrace:
         agent=call.agent,
         api=call.api,
         model=model,
+        client=call.client,
         observed=call.observed,
+        assumes_summary=call.assumes_summary,
         hidden=call.hidden,
         purpose=call.purpose,
         group=call.group,

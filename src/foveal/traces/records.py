@@ -37,9 +37,13 @@ class CallTrace(_Record, frozen=True, kw_only=True, tag="call"):
 
     api: Api
     model: str = ""
+    client: str = ""
+    """The program that made the call, if Foveal knows it: `Claude Code`."""
     conversation: str = ""
     observed: bool = False
     """Foveal only measured: the request went out as it came."""
+    assumes_summary: bool = False
+    """It was observed, and Foveal would have asked for a summary beside it."""
     hidden: bool = False
     """The client did not ask for this call: it follows one in which the model used Foveal's tools, or has a purpose."""
     purpose: str = ""
@@ -54,6 +58,8 @@ class CallTrace(_Record, frozen=True, kw_only=True, tag="call"):
     tokens: int = 0
     """Foveal's count of what it sent. The provider's is in `usage`."""
     original_tokens: int = 0
+    new_tokens: int = 0
+    unmarked_tokens: int = 0
     excess: int = 0
     regions: dict[str, int] = {}
     ledger_tokens: int = 0
@@ -82,7 +88,7 @@ class CallTrace(_Record, frozen=True, kw_only=True, tag="call"):
     latency: float = 0.0
     """Seconds until the reply ended."""
     cost: float | None = None
-    """US dollars at list prices, or None when the model or the usage is unknown."""
+    """US dollars, or None when the model or the usage is unknown."""
 
     error: str = ""
     """Why there was no reply: an HTTP status, `failed reply`, `interrupted`, or Foveal's own `BudgetError`."""

@@ -36,7 +36,7 @@ def _families(tally: Counters, in_flight: int) -> Iterator[Metric]:
         ("calls", "Calls to the provider, hidden rounds included.", ["api", "outcome"], tally.calls),
         ("tokens", "Input tokens by Foveal's count, before and after curation.", ["kind"], counted),
         ("billed_tokens", "Tokens as the provider reported them.", ["kind"], billed),
-        ("dollars", "The bill at list prices, with Foveal and for sending everything.", ["kind"], dollars),
+        ("dollars", "The bill with Foveal (curated) and without (original).", ["kind"], dollars),
         ("recoveries", "Provider errors that Foveal mended.", ["kind"], tally.recoveries),
         ("refusals", "Errors that the proxy answered with itself.", ["status"], tally.refusals),
         ("cuts", "Calls that cut their history.", [], {(): tally.cuts}),

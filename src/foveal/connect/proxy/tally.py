@@ -1,4 +1,4 @@
-"""What the proxy has sent, what that cost, and what sending everything would have."""
+"""What the proxy has sent, what that cost, and what the client would have paid alone."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ from collections import Counter
 from msgspec import Struct
 
 from foveal.connect.relay import REFUSED
-from foveal.meter.net import Comparison, Net
+from foveal.meter.net import Net, TwoBills
 from foveal.store.bounded import Bounded
 from foveal.traces.finished import Finished, Identity, trace_of
 from foveal.traces.records import HOLDOUT
@@ -17,6 +17,7 @@ from foveal.wire.model import Usage
 BUCKETS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, float("inf"))
 """Seconds: the upper edges of the histogram of latencies."""
 _MOST_FOLLOWED, _MOST_OVERGROWN = 2_000, 100
+_USE_HTTP = 426  # The answer to a client that tries a WebSocket first. It is no failure.
 
 
 class Overgrown(Struct, frozen=True):
@@ -32,7 +33,8 @@ class Totals(Struct, frozen=True, kw_only=True):
 
     observing: bool
     calls: int
-    failed: int
+    failures: dict[str, int]
+    """Calls that got an error in place of a reply, by its status, whether the provider's or the proxy's own."""
     held_out: int
     cuts: int
     recalls: int
@@ -52,6 +54,7 @@ class Counters:
 
     def __init__(self) -> None:
         self.calls: Counter[tuple[str, str]] = Counter()
+        self.errors: Counter[str] = Counter()
         self.recoveries: Counter[str] = Counter()
         self.refusals: Counter[int] = Counter()
         self.side_calls: Counter[str] = Counter()
@@ -59,13 +62,17 @@ class Counters:
         self.original = self.curated = self.cuts = self.recalls = self.faults = self.held_out = 0
         self.seconds, self.latencies = 0.0, [0] * len(BUCKETS)
         self.lock = threading.Lock()
-        self._comparisons: Bounded[Identity, Comparison] = Bounded(most=_MOST_FOLLOWED)
+        self._bills: Bounded[Identity, TwoBills] = Bounded(most=_MOST_FOLLOWED)
         self._overgrown: dict[tuple[str, str], Overgrown] = {}
 
-    def add(self, call: Finished) -> None:
+    def add(self, call: Finished) -> Net:
+        """Returns what the call adds to the two bills."""
         account, trace = call.account, trace_of(call, time.time() - call.latency, content=False)
         with self.lock:
             self.calls[call.api, "error" if call.error else "ok"] += 1
+            # A broken connection or a refusal is counted by the proxy's answer, and a user may interrupt at will.
+            if call.error not in ("", "interrupted", REFUSED) and not call.recovery:
+                self.errors[call.error] += 1
             self.recoveries.update(call.mended)
             self.side_calls.update(filter(None, [call.purpose]))
             self.seconds += call.latency
@@ -73,26 +80,25 @@ class Counters:
             self.usage += trace.usage or Usage()
             self.recalls += len(trace.recalls)
             self.faults += bool(account.fault) if account else call.error != REFUSED
-            self.cuts += bool(trace.cut)
+            self.cuts += trace.cut not in ("", "a pin was dropped")
             self.held_out += call.group == HOLDOUT
             if call.error or call.group == HOLDOUT:
-                return
+                return Net()
             self.curated += trace.tokens
             self.original += 0 if call.hidden else trace.original_tokens
-            comparison = self._comparisons.get(call.identity()) or Comparison()
-            self._comparisons.put(call.identity(), comparison)
-            self.net += comparison.add(trace)
+            bills = self._bills.get(call.identity()) or TwoBills()
+            self._bills.put(call.identity(), bills)
+            self.net += (added := bills.add(trace))
             self._watch_growth(call)
-
-    def net_of(self, identity: Identity) -> Net:
-        return comparison.net if (comparison := self._comparisons.get(identity)) else Net()
+            return added
 
     def totals(self, *, observing: bool, uncurated: dict[str, int]) -> Totals:
         with self.lock:
+            refused = Counter({str(status): n for status, n in self.refusals.items() if status != _USE_HTTP})
             return Totals(
                 observing=observing,
                 calls=self.calls.total(),
-                failed=sum(count for (_, outcome), count in self.calls.items() if outcome == "error"),
+                failures=dict((self.errors + refused).most_common()),
                 held_out=self.held_out,
                 cuts=self.cuts,
                 recalls=self.recalls,

@@ -1,4 +1,4 @@
-"""What traced calls cost with Foveal, against sending everything."""
+"""What traced calls cost with Foveal and without."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from foveal.measure.report.prices import day_of
 from foveal.measure.report.values import Sent
 from foveal.meter.models import price
-from foveal.meter.net import Comparison, Net
+from foveal.meter.net import Net, TwoBills
 from foveal.traces.records import CallTrace
 from foveal.wire.model import Usage
 
@@ -24,9 +24,8 @@ def sent_of(traces: Sequence[CallTrace]) -> Sent | None:
 
 
 def _net_of(conversation: Sequence[CallTrace]) -> Net:
-    comparison, last = Comparison(), conversation[-1]
-    for trace in conversation:
-        comparison.add(trace, day_of(trace.time))
-    # A summary by the conversation's own model is a traced call. Any other is known only by its size.
-    untraced = 0 if any(trace.purpose == "summary" for trace in conversation) else last.summary_tokens
-    return comparison.net + Net(price(last.model, Usage(untraced), day_of(last.time)) or 0)
+    bills, last = TwoBills(), conversation[-1]
+    net = sum((bills.add(trace, day_of(trace.time)) for trace in conversation), Net())
+    # A summary by the conversation's own model is a call, traced or assumed. Any other is known only by its size.
+    is_billed = any(trace.purpose == "summary" or trace.assumes_summary for trace in conversation)
+    return net + Net(price(last.model, Usage(0 if is_billed else last.summary_tokens), day_of(last.time)) or 0)

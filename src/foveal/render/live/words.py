@@ -23,6 +23,8 @@ def status(scene: Scene) -> str:
     if totals.net.whole:
         parts.append(f"{money(paid(totals.net, totals.observing))}{'+' * bool(totals.net.unpriced)}")
         parts.append(change(totals.net, totals.observing))
+    if totals.failures:
+        parts.append(f"{sum(totals.failures.values()):,} failed ({', '.join(totals.failures)})")
     if uncurated := sum(totals.uncurated.values()):
         parts.append(f"{uncurated:,} uncurated")
     return f"Foveal {' · '.join(parts) or 'is waiting for a call'}"
@@ -51,15 +53,21 @@ def verdict(totals: Totals) -> str:
     if totals.observing:
         line = f"With Foveal the bill would have been about {bill}, before any recalls."
     elif amounts.ours > amounts.whole:
-        line = f"Foveal cost more than sending everything: {bill}."
+        line = f"Foveal raised the bill: {bill} than without it."
     else:
-        line = f"Billed {bill} than sending everything."
+        line = f"Billed {bill} than without Foveal."
     left_out = [plural(amounts.unpriced, "call") + " with no known price"] * bool(amounts.unpriced)
     left_out += ["the holdout"] * bool(totals.held_out)
     return f"{line} That leaves out {' and '.join(left_out)}." if left_out else line
 
 
+def assumptions(totals: Totals) -> str:
+    return " ".join(totals.net.assumptions)
+
+
 def warnings(totals: Totals) -> Iterator[str]:
+    for cause, calls in totals.failures.items():
+        yield f"{plural(calls, 'call')} failed {f'with status {cause}' if cause.isdecimal() else 'in mid-reply'}."
     for reason, calls in totals.uncurated.items():
         yield f"{plural(calls, 'call')} went out uncurated: {reason}."
     for each in totals.overgrown[:_MOST_OVERGROWN]:
@@ -73,9 +81,9 @@ def warnings(totals: Totals) -> Iterator[str]:
 
 def summary(totals: Totals) -> str:
     """For the terminal, on exit."""
-    if not (totals.calls or totals.uncurated):
+    if not (totals.calls or totals.uncurated or totals.failures):
         return "No call to a model came through the proxy."
-    events = {"calls": totals.calls, "failed": totals.failed, "held out": totals.held_out, "cuts": totals.cuts}
+    events = {"calls": totals.calls, "failed": sum(totals.failures.values()), "held out": totals.held_out, "cuts": totals.cuts}
     events |= {"recalls": totals.recalls, "faults": totals.faults}
     events |= {f"{purpose} calls": count for purpose, count in totals.side_calls.items()}
     events |= {f"recovered ({kind})": count for kind, count in totals.recoveries.items()}
@@ -86,4 +94,4 @@ def summary(totals: Totals) -> str:
     if usage.input:
         cached = f"{usage.cache_read / usage.input:.0%} read from the cache"
         lines.append(f"The provider counted {usage.input:,} in, {cached}, and {usage.output:,} out.")
-    return "\n".join(filter(None, (*lines, verdict(totals), *warnings(totals))))
+    return "\n".join(filter(None, (*lines, verdict(totals), assumptions(totals), *warnings(totals))))
