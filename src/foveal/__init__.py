@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from foveal.errors import BudgetError, FovealError, InputError, StoreError
 
 if TYPE_CHECKING:
+    from foveal.connect.tally import Meter
     from foveal.connect.wrap import wrap
     from foveal.context import Context, Prepared
     from foveal.curate.account import Account, Explanation
@@ -32,6 +33,7 @@ _HOMES = {
     "Explanation": "curate.account",
     "Knowledge": "sources.knowledge",
     "Memory": "sources.memory",
+    "Meter": "connect.tally",
     "Note": "curate.plan",
     "Pin": "curate.settings",
     "Plan": "curate.plan",
@@ -61,6 +63,7 @@ __all__ = [
     "InputError",
     "Knowledge",
     "Memory",
+    "Meter",
     "Note",
     "Pin",
     "Plan",

@@ -159,7 +159,7 @@ def test_money_is_what_the_provider_billed_with_and_without_foveal(tmp_path, rep
 
 def cached_call(time, size, read, **fields):
     usage = {"input": size, "cache_read": read, "cache_write": size - read}
-    known = {"model": "claude-sonnet-4-5", "tokens": size, "original_tokens": size, "regions": {"system": 1_000}}
+    known = {"model": "claude-sonnet-4-5", "tokens": size, "original_tokens": size, "regions": {"system": 2_000}}
     return trace(size, time=time, usage=usage, **known | fields)
 
 
@@ -168,7 +168,7 @@ def test_an_observers_cut_is_priced_as_a_rewrite(tmp_path, report):
     calls[1]["tokens"] = 4_000
     sent = report(write_lines(tmp_path / "traces.jsonl", calls), "--json")["traced"]["observed"]
     assert sent["original_dollars"] == pytest.approx((3.75 * 10_000 + 0.3 * 9_000) / 1e6)
-    assert sent["dollars"] == pytest.approx((3.75 * 12_000 + 0.3 * 1_000) / 1e6)
+    assert sent["dollars"] == pytest.approx((3.75 * 11_000 + 0.3 * 2_000) / 1e6)
 
 
 def test_a_cache_that_only_foveal_kept_would_have_expired_without_it(tmp_path, report):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from foveal.connect.drivers import Head, drive
 from foveal.connect.loop import run
-from foveal.connect.proxy.tally import Counters
 from foveal.connect.relay import Relay, Setup
+from foveal.connect.tally import Meter
 from foveal.context import Context
 from foveal.wire.formats import DIALECTS
 from foveal.wire.sse import Framer
@@ -48,9 +48,7 @@ def test_a_damaged_reply_raises_nothing(api, stream, data, damaged):
     replies = [on_the_wire(values, stream) for values in rounds(api, stream)]
     replies[damaged] = data.draw(garbled(on_the_wire(data.draw(mutated(rounds(api, stream)[damaged])), stream)))
     upstream = Canned(*([reply] for reply in replies))
-    relay = Relay(
-        Setup(Context(), listeners=[Counters().add]), DIALECTS[api], body_for(api, ASK, stream=stream), "", {}
-    )
+    relay = Relay(Setup(Context(), listeners=[Meter().add]), DIALECTS[api], body_for(api, ASK, stream=stream), "", {})
 
     head, *chunks = drive(run(relay), upstream)
     assert isinstance(head, Head)

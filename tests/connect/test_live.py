@@ -299,7 +299,7 @@ def test_keeping_warm_in_vain_is_said_to_have_cost_more():
     with rig.warmer, live(Context(clock=lambda: rig.now), script=lambda _: "Done.", warmer=rig.warmer) as run:
         run.agent.ask(test_keep_warm.LARGE)
         rig.wait(720)
-        assert "Foveal cost more than sending everything" in run.said()
+        assert "Foveal raised the bill" in run.said()
         assert " more (" in run.get("status").text
     assert len(run.provider.log) == 3
     assert run.proxy.totals().net.ours == pytest.approx(dollars(run.provider.log))

@@ -72,6 +72,11 @@ def test_bedrocks_other_models_have_prices_and_windows(name, dollars, window):
     assert (price(name, Usage(100_000, 1_000)), model_named(name).window) == (pytest.approx(dollars), window)
 
 
+def test_searches_and_a_chosen_region_cost_more():
+    plain = price("claude-opus-4-6", Usage(20_000, 1_000))
+    assert price("claude-opus-4-6", Usage(20_000, 1_000, searches=8, regional=1)) == pytest.approx(1.1 * plain + 0.08)
+
+
 def test_a_long_prompt_pays_the_higher_tier():
     assert price("gpt-5.5", Usage(272_000)) == pytest.approx(0.272 * 5)
     assert price("gpt-5.5", Usage(300_000, 1_000)) == pytest.approx(0.3 * 10 + 0.045)

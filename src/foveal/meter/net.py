@@ -18,6 +18,7 @@ from foveal.wire.model import Usage
 
 _HOUR = 3_600
 _NO_MARKERS = "The client sets no cache markers, so without Foveal it has no cache."
+_COMPACTS = "Without Foveal, {} is taken to compact at {:,} tokens, to a summary of {:,}."
 _SUMMARIES = f"Each of Foveal's summaries is taken to have {SUMMARY_TOKENS:,} tokens."
 
 
@@ -105,21 +106,21 @@ class TwoBills:
         return Net(worked_out, paid, 0, assumptions) if call.observed else Net(paid, worked_out, 0, assumptions)
 
     def _without_foveal(self, call: Metered, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
-        # A count is calibrated on the last call, so its error is in what is new: the newest messages, or a cut's notes.
-        size = call.original_tokens + (0 if call.cut and self._last else real.input - call.tokens)
+        if call.original_tokens < call.tokens:
+            size = real.input * call.original_tokens // call.tokens
+        else:  # The count is calibrated on the last call, so its error is in the newest messages, or in a cut's notes.
+            size = call.original_tokens + (0 if call.cut and self._last else real.input - call.tokens)
         threshold = compacts_at(call.client, call.model)
         threshold = threshold if threshold and real.input <= threshold else None
-        usages = self._client.call(self._prompt(call, real, size), self._cache(call), threshold)
+        usages = self._client.call(self._prompt(call, real, size), self._cache(call, real), threshold)
         said = [_NO_MARKERS] if _has_no_markers(call) and real.cache_read + real.cache_write else []
         if threshold and size > threshold:
-            client = call.client or "the client"
-            said.append(
-                f"Without Foveal, {client} is taken to compact at {threshold:,} tokens, to a summary of {SUMMARY_TOKENS:,}."
-            )
+            said.append(_COMPACTS.format(call.client or "the client", threshold, SUMMARY_TOKENS))
         return [self._as_reported(each) for each in usages], tuple(said)
 
     def _with_foveal(self, call: Metered, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
-        prompt, cache = self._prompt(call, real, real.input * call.tokens // (call.original_tokens or 1)), self._cache(call)
+        size = real.input * call.tokens // call.original_tokens if call.original_tokens else real.input
+        prompt, cache = self._prompt(call, real, size), self._cache(call, real)
         turns_on_caching = _has_no_markers(call) and bool(call.regions.get("tools") or prompt.tokens < real.input)
         if turns_on_caching:
             prompt = replace(prompt, unmarked=0, idle=self._idle(call, real))
@@ -143,7 +144,7 @@ class TwoBills:
         unmarked = unmarked if has_cache and not _has_no_markers(call) else size
         prompt = Prompt(size, size - new, math.inf, head, unmarked, real.cache_read, real.output)
         idle = self._idle(call, real)
-        if self._is_renewed and idle >= self._cache(call).lifetime:  # Only Foveal's own requests kept the cache.
+        if self._is_renewed and idle >= self._cache(call, real).lifetime:  # Only Foveal's own requests kept the cache.
             return replace(prompt, warm=0)
         if was_cut:  # Its usage says nothing of the messages that went, so the clock decides.
             return replace(prompt, idle=idle)
@@ -158,9 +159,11 @@ class TwoBills:
             return call.time - self._last.time if call.model == self._last.model else math.inf
         return 0 if real.cache_read else math.inf
 
-    def _cache(self, call: Metered) -> CachePrices:
+    def _cache(self, call: Metered, real: Usage) -> CachePrices:
+        """As it is documented, but for what the usage shows."""
         model = model_named(call.model)
-        return model.cache_for(max(_HOUR, model.cache.lifetime) if self._seen.cache_write_long else None)
+        cache = model.cache_for(max(_HOUR, model.cache.lifetime) if self._seen.cache_write_long else None)
+        return replace(cache, minimum=0) if 0 < real.cache_read + real.cache_write < cache.minimum else cache
 
     def _as_reported(self, usage: Usage) -> Usage:
         """A provider that reports no writes bills them as plain input."""

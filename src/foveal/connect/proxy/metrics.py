@@ -7,10 +7,10 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from foveal.connect.proxy.tally import BUCKETS, Counters
+from foveal.connect.tally import BUCKETS, Meter
 
 
-def exposition(tally: Counters, in_flight: int) -> web.Response:
+def exposition(tally: Meter, in_flight: int) -> web.Response:
     class Collector:
         def collect(self) -> list[Metric]:
             with tally.lock:
@@ -22,7 +22,7 @@ def exposition(tally: Counters, in_flight: int) -> web.Response:
     return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
-def _families(tally: Counters, in_flight: int) -> Iterator[Metric]:
+def _families(tally: Meter, in_flight: int) -> Iterator[Metric]:
     usage = tally.usage
     counted = {"original": tally.original, "curated": tally.curated}
     dollars = {"original": tally.net.whole, "curated": tally.net.ours}

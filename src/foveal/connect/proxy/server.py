@@ -22,10 +22,10 @@ from foveal.connect.proxy.client import Client
 from foveal.connect.proxy.live import routes
 from foveal.connect.proxy.refusal import RefusalError, refusal_for
 from foveal.connect.proxy.scopes import proven_scope, scope_of, with_query_key
-from foveal.connect.proxy.tally import Counters, Totals
 from foveal.connect.proxy.upstream import ModelCall, Upstreams, end_to_end, forward, open_session
 from foveal.connect.proxy.workers import Workers
 from foveal.connect.relay import Relay, Setup
+from foveal.connect.tally import Meter, Totals
 from foveal.errors import BudgetError, InputError, StoreError
 from foveal.wire.dialect import Dialect
 from foveal.wire.formats import dialect_at
@@ -66,7 +66,7 @@ class Proxy:
 
     def __init__(self, setup: Setup, options: Serving, erasers: Sequence[Callable[[str], object]] = ()) -> None:
         """`erasers` forget a scope wherever the listeners keep it."""
-        self.tally = Counters()
+        self.tally = Meter()
         self._erasers = [setup.context.forget, *([setup.warmer.forget] if setup.warmer else ()), *erasers]
         self._setup, self._options = replace(setup, listeners=[*setup.listeners, self.tally.add]), options
         self._live = routes.Routes(options.front, self.totals, self.tally.net_of) if options.front else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from foveal.connect.proxy.live.routes import Scene
-from foveal.connect.proxy.tally import Totals
+from foveal.connect.tally import Totals
 from foveal.meter.net import Net
 from foveal.render.text import compact, money, net, percent, plural
 
@@ -83,8 +83,8 @@ def summary(totals: Totals) -> str:
     """For the terminal, on exit."""
     if not (totals.calls or totals.uncurated or totals.failures):
         return "No call to a model came through the proxy."
-    events = {"calls": totals.calls, "failed": sum(totals.failures.values()), "held out": totals.held_out, "cuts": totals.cuts}
-    events |= {"recalls": totals.recalls, "faults": totals.faults}
+    events = {"calls": totals.calls, "failed": sum(totals.failures.values()), "held out": totals.held_out}
+    events |= {"cuts": totals.cuts, "recalls": totals.recalls, "faults": totals.faults}
     events |= {f"{purpose} calls": count for purpose, count in totals.side_calls.items()}
     events |= {f"recovered ({kind})": count for kind, count in totals.recoveries.items()}
     lines, usage = [", ".join(f"{name}: {n:,}" for name, n in events.items() if n).capitalize()], totals.usage

@@ -13,7 +13,7 @@ from foveal.connect.proxy import guard
 from foveal.connect.proxy.live.board import Board
 from foveal.connect.proxy.live.watched import Watched
 from foveal.connect.proxy.refusal import RefusalError
-from foveal.connect.proxy.tally import Totals
+from foveal.connect.tally import Totals
 from foveal.curate.settings import Pin
 from foveal.errors import InputError
 from foveal.meter.net import Net

@@ -1,4 +1,4 @@
-"""What the proxy has sent, what that cost, and what the client would have paid alone."""
+"""What the proxy or a wrapped client has sent, what that cost, and what the client would have paid alone."""
 
 import threading
 import time
@@ -49,8 +49,8 @@ class Totals(Struct, frozen=True, kw_only=True):
     overgrown: list[Overgrown]
 
 
-class Counters:
-    """No label comes from a request, so its size is bounded."""
+class Meter:
+    """Adds up calls, for the proxy or for `wrap`. No label comes from a request, so its size is bounded."""
 
     def __init__(self) -> None:
         self.calls: Counter[tuple[str, str]] = Counter()
@@ -61,6 +61,8 @@ class Counters:
         self.usage, self.net = Usage(), Net()
         self.original = self.curated = self.cuts = self.recalls = self.faults = self.held_out = 0
         self.seconds, self.latencies = 0.0, [0] * len(BUCKETS)
+        self._is_observing, self._uncurated = False, Counter[str]()
+        self._nets: Bounded[Identity, Net] = Bounded(most=_MOST_FOLLOWED)
         self.lock = threading.Lock()
         self._bills: Bounded[Identity, TwoBills] = Bounded(most=_MOST_FOLLOWED)
         self._overgrown: dict[tuple[str, str], Overgrown] = {}
@@ -75,6 +77,8 @@ class Counters:
                 self.errors[call.error] += 1
             self.recoveries.update(call.mended)
             self.side_calls.update(filter(None, [call.purpose]))
+            self._uncurated.update([call.uncurated] if call.uncurated and not call.hidden else [])
+            self._is_observing |= call.observed and not (call.group or call.uncurated)
             self.seconds += call.latency
             self.latencies[bisect_left(BUCKETS, call.latency)] += 1
             self.usage += trace.usage or Usage()
@@ -90,13 +94,18 @@ class Counters:
             self._bills.put(call.identity(), bills)
             self.net += (added := bills.add(trace))
             self._watch_growth(call)
+            self._nets.put(call.identity(), self.net_of(call.identity()) + added)
             return added
 
-    def totals(self, *, observing: bool, uncurated: dict[str, int]) -> Totals:
+    def net_of(self, identity: Identity) -> Net:
+        return self._nets.get(identity) or Net()
+
+    def totals(self, *, observing: bool | None = None, uncurated: dict[str, int] | None = None) -> Totals:
+        """The proxy knows more than its calls show, such as requests on routes that it does not curate."""
         with self.lock:
             refused = Counter({str(status): n for status, n in self.refusals.items() if status != _USE_HTTP})
             return Totals(
-                observing=observing,
+                observing=self._is_observing if observing is None else observing,
                 calls=self.calls.total(),
                 failures=dict((self.errors + refused).most_common()),
                 held_out=self.held_out,
@@ -105,7 +114,7 @@ class Counters:
                 faults=self.faults,
                 side_calls=dict(self.side_calls),
                 recoveries=dict(self.recoveries),
-                uncurated=uncurated,
+                uncurated=dict(self._uncurated) if uncurated is None else uncurated,
                 original=self.original,
                 curated=self.curated,
                 usage=self.usage,
