@@ -496,7 +496,7 @@ def test_a_refusal_after_an_overflow_is_traced_and_is_no_recovery(provider, http
         assert "Foveal: prompt is too long" in http.post(proxy.url + PATHS["messages"], json=body).text
 
     assert [(each.error, each.recovery) for each in rounds] == [("400", "overflow"), ("BudgetError", "")]
-    assert summary(proxy.totals()) == "Calls: 2, failed: 2"
+    assert summary(proxy.totals()) == "Calls: 2, failed: 1\n1 call failed with status 400."
     assert "sent it again" not in caplog.text
 
 
