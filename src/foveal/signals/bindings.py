@@ -19,7 +19,8 @@ Matter: TypeAlias = Literal["mode", "plan", "to-do list", "running", "instructio
 """In order of claim on the room."""
 
 _INSTRUCTION_FILES = frozenset(("SKILL.md", "AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md"))
-_TASK_NUMBER = re.compile(r"#(\w+)")
+_TASK_NUMBER = re.compile(r"(?:#|Created task )(\w+)")
+_DONE = ("completed", "closed")
 _PLAN_FILE, _HOLDS_A_PLAN = re.compile(r"(?i)(^|/)plans?(/[^/]+)?\.md$"), "\n## Approved Plan"
 _SEARCH = re.compile(r"(?i)grep|glob|search|\*|\b(rg|ag|ls|find|wc|stat|file|lsp|git)\b(?![./_-])")
 _HEADER = 2_000  # Characters.
@@ -78,13 +79,13 @@ class Bindings(Struct):
                 self.in_force["plan", ""] = Binding("plan", source, whole, remark)
 
     def _note_call(self, call: Exhibit, result: Exhibit) -> None:
-        action, named = call.action, dict(call.arguments)
+        action, named, words = call.action, dict(call.arguments), words_of(call.tool)
         if action.effect == "changes" and any(map(_PLAN_FILE.search, action.files)):
             self.draft = _redrafted(self.draft, call)
-        if action.effect == "plans" and not any(each.meaning in ("plan", "mode") for each in result.remarks):
-            if items := self._task_list(named, result) or "\n".join(_items(call.arguments)):
+        if action.effect == "plans" and {"mode", "exit"}.isdisjoint(words):
+            if items := self._task_list(named, result) if "task" in words else "\n".join(_items(call.arguments)):
                 self.in_force["to-do list", ""] = Binding("to-do list", call, items)
-        elif action.effect in ("reads", "asks") and not {"todo", "todos", "todoread"}.isdisjoint(words_of(call.tool)):
+        elif action.effect in ("reads", "asks") and not {"todo", "todos", "todoread"}.isdisjoint(words):
             self.in_force["to-do list", ""] = Binding("to-do list", result, result.body)
         elif call.file_names & _INSTRUCTION_FILES and _shows_one_file(call, result):
             name = "\n".join(call.purpose)
@@ -110,8 +111,8 @@ class Bindings(Struct):
                 del self.in_force[topic]
 
     def _task_list(self, named: dict[str, str], result: Exhibit) -> str:
-        made = _TASK_NUMBER.search(result.body) if "subject" in named else None
-        if not (number := named.get("taskId") or (made and made[1])):
+        made = _TASK_NUMBER.search(result.body) if named.keys() & {"subject", "title"} else None
+        if not (number := named.get("taskId") or named.get("id") or (made and made[1])):
             return ""
         self.tasks[number] = {"status": "pending", **self.tasks.get(number, {}), **named}
         return "\n".join(_task(number, task) for number, task in self.tasks.items() if task["status"] != "deleted")
@@ -181,5 +182,5 @@ def _item(fields: dict[str, str]) -> str:
 
 
 def _task(number: str, task: dict[str, str]) -> str:
-    details = f": {task['description']}" if task["status"] != "completed" and task.get("description") else ""
-    return f"#{number} [{task['status']}] {task.get('subject', '')}{details}"
+    details = f": {task['description']}" if task["status"] not in _DONE and task.get("description") else ""
+    return f"#{number} [{task['status']}] {task.get('subject') or task.get('title', '')}{details}"

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from foveal.signals import clients
+from foveal.signals.actions import NO_ACTION, Action
 from foveal.signals.clients.common import LABELLED_OUTPUT, NOTICES
 from foveal.signals.clients.table import Frame, Meaning
 from foveal.signals.passages import Span
@@ -18,9 +20,11 @@ from foveal.wire.model import Call, Media, Message, Part, Role, Text
 Kind: TypeAlias = Literal["user", "system", "reply", "call", "result", "notice", "media"]
 """`user` is what a person said. `notice` came in the user's role from the client, such as a reminder."""
 
-_TAGS = "|".join(clients.WRAPPERS)
-_OPENS, _CLOSES = re.compile(rf"\s*<({_TAGS})>\s*"), re.compile(rf"</({_TAGS})>\Z")
+_OPENS = re.compile(rf"\s*({'|'.join(map(re.escape, clients.WRAPPERS))})\s*")
+_CLOSINGS = tuple(clients.WRAPPERS.values())
 _MOST_WRAPPERS, _LONGEST_TAG = 64, 40
+_EXIT_STATUS = re.compile(r"(?i)exit(?:ed with)? (?:code|status)\W+\d+\W*\Z")
+_FETCHES = re.compile(r"\b(?:cat|head|tail|curl|wget|gh|https?)\b")
 _FOOTER = re.compile(r"</(output|untrusted_context)>\s*\Z")
 _FIRST_WORDS = re.compile(r"[^\W\d]+")
 
@@ -49,20 +53,27 @@ def speakers(message: Message, *, is_typed: bool = False) -> Iterator[tuple[Kind
 
     `is_typed` says that a person wrote any prose in a user message, even if it opens as tool output does.
     """
-    is_output = False
+    is_output, last_attached = False, None
     for part in message.parts:
         if not isinstance(part, Text) or message.role in ("assistant", "system"):
             yield kind_by_role(part, message.role), None
-            continue
-        reading = read_text(part.text, is_typed=is_typed)
-        meanings, (start, end) = {remark.meaning for remark in reading.remarks}, reading.body
-        if meanings & {"output", "output follows"}:
-            yield "result", reading
-        elif is_output and not _OPENS.match(part.text):
-            yield "result", read_result(part.text, "", failed=False)
+        elif last_attached:
+            last_attached = None if last_attached.match(part.text) else last_attached
+            yield "result", Reading((0, len(part.text)))
+        elif last_attached := next(
+            (last for first, last in clients.ATTACHMENTS.items() if first.match(part.text)), None
+        ):
+            yield "notice", Reading((0, 0), (Remark("passing", 0, len(part.text)),))
         else:
-            yield "user" if start < end or meanings & {"words", "refusal"} else "notice", reading
-        is_output = is_output or "output follows" in meanings
+            reading = read_text(part.text, is_typed=is_typed)
+            meanings, (start, end) = {remark.meaning for remark in reading.remarks}, reading.body
+            if meanings & {"output", "output follows"}:
+                yield "result", reading
+            elif is_output and (start < end or not _OPENS.match(part.text)):
+                yield "result", read_result(part.text, "", failed=False)
+            else:
+                yield "user" if start < end or meanings & {"words", "refusal"} else "notice", reading
+            is_output = is_output or "output follows" in meanings
 
 
 def kind_of(part: Part, role: Role) -> Kind:
@@ -94,9 +105,12 @@ def read_notice(text: str) -> Reading:
     return Reading((end, end), (*before, *([_notice(text, start, end)] if start < end else ()), *after))
 
 
-def read_result(text: str, tool: str, *, failed: bool) -> Reading:
+def read_result(text: str, tool: str, *, failed: bool, action: Action = NO_ACTION) -> Reading:
+    """A file or a page can open with any words, so a call that shows one has no frame unless the client stopped it."""
     end, after = _trailing(text, 0)
-    frames = (frame for frame in clients.RESULTS if not frame.tools or (tool in frame.tools and not failed))
+    was_stopped = failed and not _EXIT_STATUS.search(text, max(0, end - _LONGEST_TAG), end)
+    may_be_framed = was_stopped or not (action.effect in ("reads", "asks") or _FETCHES.search(action.command))
+    frames = (f for f in clients.RESULTS if (not failed and f.tools.fullmatch(tool) if f.tools else may_be_framed))
     if remark := _framed(text, 0, end, frames):
         return Reading((end, end), (remark, *after))
     return Reading(_output(text, 0, end), after)
@@ -111,24 +125,32 @@ def _output(text: str, start: int, end: int) -> Span:
 
 def _leading(text: str) -> tuple[int, tuple[Remark, ...]]:
     start, remarks = 0, list[Remark]()
-    while len(remarks) < _MOST_WRAPPERS and (tag := _OPENS.match(text, start)):
-        if (close := text.find(f"</{tag[1]}>", tag.end())) < 0:
+    while len(remarks) < _MOST_WRAPPERS and (mark := _OPENS.match(text, start)):
+        if (close := text.find(closing := clients.WRAPPERS[mark[1]], mark.end())) < 0:
             break
-        remarks.append(_notice(text, tag.end(), _trimmed(text, tag.end(), close)))
-        start = close + len(tag[1]) + 3
+        start = close + len(closing)
+        remarks.append(_wrapped(text, mark, start))
     return (len(text) - len(text[start:].lstrip()) if remarks else 0), tuple(remarks)
 
 
 def _trailing(text: str, start: int) -> tuple[int, tuple[Remark, ...]]:
     """Only a wrapper that begins a line and ends the text is the client's. Any other is part of what it quotes."""
     end, remarks = _trimmed(text, start, len(text)), list[Remark]()
-    while len(remarks) < _MOST_WRAPPERS and (close := _CLOSES.search(text, max(start, end - _LONGEST_TAG), end)):
-        at = text.rfind(f"<{close[1]}>", start, end)
-        if at < 0 or (at > start and text[at - 1] != "\n") or not (tag := _OPENS.match(text, at)):
+    while len(remarks) < _MOST_WRAPPERS and text.endswith(_CLOSINGS, start, end):
+        opening = next(each for each, closing in clients.WRAPPERS.items() if text.endswith(closing, start, end))
+        at = text.rfind(opening, start, end)
+        if at < 0 or (at > start and text[at - 1] != "\n") or not (mark := _OPENS.match(text, at)):
             break
-        remarks.append(_notice(text, tag.end(), _trimmed(text, tag.end(), close.start())))
+        remarks.append(_wrapped(text, mark, end))
         end = _trimmed(text, start, at)
     return (end if remarks else max(end, len(text) * (end > start))), tuple(reversed(remarks))
+
+
+def _wrapped(text: str, mark: re.Match[str], end: int) -> Remark:
+    """The wrapper's own frame comes first, so that a hook or a file inside it cannot choose another."""
+    inside = mark.end(), _trimmed(text, mark.end(), end - len(clients.WRAPPERS[mark[1]]))
+    remark = _framed(text, mark.start(1), end, clients.TEXTS) or _notice(text, *inside)
+    return replace(remark, meaning="report") if remark.meaning == "output" else remark  # The rest may be the user's.
 
 
 def _trimmed(text: str, start: int, end: int) -> int:

@@ -15,7 +15,8 @@ def _any(patterns: Iterable[str]) -> str:
     return "|".join(f"(?:{pattern})" for pattern in patterns)
 
 
-WRAPPERS = tuple(dict.fromkeys(tag for client in _ALL for tag in client.wrappers))
+WRAPPERS = {opening: closing for client in _ALL for opening, closing in client.wrappers.items()}
+ATTACHMENTS = {re.compile(first): re.compile(last) for client in _ALL for first, last in client.attachments.items()}
 TEXTS = [frame for client in _ALL for frame in client.texts]
 RESULTS = [frame for client in _ALL for frame in client.results]
 EFFECTS = {tool: effect for client in _ALL for tool, effect in client.effects.items()}

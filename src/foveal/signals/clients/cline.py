@@ -19,7 +19,7 @@ _FROM_THE_USER = (
 )
 
 CLIENT = Client(
-    wrappers=("environment_details",),
+    wrappers={"<environment_details>": "</environment_details>"},
     texts=(
         *_FROM_THE_USER,
         Frame("output follows", _RESULT),

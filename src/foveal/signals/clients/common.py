@@ -5,17 +5,31 @@ import re
 from foveal.signals.clients.table import Client, Frame
 
 HELD_BACK = "Foveal held this call back"
+ASKING = r"(?i)question|clarify|(.*[_.])?(ask_?(user|human|follow_?up|clarif)\w*|(request|get)_?(user|human)_?input)"
+"""Tools that put a question to the user. One named `ask_question` may put it to a search engine."""
+_PLANNING = r"(?i)(?:.*[_.])?(?:exit_?plan_?mode|plan_exit)"
 _MODE = r"[\s#*\[]*"
+_REFUSED = r"(?:denied|declined|rejected|refused|cancell?ed|dismissed|blocked|stopped|interrupted|skipped|not approved)"
+_CALL = r"[^\n.:]{,60}?\b(?:tool|call|command|edit|change|write|permission|action|operation|execution|plan|question)"
+_REFUSAL = (
+    r"(?i:\W{,3}(?:error\W+)?(?:(?:the )?user (?:has |explicitly )*"
+    rf"(?:{_REFUSED}|(?:did|does) ?n[o']t (?:want|approve|allow)|chose not)(?:{_CALL}|(?: it| this)?[.:,])"
+    rf"|(?:{_CALL}[^\n.:]{{,40}}? )?{_REFUSED} by (?:the )?user\b(?! approval)))"
+)
+"""The shape of a sentence in which the user stops a call. Clients reword theirs from one release to the next."""
 
 CLIENT = Client(
-    wrappers=("system_reminder",),
+    wrappers={"<system_reminder>": "</system_reminder>"},
     texts=(
         Frame("output", r"(?i:<(?:returncode|output|observation|(?:tool|function)[-_](?:response|results?|output))\b)"),
     ),
     results=(
-        Frame("words", "", tools=("AskUserQuestion", "question", "ask_user", "ask_human", "request_user_input")),
-        Frame("instructions", "", tools=("load_skill", "activate_skill", "read_instructions", "skill")),
-        Frame("plan", "", tools=("ExitPlanMode", "exit_plan_mode", "plan_exit")),
+        Frame("refusal", _REFUSAL),  # Whatever follows may be the user's reason.
+        Frame("words", "", tools=ASKING),
+        Frame("instructions", "", tools="load_skill|activate_skill|read_instructions|skill"),
+        Frame("refusal", rf"(?i:[^\n.:]*?(?:\b{_REFUSED}|(?:\bnot|n't) (?:\w+ )?(?:approve|accept)))", tools=_PLANNING),
+        Frame("plan", r"(?i:[^\n.:]*?\b(?:approved|accepted|exited)\b|ok\W*\Z)", tools=_PLANNING),
+        Frame("words", r"(?i:[^\n]*\b(?:user|feedback)\b)", tools=_PLANNING),
     ),
     effects=dict.fromkeys(("spawn_subagent", "delegate", "run_subagent"), "delegates"),
     errors=(r"Please always provide EXACTLY ONE action", re.escape(HELD_BACK)),
@@ -31,10 +45,12 @@ NOTICES = (
         "mode ends",
         rf"(?i:{_MODE}(?P<name>[\w-]+) mode (?:is |has |was |been |now )*(?:off|over|ended|exited|disabled|no longer))",
     ),
+    Frame("words", r"(?i:(?:the )?user (?:has |just )*(?:sent|typed|wrote|said|added)\b[^\n:]{,80}:)\s*(?P<quote>.*)"),
     Frame("mode", rf"(?i:{_MODE}(?:you are (?:now )?in |(?:re-)?enter\w+ )?(?P<name>[\w-]+) mode\b)"),
 )
 
 LABELLED_OUTPUT = Frame(
     "output",
-    r"(?i:\[?(?:observation|tool (?:output|result)|command output|execution result|exit code)\b[^\n:\]]{0,60}[:\]])",
+    r"(?i:\[?(?:observation|tool (?:output|result)|command output|execution result|exit code)\b[^\n:\]]{0,60}[:\]])"
+    r"|Output from [^\n]+\n",
 )

@@ -8,8 +8,10 @@ CLIENT = Client(
         Frame("mode", r"\[PLAN MODE ACTIVE\]", "plan"),
         Frame("plan", r"\[EXECUTING PLAN"),
         Frame("report", r"The following is a summary of a branch"),
-        Frame("words", r'<skill name="[^"]+" location=.*</skill>\s*(?P<quote>\S.*)'),
+        # The file may hold such a tag itself, so the user speaks only after the last.
+        Frame("words", r'<(skill|file) name="[^"]+"(?: location=|>)(?>.*</\1>)\s*(?P<quote>\S.*)'),
         Frame("instructions", r'<skill name="(?P<name>[^"]+)" location='),
-        Frame("output", r"Ran `[^\n]*`\n(?:```|\(no output\))"),
+        Frame("output", r"Ran `[^\n]*`\n(?:```|\(no output\))|<file name=\"[^\"]+\">"),
+        Frame("passing", r"Attached image\(s\) from tool result:"),
     ),
 )

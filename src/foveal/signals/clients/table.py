@@ -29,19 +29,21 @@ class Frame:
     """A wording that opens a text and says what it is.
 
     The group `quote` holds the part worth keeping, if that is not all of it. The group `name` says which mode, file or
-    setting is meant, where `name` does not. With `tools`, it counts only in their results.
+    setting is meant, where `name` does not. With `tools`, a pattern for names, it counts only in their results.
     """
 
-    def __init__(self, meaning: Meaning, pattern: str, name: str = "", tools: tuple[str, ...] = ()) -> None:
-        self.meaning, self.name, self.tools = meaning, name, tools
+    def __init__(self, meaning: Meaning, pattern: str, name: str = "", tools: str = "") -> None:
+        self.meaning, self.name, self.tools = meaning, name, re.compile(tools) if tools else None
         self.match = re.compile(rf"\s*(?:{pattern})", re.DOTALL).match
 
 
 class Client(Struct, frozen=True, kw_only=True):
-    wrappers: tuple[str, ...] = ()
-    """Tags around what the client adds to someone else's text."""
+    wrappers: dict[str, str] = {}
+    """The marks before and after what the client adds to someone else's text."""
+    attachments: dict[str, str] = {}
+    """Patterns for a block that announces files, and for the last of the blocks that hold them."""
     texts: tuple[Frame, ...] = ()
-    """For messages, and for what is inside a wrapper."""
+    """For messages and for wrappers. A wording that a person may well type, such as "Please continue.", has none."""
     results: tuple[Frame, ...] = ()
     effects: dict[str, Effect] = {}
     """For the tools whose names do not tell."""
