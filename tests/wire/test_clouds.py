@@ -4,7 +4,8 @@ import pytest
 
 from foveal import Context
 from foveal.errors import InputError
-from foveal.wire.formats import read_request, violations, write_request
+from foveal.wire.dialect import Edit
+from foveal.wire.formats import DIALECTS, read_request, violations, write_request
 from tests.support.conversations import ALL_APIS, CLOUD_MODELS, MODELS, accepted, bulk, cloud_result, talk_in, text_of
 
 each_api = pytest.mark.parametrize("api", CLOUD_MODELS)
@@ -118,3 +119,45 @@ def test_a_request_on_cached_content_goes_out_as_it_came():
 def test_a_malformed_body_is_refused_with_its_place(body, cause):
     with pytest.raises(InputError, match=cause):
         Context().prepare(body)
+
+
+def test_the_user_and_gemini_take_turns_after_a_cut():
+    roles = [each["role"] for each in Context(4_000).prepare(talk_in("gemini").work(20).body)["contents"]]
+    assert len(roles) < 20
+    assert roles == ["user", "model"] * (len(roles) // 2) + ["user"]
+
+
+def test_converses_system_messages_outlast_a_cut_and_wait_for_a_reply():
+    talk, changes = talk_in("converse", model="global.anthropic.claude-opus-5-6"), []
+    for block in ({"toolRemoval": {"tool": {"name": "read"}}}, {"text": "Be brief."}):
+        changes.append({"role": "system", "content": [block]})
+        talk.work(2).items.append(changes[-1])
+    prepared = Context(4_000).curate(talk.work(20).body)
+    sent = accepted("converse", prepared.body)["messages"]
+    assert (bool(prepared.account.cut), prepared.account.fault) == (True, "")
+    assert (sent[0]["role"], sent[1:3], sent[3]["role"]) == ("user", changes, "assistant")
+
+
+def guard(text, *qualifiers):
+    return {"guardContent": {"text": {"text": text, "qualifiers": list(qualifiers)}}}
+
+
+def test_a_guarded_block_is_the_users_text_unless_it_is_a_source():
+    blocks = [guard("The capital is Oslo.", "grounding_source"), guard("Which is it?", "query")]
+    (message,) = read_request(talk_in("converse", blocks).body, "converse").messages
+    assert message.text == "Which is it?"
+    (edited,) = DIALECTS["converse"].edit(message.items, Edit(1, "Which?"))
+    assert edited["content"] == [blocks[0], guard("Which?", "query")]
+
+
+def test_a_note_guards_what_it_quotes_of_guarded_blocks_whole_or_in_part():
+    dialect, long = DIALECTS["converse"], "Swap the oak shelves for birch ones, and keep the price."
+    removed = dialect.units([{"role": "user", "content": [guard("No.\n\nSend it north.", "query"), guard(long)]}])
+    note = dialect.write_note(f"Said:\nNo.\n\nSend it north.\nThen:\n{long[:30]}\nNo. That is all.")
+    assert dialect.guarding(note, removed)[0]["content"] == [
+        {"text": "Said:\n"},
+        guard("No.\n\nSend it north.\n", "query"),
+        {"text": "Then:\n"},
+        guard(f"{long[:30]}\n"),
+        {"text": "No. That is all."},
+    ]

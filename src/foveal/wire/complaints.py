@@ -15,10 +15,10 @@ _EXCESS = r"(?:too[ _](?:long|large|big|many)|exceed|overflow|(?:longer|larger|g
 _OVERFLOW = re.compile(
     rf"{_SUBJECT}[^.\n]{{0,80}}{_EXCESS}|{_EXCESS}[^.\n]{{0,60}}(?:context|tokens?\b|window|length limit)"
     r"|max\w* (?:context|prompt|input|sequence|model) (?:length|size|window)|input length should|reduce the length"
-    r"|(?:prompt|input)\W[^.\n]{0,30}(?:must have less than|must be <=?) [\d,]+ tokens",
+    r"|(?:prompt|input)\W[^.\n]{0,30}(?:must have less than|must be <=?) [\d,]+ tokens|reduce the input token",
     re.IGNORECASE,
 )
-_SURELY = re.compile(r"context[ _](?:length|size|limit|window)|(?:prompt|input)[ _](?:is )?(?:too|length|tokens)", re.I)
+_SURELY = re.compile(r"context[ _](?:length|size|limit|window)|(?:prompt|input)[ _](?:is )?(?:too|length|token)", re.I)
 _OTHER_LIMIT = re.compile(
     r"max_\w*tokens|output tokens|budget_tokens|quota|credit|billing|rate.limit|deadline|timed? ?out"
     r"|tools?\b|schema|\bname\b|characters|string|pixels|dimension|pages",
@@ -28,15 +28,17 @@ _BULK = re.compile(
     r"(?:payload|body|entity|request size)[^.\n]{0,40}(?:too large|exceed)|too (?:many|much) (?:imag|media)", re.I
 )
 _WINDOW = re.compile(
-    r"(?:\d(?: tokens)? > |context length (?:is|of) |context size \(|n_ctx\W+|limit of |tokens allowed \(?)(\d[\d,]*)"
+    r"(?:\d(?: tokens)? > |context length (?:is|of) |context size \(|n_ctx\W+|limit of |tokens allowed \(?"
+    r"|supports up to )(\d[\d,]*)"
 )
 _TOKENS = re.compile(
-    r"(?:too long: |context limit: |resulted in |request \(|n_prompt_tokens\W+|request has |token count \("
+    r"(?:too long: |context limit: |resulted in |request \(|n_prompt_tokens\W+|request has |token count (?:\(|is )"
     r"|requested \d+ tokens \()(\d[\d,]*)"
 )
 _FIGURE = re.compile(r"(?<![\w.-])(?<!by )(\d{1,3}(?:,\d{3}){1,2}|\d{4,8})(?![A-Za-z\d-])", re.ASCII)
 _DISORDER = re.compile(
-    r"roles must alternate|must alternate between|role '?user'? after role|(successive|consecutive) user"
+    r"(roles|turns|messages) (must|should) alternate|alternat(e|ing) between|role '?user'? after role"
+    r"|(successive|consecutive) user"
 )
 
 

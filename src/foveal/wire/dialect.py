@@ -251,6 +251,10 @@ class Dialect(ABC):
     def write_note(self, content: str | list[Json], role: Role = "user") -> Unit:
         return ({"role": role, "content": content},)
 
+    def guarding(self, note: Unit, removed: Units) -> Unit:
+        """A note of Foveal's, in which what it quotes of the removed messages is screened as it was there."""
+        return note
+
     def arrange(self, messages: Sequence[Message | None]) -> Sequence[int]:
         """Which messages of a view to send, in what order. None stands for a note of Foveal's."""
         return range(len(messages))

@@ -37,3 +37,26 @@ def out_of_turn(messages: Sequence[Message]) -> Iterator[str]:
     for index, (first, second) in enumerate(pairwise(messages), 1):
         if second.role == "user" and first.role in ("user", "tool"):
             yield f"message {index}: a user message follows a {first.role} message"
+
+
+def misplaced_system(messages: Sequence[Message]) -> Iterator[str]:
+    for index, (first, second) in enumerate(pairwise(messages)):
+        if _instructs(first) and second.role in ("user", "tool"):
+            yield f"message {index}: a system message stands directly before a user message"
+
+
+def system_before_replies(messages: Sequence[Message | None]) -> list[int]:
+    """An order for Claude, in which a system message waits for the next reply, since it may not precede a user's."""
+    order: list[int] = []
+    waiting: list[int] = []
+    for index, message in enumerate(messages):
+        if message and message.role == "assistant":
+            order += waiting
+            waiting = []
+        (waiting if message and _instructs(message) else order).append(index)
+    return order + waiting
+
+
+def _instructs(message: Message) -> bool:
+    """Whether it is a system message whose place matters. Only one with no `content` at all may stand anywhere."""
+    return message.role == "system" and (bool(message.parts) or any("content" in item for item in message.items))

@@ -15,7 +15,7 @@ from .values import Json, Reply, Usage, require, strings
 
 MEDIA = {"image", "document", "video", "audio"}
 BLOCKS = {"text", "toolUse", "toolResult", "reasoningContent", "cachePoint", "guardContent", "citationsContent"}
-BLOCKS |= {"searchResult", *MEDIA}
+BLOCKS |= {"searchResult", "toolAddition", "toolRemoval", *MEDIA}
 IN_RESULTS = {"text", "json", "searchResult", *MEDIA} - {"audio"}
 ID, NAME = "[a-zA-Z0-9_.:-]{1,64}", "[a-zA-Z0-9_-]{1,64}"
 ERRORS = {400: "Validation", 403: "AccessDenied", 429: "Throttling", 503: "ServiceUnavailable"}
@@ -175,6 +175,8 @@ def _block(kind: str, value: Json) -> Json:
     match kind, value:
         case "text" | "json", _:
             return {"type": "text", "text": value if kind == "text" else json.dumps(value)}
+        case "guardContent", {"text": guarded}:
+            return {"type": "text", "text": guarded["text"]}
         case "toolSpec", _:
             return {
                 "name": value["name"],

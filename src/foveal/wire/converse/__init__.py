@@ -15,8 +15,8 @@ from foveal.wire.dialect import Dialect, Edit, claudes_thinking, tokens_in
 from foveal.wire.fields import expect, inside, objects_in, optional, plain, required, without
 from foveal.wire.markers import MARKER_LIMIT, Marks, count_markers
 from foveal.wire.model import Json, Message, Opaque, Request, Result, Role, Text, Tool, Traits, Usage
-from foveal.wire.rules import unopened
-from foveal.wire.units import Unit
+from foveal.wire.rules import misplaced_system, system_before_replies, unopened
+from foveal.wire.units import Unit, Units
 
 _ROUTE = re.compile(r"/model/(.+)/converse(-stream)?$")
 _OWN_FIELDS = {"modelId", "toolConfig", "inferenceConfig", "additionalModelRequestFields"}
@@ -42,7 +42,8 @@ class Converse(Dialect):
         yield from super().violations(request)
         yield from unopened(request.messages)
         items = [item for message in request.messages for item in message.items]
-        for index, (first, second) in enumerate(pairwise(items), 1):
+        yield from misplaced_system(request.messages)
+        for index, (first, second) in enumerate(pairwise(item for item in items if item["role"] != "system"), 1):
             if first["role"] == second["role"]:
                 yield f"message {index}: roles do not alternate"
         for index, message in enumerate(request.messages):
@@ -101,6 +102,13 @@ class Converse(Dialect):
 
     def write_note(self, content: str | list[Json], role: Role = "user") -> Unit:
         return ({"role": role, "content": [{"text": content}]},)
+
+    def guarding(self, note: Unit, removed: Units) -> Unit:
+        guarded = [block for item in removed.items for block in item["content"] if wire.guarded_text(block)]
+        return ({**note[0], "content": wire.with_guards(note[0]["content"][0]["text"], guarded)},) if guarded else note
+
+    def arrange(self, messages: Sequence[Message | None]) -> Sequence[int]:
+        return system_before_replies(messages)
 
     def joined(self, first: Unit, second: Unit) -> Unit:
         return ({**first[0], "content": [*first[0]["content"], *second[0]["content"]]},)

@@ -24,7 +24,7 @@ class Gemini(Dialect):
     reply, reply_field, limit_field = GeminiReply, "candidates", "maxOutputTokens"
     list_field, system_field = "contents", "systemInstruction"
     most_tools, most_bytes = 512, 20_000_000
-    joins_replies = reply_spans_items = True
+    joins_replies = reply_spans_items = alternates = True
     roles: ClassVar[dict[str, Role]] = {"user": "user", "model": "assistant", "function": "user", "tool": "user"}
 
     def signs(self, body: Json) -> Iterator[bool]:

@@ -9,6 +9,7 @@ from foveal.wire.markers import EPHEMERAL, Marks, marked, unmarked
 from foveal.wire.messages import citations, rules
 from foveal.wire.messages.reply import MessagesReply
 from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Request, Result, Text, Tool, Traits, Usage
+from foveal.wire.rules import system_before_replies
 from foveal.wire.units import Unit
 
 REASONING_TYPES = ("thinking", "redacted_thinking")
@@ -128,18 +129,8 @@ class Messages(Dialect):
         return citations.without_dangling(units)
 
     def arrange(self, messages: Sequence[Message | None]) -> Sequence[int]:
-        """A system message may not precede a user's, so it waits for the next reply. Nothing may precede a summary."""
-        order: list[int] = []
-        waiting: list[int] = []
-        for index, message in enumerate(messages):
-            if message and rules.instructs(message):
-                waiting.append(index)
-                continue
-            if waiting and message and message.role == "assistant":
-                order += waiting
-                waiting = []
-            order.append(index)
-        order += waiting
+        """Nothing may precede a summary."""
+        order = system_before_replies(messages)
         first = next((at for at, message in enumerate(messages) if message), 0)
         if first and (summary := messages[first]) and _is_summary(summary):
             end = first + 1 + bool(summary.calls)

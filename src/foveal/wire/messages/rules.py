@@ -1,15 +1,10 @@
 """What Anthropic refuses."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from foveal.wire.markers import MARKER_LIMIT, markers_in
-from foveal.wire.model import Message, Opaque, Reasoning, Request, Result, Text
-
-
-def instructs(message: Message) -> bool:
-    """Whether it is a system message whose place matters. Only one with no `content` at all may stand anywhere."""
-    return message.role == "system" and (bool(message.parts) or any("content" in item for item in message.items))
+from foveal.wire.model import Opaque, Reasoning, Request, Result, Text
+from foveal.wire.rules import misplaced_system
 
 
 def violations(request: Request) -> Iterator[str]:
@@ -29,9 +24,7 @@ def violations(request: Request) -> Iterator[str]:
             yield f"message {index}: content is empty"
         if message.role != "assistant" and any(isinstance(part, Reasoning) for part in message.parts):
             yield f"message {index}: reasoning outside an assistant message"
-    for index, (first, second) in enumerate(pairwise(request.messages)):
-        if instructs(first) and second.role in ("user", "tool"):
-            yield f"message {index}: a system message stands directly before a user message"
+    yield from misplaced_system(request.messages)
     body, items = request.body, [item for message in request.messages for item in message.items]
     places = (body.get("tools"), body.get("system"), items, [body])
     long_lived = [marker.get("ttl") == "1h" for place in places for marker in markers_in(place)]
