@@ -45,8 +45,8 @@ def test_each_gap_is_marked_in_place_and_kept_lines_are_not_reworded(api):
     shown = text_of({"input": context.prepare(talk.body)[talk.field][-1]})
     rebuilt = []
     for line in shown[shown.index(lines[0]) :].split("\n"):
-        if line.startswith("[… lines "):
-            line = context.recall(talk.body, handle=HANDLE.search(line)[0], lines=line.split()[2])
+        if line.startswith("[… "):
+            line = context.recall(talk.body, handle=HANDLE.search(line)[0], lines=line.split()[-1][:-1])
         rebuilt.append(line)
     assert lines[500] in shown
     assert "\n".join(rebuilt) == "\n".join(lines)
@@ -55,9 +55,9 @@ def test_each_gap_is_marked_in_place_and_kept_lines_are_not_reworded(api):
 @every_api
 @pytest.mark.parametrize("name", ["recall", "mcp__foveal__recall"])
 def test_what_the_agent_recalled_arrives_whole(api, name):
-    talk, context = Talk(api).work(30), Context(8_000)
+    talk, context = Talk(api).work(30), Context(10_000)
     context.prepare(talk.body)
-    fetched = bulk(110, 777)
+    fetched = bulk(170, 777)
     assert fetched in text_of(context.prepare(talk.use(name, {"handle": "h123456789"}, fetched).body))
     assert fetched not in text_of(context.prepare(talk.work(9).use("read", {}, fetched).body))
 

@@ -68,12 +68,6 @@ def test_a_model_that_asks_again_at_once_gets_the_text():
     assert ["the same as" in message["content"] for message in sent["messages"][3::2]] == [False, True, False]
 
 
-def test_the_default_policy_begins_at_half_the_budget():
-    for budget, is_whole in ((100_000, True), (1_700, False)):
-        sent = sent_one_by_one(Talk("chat"), Context(budget), *[(*READ, SOURCE)] * 2)
-        assert (sent["messages"][-1]["content"] == SOURCE) == is_whole
-
-
 def test_the_text_is_back_once_a_cut_removes_what_it_pointed_at():
     talk, context = Talk("chat"), Context(8_000, policy="lossless")
     sent_one_by_one(talk, context, (*READ, SOURCE), *[("run", {"command": f"j{n}"}, bulk(45, n)) for n in range(8)])
@@ -90,3 +84,22 @@ def test_lossless_cuts_only_when_the_budget_forces_it():
         accounts.append(context.curate(talk.work(1).body).account)
     assert {account.cut for account in accounts} == {"", "the request passed the budget"}
     assert 15_000 < max(account.tokens for account in accounts) <= 16_000
+
+
+def test_the_default_policy_sends_repeats_as_they_came():
+    talk, context = Talk("chat").work(40), Context(8_000)
+    assert sent_one_by_one(talk, context, *[(*READ, numbered(SOURCE))] * 2)["messages"][-1]["content"] == numbered(
+        SOURCE
+    )
+
+
+def test_no_pointer_leads_to_a_text_that_is_shortened():
+    whole, talk = bulk(900), Talk("chat")
+    part = "\n".join(whole.split("\n")[:60])
+    talk.use_all([("run", {"command": "all"}, whole), ("run", {"command": "part"}, part)])
+    assert Context(8_000, policy="lossless").prepare(talk.body)["messages"][-1]["content"] == part
+
+
+def test_no_pointer_leads_to_one_of_two_calls_that_look_alike():
+    uses = [("run", {"command": "pop"}, SOURCE), ("run", {"command": "pop"}, bulk(30)), (*READ, SOURCE)]
+    assert sent_one_by_one(Talk("chat"), Context(policy="lossless"), *uses)["messages"][-1]["content"] == SOURCE

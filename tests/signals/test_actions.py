@@ -3,8 +3,7 @@
 import pytest
 
 from foveal.signals.actions import read_action
-from foveal.signals.cues import offsets_of
-from foveal.signals.failures import failure_in
+from foveal.signals.notable import failure_in, mentions
 
 
 @pytest.mark.parametrize(
@@ -99,4 +98,4 @@ def test_a_failure(text, shows_files, reason):
 
 @pytest.mark.parametrize(("cue", "offsets"), [("never ", [18]), ("key", [29]), ("$5", [38])])
 def test_a_cue_is_found_only_where_it_begins_a_word(cue, offsets):
-    assert offsets_of(cue, "whenever a monkey never sets_keys: usd$5") == offsets
+    assert [at for at, _ in mentions(cue, "whenever a monkey never sets_keys: usd$5")] == offsets

@@ -105,10 +105,13 @@ def _recall(history: History, arguments: Json, room: int, is_hidden: Callable[[E
     handle, query, page = arguments.get("handle"), arguments.get("query"), arguments.get("page") or 1
     if not isinstance(page, int) or page < 1:
         raise InputError("page must be a whole number from 1.")
-    if handle:
-        text = recall.open_handle(history, str(handle), arguments.get("lines"))
-        is_media = any(exhibit.kind == "media" and exhibit.original == text for exhibit in history.exhibits)
-        return AS_TEXT_ONLY if is_media else recall.page_of(text, page, room)
-    if not isinstance(query, str) or not query.strip():
-        raise InputError("Give a query or a handle.")
-    return recall.search(history, query, min(room, recall.SEARCH_ROOM), is_hidden)
+    if isinstance(query, list):
+        query = " ".join(f'"{phrase}"' for phrase in query)
+    if query is not None and str(query).strip():
+        room = min(room, recall.SEARCH_ROOM)
+        return recall.find(history, str(query), is_hidden, handle=str(handle or ""), page=page, room=room)
+    if not handle:
+        raise InputError("Give a query, a handle or both.")
+    text = recall.open_handle(history, str(handle), arguments.get("lines"))
+    is_media = any(exhibit.original == text for exhibit in history.of_kind("media"))
+    return AS_TEXT_ONLY if is_media else recall.page_of(text, page, room)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from foveal.curate.ledger.build import gap_mark
 from foveal.curate.plan import Note, Plan, Rewrite
-from foveal.curate.summary import summarise
+from foveal.curate.summary import note_of, summarise
 from foveal.curate.turn import Turn
 from foveal.errors import InputError
 
@@ -86,6 +86,6 @@ def _summarising(turn: Turn, instruction: str) -> Plan:
     if turn.size(turn.plan) <= turn.budget or start <= max(history.opening, turn.plan.start):
         return turn.plan
     made = summarise(turn, start, turn.budget // 8, instruction)
-    note = made.note or Note(start, gap_mark(history, start, handles=False))
-    spent = turn.plan.summary_tokens + made.spent
+    note = note_of(made, start) if made and made.text else Note(start, gap_mark(history, start, handles=False))
+    spent = turn.plan.summary_tokens + (made.spent if made else 0)
     return Plan(start, history.standing(start), (note,), reason="the request passed the budget", summary_tokens=spent)

@@ -9,9 +9,8 @@ from foveal.curate.shaping import shorten
 from foveal.curate.turn import Turn
 from foveal.meter.sizes import CALL_FRAME
 from foveal.meter.tokens import count_text
-from foveal.signals.clients.common import HELD_BACK
-from foveal.signals.cues import cue_words
 from foveal.signals.exhibits import Exhibit
+from foveal.signals.notable import cues_in
 from foveal.wire.model import Media, Result, Text
 
 _STUB = 40
@@ -19,15 +18,13 @@ _MOST_FOR_TASK = 0.7
 
 
 def shape_large_results(turn: Turn, start: int) -> list[Rewrite]:
-    """Each result from `start` on that is over the buffer's share. One that was recalled or is pinned stays whole."""
-    share = turn.share(turn.shares.buffer)
-    if turn.history.tokens(start) <= share:
+    """Each result from `start` on that is too large to arrive whole."""
+    if turn.history.tokens(start) <= turn.largest_result:
         return []
-    limit = min(share, turn.share(turn.tuning.result_limit))
-    results = [each for each in rewritable(turn, start) if each.kind == "result" and not each.is_recalled]
-    large = [each for each in results if turn.history.size_of(each) > share + CALL_FRAME and is_plain_output(each)]
-    unpinned = (each for each in large if not any(pin.tool and pin.tool == each.tool for pin in turn.pins))
-    return [rewrite for each in unpinned if (rewrite := _shaped(turn, each, limit, keep_media=True))]
+    limit = min(turn.largest_result, turn.share(turn.tuning.result_limit))
+    large = (each for each in rewritable(turn, start) if turn.history.size_of(each) > turn.largest_result + CALL_FRAME)
+    plain = (each for each in large if is_plain_output(turn, each))
+    return [rewrite for each in plain if (rewrite := _shaped(turn, each, limit, keep_media=True))]
 
 
 def shape_answered_task(turn: Turn) -> list[Rewrite]:
@@ -52,11 +49,13 @@ def squeeze(turn: Turn, start: int, room: int, end: int | None = None, *, result
     return [rewrite for each in large if (rewrite := _shaped(turn, each, ceiling - CALL_FRAME, keep_media=False))]
 
 
-def is_plain_output(result: Exhibit) -> bool:
-    """And not a skill, a plan, the user's answer, or a file that Foveal itself is showing."""
-    is_framed = bool(result.remarks) and not result.body
-    is_for_the_model = "SKILL.md" in result.file_names or result.text.startswith(HELD_BACK)
-    return not (is_framed or is_for_the_model or result.is_sent_by_user)
+def is_plain_output(turn: Turn, each: Exhibit) -> bool:
+    """A result, and not a skill, a plan, the user's answer, or one that was recalled or is pinned."""
+    is_framed = (bool(each.remarks) and not each.body) or each.is_sent_by_user
+    is_wanted = (
+        each.is_recalled or "SKILL.md" in each.file_names or any(pin.tool == each.tool != "" for pin in turn.pins)
+    )
+    return each.kind == "result" and not (is_framed or is_wanted)
 
 
 def _ceiling(sizes: Sequence[int], excess: int) -> int:
@@ -102,8 +101,7 @@ def _shaped(turn: Turn, exhibit: Exhibit, limit: int, *, keep_media: bool) -> Re
 
 
 def _cues(history: History, exhibit: Exhibit) -> list[str]:
-    """What the agent was after: the names that it and the user last used, and the words of the request."""
-    spoken = [each for each in history.exhibits_in(max(0, exhibit.index - 12), exhibit.index) if each.kind != "result"]
-    request = next((each for each in reversed(history.of_kind("user")) if each is not exhibit), None)
-    names = [name.lower() for each in reversed(spoken) for name in sorted(each.names)]
-    return list(dict.fromkeys(names[:24] + (cue_words(request.text) if request else [])))
+    """What the agent was after, going by what it last said and by the user's request."""
+    replies = history.of_kind("reply", max(0, exhibit.index - 4), exhibit.index)[-1:]
+    request = [each for each in history.of_kind("user")[-2:] if each is not exhibit][-1:]
+    return [cue for each in (*replies, *request) for cue in cues_in(each.text)]

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
-from foveal.curate.archive import Archive
 from foveal.curate.entry import Entry
 from foveal.curate.outline import Outline
 from foveal.lazy import cached_property
+from foveal.signals.bindings import Bindings
 from foveal.signals.exhibits import Exhibit
 from foveal.signals.speakers import Kind
 
@@ -79,9 +79,6 @@ class History(Sequence[Entry]):
     def exhibits_in(self, start: int, end: int | None = None) -> list[Exhibit]:
         return [exhibit for entry in self.entries[start:end] for exhibit in entry.exhibits]
 
-    def newest_first(self) -> Iterator[Exhibit]:
-        return (exhibit for entry in reversed(self.entries) for exhibit in reversed(entry.exhibits))
-
     def of_kind(self, kind: Kind, start: int = 0, end: int | None = None) -> list[Exhibit]:
         found = self._outline.by_kind.get(kind, [])
         last = len(found) if end is None else bisect_left(found, end, key=_INDEX)
@@ -95,9 +92,9 @@ class History(Sequence[Entry]):
         answers = reversed(self._outline.answers.items())
         return {reply: answer for reply, answer in answers if self.opening <= reply.index < end}
 
-    def archive(self, end: int) -> Archive:
-        """Covers at least the messages before `end`."""
-        return self.fold(Archive.plus, Archive(), end)
+    @property
+    def bindings(self) -> Bindings:
+        return self.fold(_with_bindings, Bindings(), len(self))
 
     @property
     def tools_called(self) -> frozenset[str]:
@@ -186,6 +183,10 @@ class History(Sequence[Entry]):
         while end and self.entries[end - 1].role == role:
             end -= 1
         return end
+
+
+def _with_bindings(bindings: Bindings, entries: Sequence[Entry]) -> Bindings:
+    return bindings.plus(exhibit for entry in entries for exhibit in entry.exhibits)
 
 
 def _with_tools(called: frozenset[str], entries: Sequence[Entry]) -> frozenset[str]:

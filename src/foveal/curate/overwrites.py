@@ -1,40 +1,50 @@
-"""No blind overwrites.
+"""Calls that would damage a file because of what Foveal did to the view. They are held back, and the model is told why.
 
 A client lets its agent replace a file because the agent has read it, and does not know that Foveal has since cut the
-read. Such a call is held back once, and the model is shown the file in place of its result.
+read. And a model that copies a shortened text may copy the mark that stands for the rest.
 """
 
+import re
 from collections.abc import Iterable
+from posixpath import normpath
 
 from foveal.curate.plan import Plan
-from foveal.curate.quoting import fenced, inline
-from foveal.curate.recall import page_of
+from foveal.curate.quoting import inline
 from foveal.curate.turn import Turn
-from foveal.signals.actions import words_of
+from foveal.signals.actions import read_action, words_of
 from foveal.signals.clients.common import HELD_BACK
 from foveal.signals.exhibits import Exhibit, exhibits_of
-from foveal.signals.files import File, Files, is_same_file
-from foveal.signals.passages import file_name
 from foveal.wire.model import Call, Message
 
 ALONGSIDE = f"{HELD_BACK}, because it came with another that was. It has not run. Send it again."
-_WRITING = frozenset(("write", "create", "editor"))
+_WRITING = frozenset(("write", "create", "edit", "editor", "replace", "patch", "insert"))
+_RANGES = frozenset(("offset", "limit", "lines", "view_range", "start_line", "end_line", "startLine", "range"))
+_MARK = re.compile(r"\[… [^\n\]]{0,80}(?:not shown|: the same as )[^\n\]]{0,400}\]")
 
 
 def may_overwrite(turn: Turn, plan: Plan, tools: Iterable[str]) -> list[str]:
     """Those of the tools whose calls must be looked at before the client gets them."""
-    writing = [tool for tool in tools if _writes(tool)] if plan.start or plan.shortens_more_than(Plan()) else []
-    return writing if writing and turn.archive(plan).showing else []
+    if any("[… " in each.text for each in plan.rewrites if plan.shows(each.message)):
+        return [tool for tool in tools if read_action(tool, ()).effect == "changes"]  # A shell can write a file too.
+    return [tool for tool in tools if _writes(tool)] if plan.start or plan.shortens_more_than(Plan()) else []
 
 
-def held_back(turn: Turn, plan: Plan, call: Call, room: int) -> str:
+def held_back(turn: Turn, plan: Plan, call: Call, room: int = 0) -> str:
     """What to tell the model in place of making the call, or nothing if it may go ahead."""
     (asked,) = exhibits_of(Message("assistant", (call,)), len(turn.history), 0, lambda _: None)
+    for mark in _MARK.findall(asked.text) if asked.action.effect == "changes" else ():
+        recalled = (each.text for each in turn.history.of_kind("result", plan.start) if each.is_recalled)
+        if any(mark in text for text in (*plan.texts, *recalled)):
+            return (
+                f"{HELD_BACK}, and it has not run. It holds {inline(mark, 300)}, which is Foveal's mark for text "
+                "that it left out of your view. Read that text, and send the call again with it in place of the mark."
+            )
     for path in () if asked.action.command else asked.action.overwrites:
-        about = [each for each in turn.history.of_kind("result") if file_name(path) in each.file_names]
-        file = Files(about).find(path)
-        if file and _is_unseen(turn, plan, file) and not any(_showed(each, path, plan) for each in about):
-            return _showing(file, room)
+        if _is_unseen(turn, plan, normpath(path)):
+            return (
+                f"{HELD_BACK}, and it has not run. It would replace all of {inline(path, 300)}, whose text has left "
+                "your view since you last saw it. Read the file, and then send the call again, changed if need be."
+            )
     return ""
 
 
@@ -43,24 +53,27 @@ def _writes(tool: str) -> bool:
     return not _WRITING.isdisjoint(words) and {"todo", "todos", "task", "stdin"}.isdisjoint(words)
 
 
-def _is_unseen(turn: Turn, plan: Plan, file: File) -> bool:
-    hides, added = turn.hides(plan), [note.text for note in plan.notes] + [each.text for each in plan.rewrites]
-    hidden = (known.block.text.strip() for known in file.known if hides(known.source) or hides(known.stretch))
-    return any(all(text not in each for each in added) for text in hidden)
+def _is_unseen(turn: Turn, plan: Plan, path: str) -> bool:
+    """Whether the model last saw the file in what is now out of view. It is told so only once."""
+    hides, name, is_unseen = turn.hides(plan), path.rpartition("/")[2], False
+    for result in (each for each in turn.history.of_kind("result") if name in each.file_names):
+        # A path that only ends alike may be this file, so it can hold a call back. It cannot let one through.
+        is_this = path in map(normpath, result.action.files)
+        if hides(result):
+            saw_it = result.shows_a_file or (result.went_through and bool(result.action.overwrites))
+            is_unseen |= saw_it and any(_may_be_one_file(path, normpath(each)) for each in result.action.files)
+        elif is_this and (_shows_all(result) or (result.text.startswith(HELD_BACK) and result.text != ALONGSIDE)):
+            is_unseen = False
+    return is_unseen
 
 
-def _showed(result: Exhibit, path: str, plan: Plan) -> bool:
-    is_ours = result.text.startswith(HELD_BACK) and result.text != ALONGSIDE
-    return is_ours and plan.shows(result.index) and any(is_same_file(path, each) for each in result.action.files)
+def _may_be_one_file(one: str, other: str) -> bool:
+    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
 
 
-def _showing(file: File, room: int) -> str:
-    text = "".join(known.block.text for known in file.known)
-    page = page_of(text, 1, room - 150)
-    is_all = file.is_whole and not file.is_unsure and page == text
-    shown = page if page == text else page.rpartition("\n[… ")[0]
-    return (
-        f"{HELD_BACK}, and it has not run. It would replace all of {inline(file.path, 300)}, whose text has left your "
-        f"view since you read it. {'This is the file' if is_all else 'This is part of the file'} as you last knew it. "
-        f"{'' if is_all else 'Read the rest. '}Then send the call again, changed if need be.\n{fenced(shown, 'file')}"
-    )
+def _shows_all(result: Exhibit) -> bool:
+    if not (result.shows_a_file and result.cause):
+        return result.went_through and bool(result.action.overwrites)
+    if command := result.action.command.split():
+        return command[0] == "cat" and len(command) == 2
+    return _RANGES.isdisjoint(name for name, _ in result.cause.arguments)

@@ -63,7 +63,7 @@ def _texts(turn: Turn, plan: Plan, pin: Pin) -> Iterator[str]:
     if pin.tool:
         yield from (_quoted(each, each.text) for each in _exchanges(turn, pin.tool) if is_hidden(each))
         return
-    carriers = [exhibit for exhibit in history.exhibits if pin.text in exhibit.text]
+    carriers = [exhibit for exhibit in history.exhibits if pin.text in exhibit.text or pin.text in exhibit.original]
     quoted = (each for each in history.exhibits if each.text in pin.text and each.text.strip() and pin_of(each) == pin)
     if pin.at == "start" and not all(map(is_hidden, carriers or quoted)):
         return

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from foveal.lazy import cached_property
 from foveal.meter.sizes import CALL_FRAME, MESSAGE_FRAME
 from foveal.meter.tokens import count_text
-from foveal.signals.passages import Contents
 
 
 class Note(Struct, frozen=True, dict=True, tag=True):
@@ -28,10 +27,6 @@ class Note(Struct, frozen=True, dict=True, tag=True):
     @cached_property
     def tokens(self) -> int:
         return MESSAGE_FRAME + count_text(self.text)
-
-    @cached_property
-    def contents(self) -> Contents:
-        return Contents(self.text)
 
 
 class Rewrite(Struct, frozen=True, dict=True, tag=True, omit_defaults=True):
@@ -57,10 +52,6 @@ class Rewrite(Struct, frozen=True, dict=True, tag=True, omit_defaults=True):
     def tokens(self) -> int:
         return CALL_FRAME + count_text(self.text)
 
-    @cached_property
-    def contents(self) -> Contents:
-        return Contents(self.text)
-
 
 class Plan(Struct, frozen=True):
     start: int = 0
@@ -73,6 +64,11 @@ class Plan(Struct, frozen=True):
     """Why the last cut was made."""
     summary_tokens: int = 0
     """What summarisers have read and written for this conversation so far."""
+
+    @property
+    def texts(self) -> list[str]:
+        """All that Foveal wrote."""
+        return [note.text for note in self.notes] + [rewrite.text for rewrite in self.rewrites]
 
     def shows(self, index: int) -> bool:
         return index >= self.start or self.kept[(at := bisect_left(self.kept, index)) : at + 1] == (index,)

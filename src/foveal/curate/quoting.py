@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 
 from foveal.signals.exhibits import Exhibit
-from foveal.signals.passages import Lines, Span
-from foveal.signals.shell import outside_heredocs
+from foveal.signals.passages import Span
 
 LABELS = {
     "user": "user",
@@ -17,7 +16,8 @@ LABELS = {
     "media": "attachment",
 }
 _TUNING = frozenset(("max_output_tokens", "timeout", "timeout_ms", "yield_time_ms", "output_mode", "head_limit", "-n"))
-_CAPTION = 160  # Characters.
+CAPTION = 160  # Characters.
+FENCE = re.compile(r"(?<![ \t])[ \t]*(```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
 _TICKS = re.compile("`+")
 
 
@@ -43,7 +43,7 @@ def label_of(exhibit: Exhibit, *, relays: str) -> str:
     return LABELS["user" if relays == "the user" else "notice"]
 
 
-def spaced_handle(exhibit: Exhibit, shown: bool) -> str:
+def handle_of(exhibit: Exhibit, shown: bool) -> str:
     return f" {exhibit.handle}" if shown else ""
 
 
@@ -56,8 +56,8 @@ def caption(exhibit: Exhibit, most: int = 240) -> str:
     call = exhibit.cause or exhibit
     if call.kind != "call":
         return LABELS[exhibit.kind].capitalize()
-    if command := call.action.command:
-        subject = outside_heredocs(command).strip() if call.edits else command
+    if call.action.command:
+        subject = call.action.script
     elif call.action.files and call.action.effect == "changes":
         subject = " ".join(call.action.files)
     elif call.action.effect == "delegates":
@@ -78,55 +78,15 @@ def merged(spans: Iterable[Span]) -> list[Span]:
     return runs
 
 
-def with_gaps(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool, within: Span) -> str:
-    """The text outside the spans replaced by marks that say what is missing and how to get it."""
-    text, lines, pieces, (at, last) = exhibit.text, exhibit.lines, [], within
-    remedy = f"; recall {exhibit.handle}" if handles else ""
-    for start, end in (*merged(spans), (last, last)):
-        if text[at:start].strip():
-            pieces.append(f"[… {_extent(lines, at, start)} not shown{remedy}]")
-        pieces.append(text[start:end].strip("\n"))
-        at = end
-    return "\n".join(piece for piece in pieces if piece)
-
-
-def excerpt(exhibit: Exhibit, spans: Iterable[Span], *, handles: bool) -> str:
-    """Runs of lines under the call that produced them, each after its line number where that is the file's own."""
-    handle = spaced_handle(exhibit, handles)
-    if _is_told_by_caption(exhibit):
-        return caption(exhibit, _CAPTION) + handle
-    text, lines, runs, at = exhibit.text, exhibit.lines, [], 0
-    for start, end in merged(spans):
-        if lines.is_printed_at(start) or (start and _is_a_whole_file(exhibit)):
-            runs.append(f"@@ {lines.number_at(start)}")
-        elif text[at:start].strip():
-            runs.append("…")
-        runs.append(lines.bare(text[start:end].strip("\n")))
-        at = end
-    runs += ["…"] * bool(text[at:].strip())
-    return f"{caption(exhibit, _CAPTION)}{handle}\n" + fenced("\n".join(runs), LABELS[exhibit.kind])
-
-
-def _is_told_by_caption(exhibit: Exhibit) -> bool:
-    """Whether it is a call so short that its caption holds all of it."""
-    is_lookup = exhibit.kind == "call" and exhibit.action.effect in ("reads", "asks") and not exhibit.action.command
-    return is_lookup and len(exhibit.text) <= _CAPTION and not any("\n" in value for _, value in exhibit.arguments)
-
-
-def _is_a_whole_file(result: Exhibit) -> bool:
-    """Whether counting its lines gives the file's numbers. A command, a range or a search may show only some."""
-    call, action = result.cause, result.action
-    is_one_read = action.effect == "reads" and len(action.files) == 1 and not action.command
-    return bool(call and is_one_read and len(call.arguments) == 1 and not result.lines.numbered)
-
-
-def _extent(lines: Lines, start: int, end: int) -> str:
-    text = lines.text
-    start += text[start] == "\n"
-    first, last = lines.number_at(start), lines.number_at(max(start, end - 1))
-    span = f"line {first}" if first == last else f"lines {first}-{last}"
-    whole_lines = (start == 0 or text[start - 1] == "\n") and (end == len(text) or "\n" in text[end - 1 : end + 1])
-    return span if whole_lines else f"{end - start:,} characters of {span}"
+def joined(text: str, within: Span, spans: Iterable[Span], mark: str) -> str:
+    """The spans of a text, with `mark` wherever something is left out."""
+    pieces: list[str] = []
+    at, end = within
+    for first, last in (*merged(spans), (end, end)):
+        is_gap = first - at > CAPTION or FENCE.sub("", text[at:first]).strip()
+        pieces += (mark if is_gap else FENCE.sub("", text[at:first]), text[first:last])
+        at = last
+    return "".join(pieces).replace("\n\n…\n", "\n…\n").strip("\n")
 
 
 def _longest_ticks(text: str) -> int:

@@ -4,66 +4,94 @@ import re
 from collections.abc import Callable, Sequence
 
 from foveal.curate.history import History
-from foveal.curate.quoting import LABELS, caption, excerpt, fenced
+from foveal.curate.quoting import LABELS, caption, fenced
+from foveal.curate.search import fitting, quoted
+from foveal.curate.search import search as search_
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
-from foveal.search.index import Index
-from foveal.signals.cues import cue_words
 from foveal.signals.exhibits import RECALL, Exhibit
-from foveal.signals.passages import Passage, Span
+from foveal.signals.passages import Lines
 from foveal.wire.model import Media, Tool
 
 TOOL = Tool(
     RECALL,
-    "Read earlier parts of this conversation that are no longer shown. Search by query, or open a handle.",
+    "Read earlier parts of this conversation that are no longer shown. A query finds whole rows and sentences, "
+    "later mentions included. A handle opens a text. Give both to search within it.",
     {
         "type": "object",
         "properties": {
-            "query": {"type": "string"},
-            "handle": {"type": "string"},
+            "query": {"type": "string", "description": 'words, or one or more "exact phrases"'},
+            "handle": {"type": "string", "description": "one or more"},
             "lines": {"type": "string", "description": "such as 40-90"},
             "page": {"type": "integer"},
         },
     },
 )
-_HANDLE = re.compile(r"h?(\d{9})")
+SEARCH_ROOM = 2_500
+_HANDLES = re.compile(r"h?(\d{9})(?:\s*\.\.+\s*h?(\d{9}))?")
 _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:([-:–,])\s*(\d{1,9})?)?\s*")
-SEARCH_ROOM = 2_000
-_MOST_HITS, _MOST_SEARCHED = 12, 1_500
 
 
 def open_handle(history: History, handle: str, lines: str | Sequence[int] | None = None) -> str:
-    """The original, exactly. Two handles joined by `..` give a transcript of all that lies between them."""
-    wanted = [f"h{digits}" for digits in _HANDLE.findall(handle)]
-    if not 1 <= len(wanted) <= 2:
-        raise InputError(f"{handle[:40]!r} is not a handle. A handle is h and nine digits.")
-    found = [[exhibit for exhibit in history.exhibits if exhibit.handle == each] for each in wanted]
-    if not all(found):
-        return f"Nothing in this conversation has the handle {handle}. If it had, the client itself has removed it."
-    if len(found) == 2:
-        span = history.exhibits_in(found[0][0].index, found[1][-1].index + 1)
-        return "\n".join(f"{caption(each, 80)} {each.handle}\n{fenced(each.text, LABELS[each.kind])}" for each in span)
-    originals = {exhibit.original: exhibit for exhibit in found[0]}  # More than one only if two hashes collide.
-    return "\n".join(_lines(exhibit, lines) if lines else text for text, exhibit in originals.items())
+    """The original, exactly. Several handles, or two joined by `..`, give each text under its call."""
+    found, missing = _behind(history, handle)
+    if len(found) == 1 and not missing:
+        return _lines(found[0], lines) if lines else found[0].original
+    texts = {each: _lines(each, lines) if lines else each.text for each in found}
+    quotes = (f"{caption(each, 80)} {each.handle}\n{fenced(text, LABELS[each.kind])}" for each, text in texts.items())
+    return "\n".join([*missing, *quotes])
 
 
 def attachment(history: History, handle: str) -> Media | None:
     """The image or PDF behind a handle, if a result can carry it."""
-    wanted = [f"h{digits}" for digits in _HANDLE.findall(handle)]
+    wanted = [f"h{first}{last}" for first, last in _HANDLES.findall(handle)]
     found = (each.source for each in history.of_kind("media") if [each.handle] == wanted)
     media = next((each for each in found if isinstance(each, Media) and each.kind in ("image", "pdf")), None)
     return media if media and (media.data or media.reference.startswith("http")) else None
 
 
+def find(
+    history: History,
+    query: str,
+    is_hidden: Callable[[Exhibit], bool],
+    *,
+    handle: str = "",
+    page: int = 1,
+    room: int = SEARCH_ROOM,
+) -> str:
+    """The passages that match, from behind the handles or else from what is out of view, with how many there are."""
+    everything = [each for each in history.exhibits if not each.is_recalled]
+    within, missing = _behind(history, handle) if handle else ([each for each in everything if is_hidden(each)], [])
+    terms, hits = search_(within, query)
+    where = "there" if handle else "out of view"
+    if not (hits or handle):
+        where, (terms, hits) = (
+            "in view",
+            search_([each for each in everything if each.index < history.unanswered - 1 or each.kind != "call"], query),
+        )
+    if not hits:
+        return "\n".join([*missing, f"Nothing {where if handle else 'in this conversation'} matches {query[:200]!r}."])
+    before, shown = 0, hits[:0]
+    for number in range(page):
+        if (before := before + len(shown)) == len(hits):
+            raise InputError(f"There {'is 1 page' if number == 1 else f'are {number} pages'}.")
+        shown = list(fitting(hits[before:], room - 80)) or hits[before : before + 1]
+    counts = ", ".join(f'"{term.text[:60]}" {term.matches}' for term in terms)
+    rest = len(hits) - before - len(shown)
+    if rest:
+        extent = (
+            f"{len(shown)} of {len(hits)} passages are shown, the best; narrow the query or ask for page {page + 1}"
+        )
+    elif before:
+        extent = "These are the last passages"
+    else:
+        is_all = len(terms) == 1 or all(term.is_exact for term in terms)
+        extent = "All are shown, repeats once" if is_all else "Those that match best are shown"
+    return "\n".join([*missing, f"Matches {where}: {counts}. {extent}. Oldest first:", quoted(shown, handles=True)])
+
+
 def search(history: History, query: str, room: int, is_hidden: Callable[[Exhibit], bool]) -> str:
-    """The passages that best match, within `room` tokens. What is out of view comes first."""
-    exhibits = [exhibit for exhibit in reversed(history.exhibits) if not exhibit.is_recalled]
-    for group in ([each for each in exhibits if is_hidden(each)], [each for each in exhibits if not is_hidden(each)]):
-        passages = _candidates(group, query)
-        index = Index([exhibit.text[passage.start : passage.end] for exhibit, passage in passages])
-        if hits := [passages[hit.position] for hit in index.search(query, _MOST_HITS)]:
-            return _quoted(hits, room)
-    return f"Nothing in this conversation matches {query[:200]!r}."
+    return find(history, query, is_hidden)
 
 
 def page_of(text: str, page: int, room: int) -> str:
@@ -78,45 +106,34 @@ def page_of(text: str, page: int, room: int) -> str:
         if end < len(text) and (newline := text.rfind("\n", start, end)) > (start + end) // 2:
             end = newline + 1
         shown, start = text[start:end], end
-    return (
-        shown if start >= len(text) else f"{shown}\n[… {len(text) - start:,} more characters: ask for page {page + 1}]"
-    )
+    rest = len(text) - start
+    return f"{shown}\n[… {rest:,} more characters not shown; ask for page {page + 1}]" if rest > 0 else shown
+
+
+def _behind(history: History, handles: str) -> tuple[list[Exhibit], list[str]]:
+    """The texts that the handles name, and a sentence for each that names none."""
+    if not (wanted := _HANDLES.findall(handles)):
+        raise InputError(f"{handles[:40]!r} is not a handle. A handle is h and nine digits.")
+    found, missing = list[Exhibit](), list[str]()
+    for pair in wanted:
+        ends = [[each for each in history.exhibits if each.handle[1:] == digits] for digits in pair if digits]
+        if not all(ends):
+            name = "..".join(f"h{digits}" for digits in pair if digits)
+            missing.append(f"Nothing has the handle {name}. If it had, the client itself has removed it.")
+        elif len(ends) == 2:
+            found += history.exhibits_in(ends[0][0].index, ends[1][-1].index + 1)
+        else:  # More than one text only if two hashes collide.
+            found += {each.original: each for each in ends[0]}.values()
+    return list(dict.fromkeys(found)), missing
 
 
 def _lines(exhibit: Exhibit, lines: str | Sequence[int]) -> str:
     asked = "-".join(map(str, lines)) if isinstance(lines, list | tuple) else str(lines)
     if not (found := _RANGE.fullmatch(asked)):
         raise InputError(f"lines must be a range such as 40-90, but is {asked[:40]!r}.")
-    first = int(found[1])
-    start, end = exhibit.lines.span(first, int(found[3] or (10**9 if found[2] else first)))
+    first, numbered = int(found[1]), Lines(exhibit.original)
+    start, end = numbered.span(first, int(found[3] or (10**9 if found[2] else first)))
     if start > end:
-        numbers = exhibit.lines.number_at(0), exhibit.lines.number_at(len(exhibit.text))
+        numbers = numbered.number_at(0), numbered.number_at(len(numbered.text))
         raise InputError(f"{exhibit.handle} has lines {numbers[0]}-{numbers[1]}, and none in {asked}.")
-    return exhibit.text[start:end]
-
-
-def _candidates(exhibits: Sequence[Exhibit], query: str) -> list[tuple[Exhibit, Passage]]:
-    """The passages worth indexing: those with the query's rarest words. Indexing a whole history would be slow."""
-    cues = list(dict.fromkeys(cue_words(query) + query.lower().split()[:24]))
-    folded = {exhibit: exhibit.folded for exhibit in exhibits}
-    found: dict[tuple[Exhibit, Passage], None] = {}
-    for cue in sorted(cues, key=lambda cue: sum(text.count(cue) for text in folded.values())):
-        for exhibit, text in folded.items():
-            passages = exhibit.passages if cue in text else ()
-            holding = (each for each in passages if text.find(cue, each.start, each.end) >= 0)
-            found.update(dict.fromkeys((exhibit, passage) for passage in holding))
-            if len(found) >= _MOST_SEARCHED:
-                return list(found)[:_MOST_SEARCHED]
-    return list(found)
-
-
-def _quoted(hits: Sequence[tuple[Exhibit, Passage]], room: int) -> str:
-    spans: dict[Exhibit, list[Span]] = {}
-    quoted = ""
-    for exhibit, passage in hits:
-        spans.setdefault(exhibit, []).append((passage.start, passage.end))
-        longer = "\n".join(excerpt(each, kept, handles=True) for each, kept in spans.items())
-        if quoted and count_text(longer) > room:
-            break
-        quoted = longer
-    return quoted
+    return numbered.text[start:end]

@@ -27,25 +27,21 @@ class Shares(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
-    """How Foveal's own policy trades the bill against what stays in view. All but `patience` are fractions."""
+    """How Foveal's own policy trades the bill against what stays in view. All are fractions."""
 
-    depth: float = 0.40
+    depth: float = 0.30
     """The most of the room for messages that a cut leaves filled, unless the user's words need more."""
     recent: float = 0.02
     """The part of the budget that a cut keeps as verbatim exchanges. The newest exchange stays whatever its size."""
     result_limit: float = 0.12
-    """The part of the budget that a shortened result keeps, up to the buffer's share."""
-    ahead: float = 0.05
-    """The part of the budget that one call may spend on excerpts brought back ahead of need."""
+    """The part of the budget that a shortened result keeps."""
+    ahead: float | None = None
+    """The part of the budget for excerpts that answer the user unasked. By default none, or 0.05 without `recall`."""
     early: float = 0.50
-    """How full the budget must be before Foveal cuts to save money. At 1, only the budget forces a cut."""
-    patience: float = 4
-    """Such a cut waits until carrying stale tokens has cost this many times the price of a rewrite."""
+    """How full the budget must be for a cut on a cold cache. At 1, only the budget brings a summary or a cut."""
 
     def __post_init__(self) -> None:
-        _check_fractions(self, but="patience")
-        if not self.patience >= 0:
-            raise InputError(f"patience must be zero or more, but is {self.patience}.")
+        _check_fractions(self, but="ahead" if self.ahead is None else "")
 
 
 class Pin(Struct, frozen=True):

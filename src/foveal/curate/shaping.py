@@ -1,95 +1,77 @@
 """Shortening one text. What is kept is never reworded, and every gap is marked."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, zip_longest
 
-from foveal.curate.quoting import fenced, merged, with_gaps
+from foveal.curate.quoting import FENCE, fenced, handle_of, joined, merged
 from foveal.meter.tokens import count_text
-from foveal.signals.cues import momentary, offsets_of, sentences
+from foveal.signals import notable
 from foveal.signals.exhibits import Exhibit
-from foveal.signals.failures import alarm_offsets, failure_offsets
-from foveal.signals.passages import Span, definition_offsets, is_encoded_at, line_at
+from foveal.signals.passages import Passage, Span, passages, sentences
 
-_MOST_WHOLES = 50
-_LINE_REACH, _MARK, _SHORTEST_SENTENCE, _SAMPLE = 240, 60, 16, 20_000  # Characters.
-_FENCE = re.compile(r"(?<![ \t])[ \t]*(```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
+_MARK, _SHORT_LINE, _LONG_RECORD, _SAMPLE = 70, 240, 4_000, 20_000  # Characters.
 _LISTING = re.compile(r"^[^\n`]*\n(`{3,})[^\n]*\n.*?\1[ \t]*$", re.MULTILINE | re.DOTALL)
+_DEFINITION = re.compile(r"\b(?:def|class|func|function|fn|type|struct|interface|enum|trait) \(?\w")
 _LEAD_IN = re.compile(r"#+ .*|\*\*[^*]*\*\*:?|.*:")
-# Made up on the spot, and of no use once the command has worked.
-_FLEETING = re.compile(r"(?i)(/tmp/|/var/folders/)\S*[0-9a-f]{8}|\b(request|trace|span|correlation)[-_ ]?id\b")
-_LINE = re.compile(r"[^\n]*\S[^\n]*")
+_AMOUNT = re.compile(r"[$€£¥₹] ?\d|\d ?€|\d[.,]\d\d(?![\d.]|\w| ?%)|https?://")
+_ENCODED = re.compile(r"[A-Za-z0-9+/]{100}")
 
 
 def shorten(
-    exhibit: Exhibit, limit: int, *, handles: bool, cues: Iterable[str] = (), within: Span | None = None
+    exhibit: Exhibit, limit: int, *, handles: bool, cues: Sequence[str] = (), within: Span | None = None
 ) -> str:
     """The text within `limit` tokens, or a bare mark if nothing fits.
 
-    Both ends stay, then the lines that report a failure or match what the agent is after.
+    It keeps the first and last line, then failures, unusual lines and mentions of the cues, and then more of both ends.
     """
     start, end = within = within or (0, len(exhibit.text))
     text, limit = exhibit.text[start:end], max(0, limit)
     if len(text) <= 8 * limit and count_text(text) <= limit:
         return text
-    cues = list(cues)
-    wholes = [*_binding_spans(exhibit), *(_listings(exhibit, cues) if exhibit.kind != "result" else ())]
-    telling = [span for span in (*wholes, *_telling_lines(exhibit, cues)) if start <= span[0] and span[1] <= end]
-    sample = text[:_SAMPLE]
-    characters = min(len(text) - 1, limit * len(sample) // max(1, count_text(sample)))
+    characters = min(len(text) - 1, limit * len(text[:_SAMPLE]) // max(1, count_text(text[:_SAMPLE])))
+    parts = passages(exhibit.text, within, max(_MARK, min(characters // 5, _LONG_RECORD)))
+    notables = (span for span in _notable(exhibit, cues) if start <= span[0] and span[1] <= end)
+    wanted = [*_passed_on(exhibit, within), (start, start + 1), (end - 1, end), *notables]
     while True:
-        spans = _choose(exhibit.text, within, telling, characters, ends=1 / 40 if len(wholes) > 1 else 1 / 4)
-        shortened = with_gaps(exhibit, spans, handles=handles, within=within)
+        kept = _choose(parts, wanted, characters, mark=_MARK, last_first=False)
+        shortened = _with_gaps(exhibit, parts, kept, handles=handles)
         if (tokens := count_text(shortened)) <= limit or characters == 0:
             return shortened
         characters = int(characters * min(0.95, limit / tokens))
 
 
-def digest(result: Exhibit, characters: int, *, first: Sequence[Span] = (), within: Span | None = None) -> str:
-    """What an output comes to, in whole lines: the spans `first`, its failures, and then its two ends."""
+def digest(result: Exhibit, characters: int, within: Span | None = None) -> str:
+    """What an output comes to, for the ledger: its failures, its unusual lines, and then its two ends."""
     text, (start, end) = result.text, within or result.reading.body
-    is_routine = bool(result.action.command) and not (result.failure or within)
-
-    def is_noise(begins: int, ends: int) -> bool:
-        return is_encoded_at(text, (begins + ends) // 2) or (is_routine and bool(_FLEETING.search(text, begins, ends)))
-
-    if end - start <= characters and not is_noise(start, end):
+    if end - start <= characters and not _ENCODED.search(text, start, end):
         return text[start:end].strip("\n")
-    near, longest = 2 * characters, max(_LINE_REACH, characters * 2 // 3)
-    head = [
-        (line.start(), min(line.end(), line.start() + longest))
-        for line in _LINE.finditer(text, start, min(end, start + near))
-    ]
-    last_lines = _LINE.finditer(text, max(start, text.rfind("\n", 0, max(0, end - near))), end)
-    tail = [(max(line.start(), line.end() - longest), line.end()) for line in last_lines][::-1]
-    failures = _around_failures(text, start, end) if result.failure and not within else []
-    # A list or a report leads with what matters, and a program ends with it.
-    ends = (tail, head) if result.action.effect == "runs" else (head[::2], head[1::2], tail)
-    kept = list(first)
-    for span in dict.fromkeys([*failures, *(span for rank in zip_longest(*ends) for span in rank if span)]):
-        if (characters := characters - (span[1] - span[0])) < 0 and kept:
-            break
-        kept += [span] * (not is_noise(*span))
-    return _joined(text, (start, end), kept, "\n…\n")
+    parts = passages(text, (start, end), max(_SHORT_LINE, characters * 2 // 3))
+    ends_with_it = result.action.effect == "runs"  # A list or a report leads with what matters.
+    wanted = [] if within else [*_failures(result), *result.unusual]
+    if wanted and not result.failure:  # The rest is routine, and one line shows what it looks like.
+        wanted.append((end - 1, end) if ends_with_it else (start, start + 1))
+    kept = _choose(parts, wanted, characters, mark=3, last_first=ends_with_it, fills=bool(result.failure) or not wanted)
+    spans = (parts[at][:2] for at in kept or {0})
+    return joined(text, (start, end), (span for span in spans if not _ENCODED.search(text, *span)), "\n…\n")
 
 
-def abridge(
-    reply: Exhibit, characters: int, *, handles: bool, first: Sequence[Span] = (), in_passing: bool = False
-) -> str:
-    """The model's reply, quoted. Of a long one: its firmest sentences, its first, its last, and then as many as fit."""
+def abridge(reply: Exhibit, characters: int, *, handles: bool, in_passing: bool = False) -> str:
+    """The model's reply, quoted. Of a long one: its first and last sentence, any amounts, and then as many as fit."""
     text = reply.text
-    lapsed = momentary(text)
     if len(text) <= characters:
-        kept = [span for span in sentences(text) if span not in lapsed] if lapsed else [(0, len(text))]
-        whole = _joined(text, (0, len(text)), kept, " […] ").strip()
         # A fence would cost as much as one line does.
-        return f"> {whole}" if in_passing and len(whole.splitlines()) == 1 else fenced(whole, "assistant")
-    spans = [span for span in sentences(text) if span not in lapsed and not _FENCE.match(text[slice(*span)])]
-    telling = [span for span in spans if span[1] - span[0] >= _SHORTEST_SENTENCE]
-    firmest = [(c.start, c.end) for c in sorted(reply.claims, key=lambda claim: -claim.weight) if c.weight >= 1]
+        return (
+            f"> {text.strip()}"
+            if in_passing and len(text.strip().splitlines()) == 1
+            else fenced(text.strip(), "assistant")
+        )
+    spans = [span for span in sentences(text) if span[0] < span[1] and not FENCE.match(text[slice(*span)])]
+    amounts = [span for span in spans if _AMOUNT.search(text, *span)][:3]
     kept = []
-    for start, end in dict.fromkeys([*first[:1], *firmest[:2], *telling[:1], *first, *telling[-1:], *firmest]):
-        if end - start <= characters or (start, end) in first[:1]:
+    for start, end in dict.fromkeys([*amounts[:1], *spans[:1], *reply.unusual[:2], *spans[-1:], *amounts]):
+        if end - start <= characters:
             kept.append((start, end))
             characters -= end - start + 8
     for start, end in (span for span in spans if span not in kept):  # Then from the top, without a gap.
@@ -98,72 +80,104 @@ def abridge(
         kept.append((start, end))
     # A heading or a lead-in is no use without what it introduces.
     alone = [span for span, following in pairwise(spans) if following not in kept and _LEAD_IN.fullmatch(text, *span)]
-    kept = [span for span in kept if span not in alone or span in firmest] or kept or [(0, characters)]
+    kept = [span for span in kept if span not in alone or span in amounts] or kept or [(0, _SHORT_LINE)]
     return in_part(reply, kept, handles=handles)
 
 
 def in_part(reply: Exhibit, spans: Iterable[Span], *, handles: bool) -> str:
-    label = f"assistant, in part {reply.handle}" if handles else "assistant, in part"
-    return fenced(_FENCE.sub("", _joined(reply.text, (0, len(reply.text)), spans, " […] ")).strip(), label)
+    text = FENCE.sub("", joined(reply.text, (0, len(reply.text)), spans, " […] ")).strip()
+    return fenced(text, f"assistant, in part{handle_of(reply, handles)}")
 
 
-def _joined(text: str, within: Span, spans: Iterable[Span], mark: str) -> str:
-    pieces: list[str] = []
-    at, end = within
-    for first, last in (*merged(spans), (end, end)):
-        gap = _FENCE.sub("", text[at:first]) if first - at < _MARK else text[at : at + 1] + "x"
-        pieces += (mark if gap.strip() else gap, text[first:last])
-        at = last
-    return "".join(pieces).strip("\n")
-
-
-def _around_failures(text: str, start: int, end: int) -> list[Span]:
-    """Each failure's line, and then its neighbours, which tend to give the cause."""
-    offsets = [start + offset for offset in failure_offsets(text[start:end])]
-    lines = list(dict.fromkeys(line_at(text, offset, _LINE_REACH) for offset in offsets[:3] + offsets[-2:]))
-    before = [line_at(text, first - 1, _LINE_REACH) for first, _ in lines if first > start]
-    after = [line_at(text, last + 1, _LINE_REACH) for _, last in lines if last + 1 < end]
-    return [*lines, *(span for pair in zip_longest(before, after) for span in pair if span)]
-
-
-def _binding_spans(exhibit: Exhibit) -> list[Span]:
-    """What the client passed on with a result, such as the user's words, is not the tool's to lose."""
+def _passed_on(exhibit: Exhibit, within: Span) -> list[Span]:
+    """What the client passed on after a result, such as the user's words, is not the tool's to lose."""
     remarks = exhibit.remarks if exhibit.kind == "result" and exhibit.body else ()
-    kept = [remark for remark in remarks if remark.meaning != "passing"]
-    return [(exhibit.reading.body[1], len(exhibit.text))] if kept else []
+    is_kept = any(remark.meaning != "passing" for remark in remarks) and exhibit.reading.body[1] < within[1]
+    return [(max(within[0], exhibit.reading.body[1]), within[1])] * is_kept
 
 
-def _listings(exhibit: Exhibit, cues: Sequence[str]) -> list[Span]:
-    """Pasted files are kept or left out whole. Those whose heading matches a cue come first, and then the last."""
-    found = [listing.span() for listing in _LISTING.finditer(exhibit.text)]
-    headings = {span: exhibit.text[span[0] : span[0] + _LINE_REACH].partition("\n")[0].lower() for span in found}
-    return sorted(found, key=lambda span: (-sum(len(cue) for cue in cues if cue.lower() in headings[span]), -span[0]))
+def _failures(result: Exhibit) -> list[Span]:
+    """The first and the last few. After them come their neighbours, which tend to give the cause."""
+    text, (start, end) = result.text, result.reading.body
+    found = [] if result.shows_a_file and not result.unusual else notable.failures(text)
+    lines = [notable.line_at(text, at) for at, _ in found if start <= at < end]
+    lines = list(dict.fromkeys(lines[:3] + lines[-2:]))
+    return [*lines, *((max(start, first - 1), min(end, last + 2)) for first, last in lines if result.failure)]
 
 
-def _telling_lines(exhibit: Exhibit, cues: Iterable[str]) -> Iterator[Span]:
-    text = exhibit.text
-    kinds = [[(claim.start + claim.end) // 2 for claim in exhibit.claims if claim.weight >= 1]]
-    if exhibit.kind == "result":
-        failures = [] if exhibit.lines.numbered else alarm_offsets(text)
-        kinds += [failures[:20], failures[:-21:-1], definition_offsets(text) if exhibit.is_code else []]
-    folded = exhibit.folded
-    kinds += (offsets_of(cue, folded) for cue in cues)
-    for offset in (offset for rank in zip_longest(*kinds) for offset in rank if offset is not None):
-        yield line_at(text, offset, _LINE_REACH)
+def _notable(exhibit: Exhibit, cues: Sequence[str]) -> Iterator[Span]:
+    """One of each kind in turn, best first."""
+    text, folded = exhibit.text, exhibit.folded
+    kinds = [exhibit.unusual]
+    if exhibit.kind != "result":
+        # Pasted files are kept or left out whole. Those whose heading matches a cue come first, and then the last.
+        yield from notable.typed_lines(text)
+        headings = {
+            each.span(): folded[slice(*notable.line_at(text, each.start()))] for each in _LISTING.finditer(text)
+        }
+        yield from sorted(headings, key=lambda span: (-sum(len(c) for c in cues if c in headings[span]), -span[0]))
+    elif exhibit.shows_a_file and exhibit.lines.numbered:
+        kinds.append([found.span() for found in _DEFINITION.finditer(text, 0, 50 * _SAMPLE)])
+    else:
+        failures = notable.failures(text)
+        kinds = [failures[:20], failures[:-21:-1], *kinds]
+    kinds += (notable.mentions(cue, folded) for cue in cues)
+    yield from (span for rank in zip_longest(*kinds) for span in rank if span)
 
 
-def _choose(text: str, within: Span, telling: list[Span], characters: int, ends: float) -> list[Span]:
-    (first, last), each_end = within, int(ends * characters)
-    spans, spare = list[Span](), characters - 2 * each_end
-    for start, end in dict.fromkeys(telling):
-        is_new = not any(one <= start and end <= other for one, other in spans[:_MOST_WHOLES])
-        if is_new and end > first + each_end and start < last - each_end and (cost := end - start + _MARK) <= spare:
-            spans.append((start, end))
-            spare -= cost
-    head, tail = first + each_end + spare * 2 // 3, last - each_end - spare // 3
-    # Whole lines where that loses little; otherwise a huge line is cut in the middle.
-    if (newline := text.rfind("\n", first, head)) > (first + head) // 2:
-        head = newline
-    if 0 <= (newline := text.find("\n", tail, last)) < (tail + last) // 2:
-        tail = newline + 1
-    return [(first, head), *spans, (tail, last)]
+def _choose(
+    parts: Sequence[Passage],
+    wanted: Iterable[Span],
+    characters: int,
+    *,
+    mark: int,
+    last_first: bool,
+    fills: bool = True,
+) -> set[int]:
+    """The passages around each wanted span that fits, and then those from both ends. A gap costs `mark`."""
+    starts, kept = [part.start for part in parts], set[int]()
+
+    def keeps(new: Iterable[int], extra: int = 0) -> bool:
+        nonlocal characters
+        added = [at for at in new if at not in kept]
+        if (cost := sum([parts[at].end - parts[at].start for at in added]) + extra * bool(added)) > characters:
+            return False
+        characters -= cost
+        kept.update(added)
+        return True
+
+    for start, end in wanted:
+        keeps(range(max(0, bisect_right(starts, start) - 1), bisect_left(starts, end)), mark)
+    head, tail = iter(range(len(parts))), reversed(range(len(parts)))
+    ends = [tail, head] if last_first else [head, head, tail]
+    while fills and ends:
+        if (at := next(side := ends.pop(0), None)) is not None and keeps([at]):
+            ends.append(side)
+        else:
+            ends = [each for each in ends if each is not side]
+    return kept
+
+
+def _with_gaps(exhibit: Exhibit, parts: Sequence[Passage], kept: set[int], *, handles: bool) -> str:
+    pieces, at = [], 0
+    for first, last in (*merged((each, each) for each in kept), (len(parts), len(parts))):
+        if at < first:
+            pieces.append(_mark(exhibit, parts[at:first], handles=handles))
+        if first < len(parts):
+            pieces.append(exhibit.text[parts[first].start : parts[last].end].strip("\n"))
+        at = last + 1
+    return "\n".join(filter(None, pieces))
+
+
+def _mark(exhibit: Exhibit, gone: Sequence[Passage], *, handles: bool) -> str:
+    """How much is missing, and how to get it."""
+    text, start, end = exhibit.text, gone[0].start, gone[-1].end
+    end -= text[end - 1 : end] == "\n"
+    are_lines = text[start - 1 : start] in ("", "\n") and text[end : end + 1] in ("", "\n")
+    if len(units := {part.unit for part in gone}) == 1 and units <= {"record", "sentence"}:
+        count, unit = len(gone), units.pop()
+    else:
+        count, unit = (text.count("\n", start, end) + 1, "line") if are_lines else (end - start, "character")
+    numbers = "-".join(dict.fromkeys(str(exhibit.lines.number_at(at)) for at in (start, max(start, end - 1))))
+    remedy = f"; recall {exhibit.handle}{f' lines {numbers}' * are_lines}" * handles
+    return f"[… {count:,} {unit}{'s' * (count != 1)} not shown{remedy}]"

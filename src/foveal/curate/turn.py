@@ -1,11 +1,10 @@
 """What a policy is given, and the one signature that every policy has."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from msgspec import Struct
 
-from foveal.curate.archive import Archive
 from foveal.curate.entry import Entry
 from foveal.curate.history import History
 from foveal.curate.plan import Plan, Rewrite
@@ -13,10 +12,12 @@ from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.lazy import cached_property
 from foveal.meter.models import CachePrices
 from foveal.meter.sizes import count_part
+from foveal.meter.tokens import count_text
 from foveal.signals.actions import Effect
 from foveal.signals.exhibits import Exhibit
-from foveal.signals.passages import Contents
 from foveal.wire.model import Result
+
+_SUMMARY_FRAME, _LARGEST_RESULT = 40, 0.25
 
 Summariser: TypeAlias = Callable[[str], str]
 
@@ -28,7 +29,11 @@ class Summary(Struct, frozen=True):
     spent: int
     """Tokens that it read and wrote."""
     length: int = 0
-    """How many messages the history had when it was asked for. It stands for those."""
+    """How many messages the history had when it was asked for. It stands for those. Another model's stands for none."""
+
+    @property
+    def tokens(self) -> int:
+        return count_text(self.text) + _SUMMARY_FRAME
 
 
 class Turn(Struct, frozen=True, dict=True):
@@ -70,6 +75,17 @@ class Turn(Struct, frozen=True, dict=True):
     """What tools do, by name, where the caller or a tool's own hints have said."""
     is_cut_asked: bool = False
     """Whether the user wants a cut on this call."""
+    provider_clears: bool = False
+    """Whether the request lets the provider take old results out of the model's view."""
+
+    @property
+    def has_new_summary(self) -> bool:
+        return self.summary is not None and self.summary.length > self.cut_at
+
+    @property
+    def largest_result(self) -> int:
+        """The most that one fresh result may take and still arrive whole."""
+        return self.share(self.shares.buffer if self.caps else max(self.shares.buffer, _LARGEST_RESULT))
 
     def editable(self, index: int) -> bool:
         """Whether the wire format lets a message's text be rewritten."""
@@ -112,26 +128,7 @@ class Turn(Struct, frozen=True, dict=True):
         """Tells whether the plan removes or shortens an exhibit."""
         shortened = {(rewrite.message, rewrite.part) for rewrite in plan.rewrites if rewrite.shortens}
         start, kept = plan.start, set(plan.kept)
-        return lambda each: (each.index < start and each.index not in kept) or (each.index, each.part) in shortened
-
-    def hidden(self, plan: Plan) -> Iterator[Exhibit]:
-        """The texts that the plan removes or shortens, newest first."""
-        is_hidden = self.hides(plan)
-        return (each for each in self.history.newest_first() if is_hidden(each) and each.is_quotable)
-
-    def archive(self, plan: Plan) -> Archive:
-        """Covers at least what the plan hides."""
-        return self.history.archive(max([plan.start, *[each.message + 1 for each in plan.rewrites if each.shortens]]))
-
-    def in_view(self, plan: Plan) -> list[Contents]:
-        is_hidden, entries = self.hides(plan), self.history.entries
-        exhibits = [each for index in plan.shown(len(entries)) for each in entries[index].exhibits]
-        whole = [each.contents for each in exhibits if not is_hidden(each)]
-        return (
-            whole
-            + [each.contents for each in plan.rewrites if not each.loses_nothing]
-            + [note.contents for note in plan.notes]
-        )
+        return lambda each: (each.index < start and each.index not in kept) or each.place in shortened
 
     def _unbound_under(self, plan: Plan) -> int:
         cuts = self.strips_reasoning and not plan.extends(self.plan, self.sent)

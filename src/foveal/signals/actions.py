@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from foveal.signals import clients, shell
 from foveal.signals.clients.table import Effect
-from foveal.signals.passages import is_file, words_in
 
 __all__ = ["INCIDENTAL_FIELDS", "NO_ACTION", "Action", "Arguments", "Effect", "read_action", "words_of"]
 
@@ -38,6 +37,11 @@ INCIDENTAL_FIELDS = frozenset(
 )
 """Arguments that do not make a command another command."""
 _FILE_HEADER = re.compile(r"^(?:\*\*\* \w+ File:|\+\+\+) .*", re.MULTILINE)
+_PATH_WORD = re.compile(r"[\w./@-]*\w", re.ASCII)
+_FILE = re.compile(
+    r".*/.*[\w-]\.[a-z][a-z\d]{0,4}"
+    r"|[\w.-]+\.(py|go|rs|[jt]sx?|java|kt|rb|php|[ch]|[ch]pp|cs|swift|sh|sql|md|rst|txt|json|ya?ml|toml|ini|cfg|html|css|csv)"
+)
 _SHORTEST_PLAN, _LONGEST_SCRIPT = 60, 20_000  # Characters.
 
 
@@ -47,6 +51,12 @@ class Action(Struct, frozen=True):
     command: str = ""
     overwrites: tuple[str, ...] = ()
     """The files whose whole text it replaces."""
+
+    @property
+    def script(self) -> str:
+        """The command, without the text that it writes to files."""
+        writes = self.overwrites or "*** Begin Patch" in self.command
+        return shell.outside_heredocs(self.command).strip() if writes else self.command
 
 
 NO_ACTION = Action("runs")
@@ -67,7 +77,7 @@ def read_action(tool: str, arguments: Arguments) -> Action:
     headers = [line for _, value in arguments if "\n" in value for line in _FILE_HEADER.findall(value)]
     # A search takes a folder as its path. A tool that reads or writes one file takes whatever that is called.
     takes_a_file = "file" in words or not {"read", "write", "edit"}.isdisjoint(words)
-    files = tuple(sorted({*(path for path in paths if takes_a_file or is_file(path)), *_files_in(*headers)}))
+    files = tuple(sorted({*(path for path in paths if takes_a_file or _is_file(path)), *_files_in(*headers)}))
     is_whole = effect == "changes" and named.keys() & _CONTENT_FIELDS and not {"write", "create"}.isdisjoint(words)
     return Action(effect, files, "", files if is_whole and named.get("mode") != "append" else ())
 
@@ -88,13 +98,17 @@ def _command(arguments: Arguments) -> str:
 
 
 def _files_in(*texts: str) -> tuple[str, ...]:
-    return tuple(sorted({word for word in words_in(" ".join(texts)) if "." in word and is_file(word)}))
+    return tuple(sorted(set(filter(_is_file, _PATH_WORD.findall(" ".join(texts))))))
+
+
+def _is_file(name: str) -> bool:
+    return "." in name and len(name) < 500 and bool(_FILE.fullmatch(name))
 
 
 def _effect(words: list[str], named: dict[str, str]) -> Effect:
     if _is_planning(words, named):
         return "plans"
-    if words[:1] == ["open"] and any(is_file(named.get(name, "")) for name in _PATH_FIELDS):
+    if words[:1] == ["open"] and any(_is_file(named.get(name, "")) for name in _PATH_FIELDS):
         return "reads"
     # The verb comes first, as in `get_refund`, or after a service's name, as in `slack_list_channels`.
     verb = next((word for word in words[:2] if word in _READING or word in _ASKING), "")

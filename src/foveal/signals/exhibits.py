@@ -6,21 +6,20 @@ from hashlib import blake2b
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from foveal.lazy import cached_property
-from foveal.signals import actions, cues, failures
-from foveal.signals.blocks import Block, blocks_of
-from foveal.signals.edits import Edit, edits_in
-from foveal.signals.passages import GUTTER, Contents, Lines, Passage, Span, file_name, is_path, lowered, split_passages
+from foveal.signals import actions, notable
+from foveal.signals.passages import Lines, Span
 from foveal.signals.speakers import Kind, Reading, Remark, kind_by_role, read_notice, read_result, speakers
 from foveal.wire.blocks import data_url
 from foveal.wire.fields import to_json, well_formed
 from foveal.wire.model import Call, Media, Message, Opaque, Part, Result, Text
 
 RECALL = "recall"
-_MOST_NAMED = 12
-_DOCUMENTS = (".md", ".txt", ".rst", ".log", ".csv", ".eml")
-_CODE = re.compile(r"[{;]\n|\):\n| :?= ")
+_DATA = (".md", ".txt", ".rst", ".log", ".csv", ".tsv", ".eml", ".json", ".jsonl")
+_COLOUR = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
+_SEARCH = re.compile(r"(?i)grep|glob|search|\b(rg|ag|ls|find|wc|stat|file|lsp)\b(?![./_-])|\bgit\b |\*")
 _UNCHANGED = re.compile(r"(?i)(unchanged|not changed|not modified|no changes) since")
 _FROM_OUTSIDE = frozenset(("web", "webfetch", "websearch", "fetch", "browse", "browser", "url", "http", "scrape"))
 
@@ -28,15 +27,15 @@ _FROM_OUTSIDE = frozenset(("web", "webfetch", "websearch", "fetch", "browse", "b
 class Exhibit:
     def __init__(self, kind: Kind, source: Part, index: int, part: int, turn: int, cause: "Exhibit | None") -> None:
         self.kind, self.source, self.index, self.part, self.turn = kind, source, index, part, turn
-        self.cause = cause
-        """For a result, the call that asked for it."""
+        self.place, self.cause = (index, part), cause
+        """Its message and part; and for a result, the call that asked for it."""
         self.role = ""
-        self.is_studied = False
         self.call_id = source.id if isinstance(source, Call) else ""
         self.tool: str = source.name if isinstance(source, Call) else cause.tool if cause else ""
 
     @cached_property
     def text(self) -> str:
+        """As it is read and quoted: without a terminal's colour codes."""
         match self.source:
             case Call():
                 return "\n".join(f"{name}:{_joint(value)}{value}" if name else value for name, value in self.arguments)
@@ -45,11 +44,13 @@ class Exhibit:
             case Opaque(_, raw):
                 shown = (f"{name}: {value}" for name, value in _leaves(raw) if not name.startswith("encrypted"))
                 return "\n".join(shown)
-        return self.source.text
+        return _uncoloured(self.source.text)
 
     @property
     def original(self) -> str:
         """What `recall` gives back."""
+        if isinstance(self.source, Text | Result):
+            return self.source.text
         return data_url(self.source) if isinstance(self.source, Media) else self.text
 
     @cached_property
@@ -73,11 +74,6 @@ class Exhibit:
         if self.kind == "call":
             return actions.read_action(self.tool, self.arguments)
         return self.cause.action if self.cause else actions.NO_ACTION
-
-    @cached_property
-    def edits(self) -> list[Edit]:
-        changes_files = self.kind == "call" and self.action.effect == "changes"
-        return edits_in(self.action, self.arguments) if changes_files else []
 
     @cached_property
     def reading(self) -> Reading:
@@ -131,7 +127,11 @@ class Exhibit:
         # A report or a page may well speak of errors, and an edit's result shows the file.
         quotes = self.action.effect in ("reads", "delegates") or self.is_from_outside or self.shows_an_edit
         output = self.text[: self.reading.body[1]] if self.body else self.text
-        return failures.failure_in(output, flagged=flagged, shows_files=quotes)
+        return notable.failure_in(output, flagged=flagged, shows_files=quotes)
+
+    @property
+    def edits(self) -> bool:
+        return self.action.effect == "changes" and self.action.script != self.action.command
 
     @property
     def shows_an_edit(self) -> bool:
@@ -143,87 +143,41 @@ class Exhibit:
         return not (self.failure or self.refusal)
 
     @cached_property
-    def names(self) -> frozenset[str]:
-        return self.contents.names
-
-    @cached_property
-    def contents(self) -> Contents:
-        return Contents(self.text)
-
-    @cached_property
-    def paths(self) -> frozenset[str]:
-        return frozenset([name for name in self.names if ("/" in name or "." in name) and is_path(name)])
-
-    @cached_property
-    def paths_by_file(self) -> dict[str, list[str]]:
-        by_file: dict[str, list[str]] = {}
-        for path in self.paths:
-            by_file.setdefault(file_name(path), []).append(path)
-        return by_file
-
-    @cached_property
     def file_names(self) -> frozenset[str]:
         """The files that the exhibit shows or changes, without their folders."""
-        return frozenset(map(file_name, self.action.files))
+        return frozenset(path.rpartition("/")[2] for path in self.action.files)
 
     @cached_property
-    def files_named(self) -> frozenset[str]:
-        """The files that it draws attention to. A long listing draws attention to none."""
-        if self.kind == "call" or (self.file_names and self.is_code) or len(self.paths_by_file) > _MOST_NAMED:
-            return self.file_names
-        return self.file_names.union(self.paths_by_file)
+    def shows_a_file(self) -> bool:
+        """Whether it is a run of lines from one file, as opposed to the lines that match a search."""
+        is_a_read = bool(self.cause) and self.action.effect == "reads" and len(self.action.files) == 1
+        is_other = self.failure or self.says_unchanged or self.is_recalled
+        return is_a_read and not (is_other or _SEARCH.search(f"{self.tool} {self.action.command}"))
 
     @cached_property
-    def passages(self) -> list[Passage]:
-        return split_passages(self.text, self.names)
-
-    @cached_property
-    def blocks(self) -> list[Block]:
-        """A result as source text."""
-        first = GUTTER.search(self.body) if self.lines.numbered else None  # A tool may say something above the file.
-        return blocks_of(self.lines.bare(self.body[first.start() if first else 0 :]))
+    def unusual(self) -> list[Span]:
+        """Source code is left out, in which an odd line says nothing."""
+        is_code = self.shows_an_edit or (self.shows_a_file and not self.action.files[0].endswith(_DATA))
+        return [] if is_code else notable.unusual(self.text, self.reading.body)
 
     @cached_property
     def lines(self) -> Lines:
         return Lines(self.text)
 
+    @cached_property
+    def long_lines(self) -> frozenset[int]:
+        """As hashes, which take a tenth of the memory. A short line, such as a closing brace, is everywhere."""
+        return frozenset([hash(line) for line in self.lines.bare(self.text).split("\n") if len(line.strip()) > 12])
+
     @property
     def folded(self) -> str:
-        return lowered(self.text)
-
-    @cached_property
-    def claims(self) -> list[cues.Claim]:
-        if self.kind in ("reply", "user"):
-            return cues.claims_in_prose(self.text)
-        if self.kind != "result" or (self.action.files and self.action.effect == "changes"):
-            return []
-        start = self.reading.body[0]
-        found = cues.claims_in_output(self.body, is_code=self.is_code)
-        return [cues.Claim(start + each.start, start + each.end, each.weight, each.words) for each in found]
-
-    @cached_property
-    def firmness(self) -> float:
-        return max([claim.weight for claim in self.claims], default=0)
-
-    @cached_property
-    def is_code(self) -> bool:
-        if self.action.effect not in ("reads", "changes"):
-            return False
-        if self.action.files:
-            return not all(path.endswith(_DOCUMENTS) for path in self.action.files)
-        return bool(_CODE.search(self.text, 0, 2_000))
+        """In lower case, with the same offsets. One letter would otherwise become two."""
+        return self.text.replace("İ", "i").lower()
 
     @cached_property
     def says_unchanged(self) -> bool:
         """Whether the client answered a second read by pointing at the first."""
         return self.kind == "result" and len(self.text) < 500 and bool(_UNCHANGED.search(self.text))
-
-    def study(self) -> None:
-        """Works out now what a cut will want to know."""
-        _ = self.reading, self.paths_by_file, self.files_named, self.claims, self.failure, self.purpose, self.edits
-        if self.kind == "result" and len(self.action.files) == 1:
-            _ = [(block.names, block.defines) for block in self.blocks]
-        self.is_studied = True
 
     @property
     def is_sent_by_user(self) -> bool:
@@ -233,21 +187,22 @@ class Exhibit:
         )
 
     @property
-    def is_quotable(self) -> bool:
-        """What a client said may no longer hold, and media have no text to quote."""
-        return self.kind not in ("system", "notice", "media")
-
-    @property
     def is_recalled(self) -> bool:
         """Whether the agent fetched this with `recall`, under any prefix that its client gave the tool."""
         return self.tool == RECALL or self.tool.endswith((f"_{RECALL}", f".{RECALL}", f"-{RECALL}"))
+
+    @property
+    def only_fetches(self) -> bool:
+        """Whether it only fetched something for the view, which a cut undoes: an earlier text, or a tool."""
+        return self.is_recalled or actions.words_of(self.tool)[-2:] in (["search", "tools"], ["tool", "search"])
 
 
 def exhibits_of(
     message: Message, index: int, turn: int, find_call: Callable[[str], Exhibit | None], *, is_typed: bool = False
 ) -> list[Exhibit]:
     exhibits: list[Exhibit] = []
-    said_by = speakers(message, is_typed=is_typed)
+    parts = tuple([Text(_uncoloured(part.text)) if isinstance(part, Text) else part for part in message.parts])
+    said_by = speakers(replace(message, parts=parts), is_typed=is_typed)
     for at, (part, (kind, reading)) in enumerate(zip(message.parts, said_by, strict=True)):
         if isinstance(part, Result):
             cause, parts = find_call(part.call_id), (part, *part.extras)
@@ -269,6 +224,10 @@ def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
             yield from _leaves(item, name)
     else:
         yield name, value if isinstance(value, str) else to_json(value)
+
+
+def _uncoloured(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
 def _joint(value: str) -> str:

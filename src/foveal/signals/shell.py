@@ -22,7 +22,6 @@ _CHANGES = re.compile(
     r"|(?:kubectl|terraform|helm|docker) (?:apply|delete|destroy|rollout|push|rm)\b"
     r"|curl .*(?:-X ?(?:POST|PUT|PATCH|DELETE)|-d |--data)|make\b.* (?:install|deploy|release|publish|clean)\b"
 )
-_KEEPS_TEXT = re.compile(r"git(?: -[Cc] \S+)* (?:add|commit|push|tag)\b|gh |mkdir |chmod |touch ")
 _REDIRECT = re.compile(r"(?<![\d&=>-])(>>?) *(?!/dev/|&)([^\s;|&<>]+)")
 _QUOTED_TARGET = re.compile(r"""(>\s*)(['"])([^\s'"]+)\2""")
 
@@ -36,13 +35,6 @@ def effect_of(script: str) -> Literal["reads", "runs", "changes"]:
     return "reads" if acting and all(_READS.match(each) and " -exec" not in each for each in acting) else "runs"
 
 
-def may_edit_files(script: str) -> bool:
-    """For a script that changes something: whether that may be the text of a file that it names."""
-    bare = _bare(script)
-    changing = (command for command in map(_without_prefix, _BETWEEN.split(bare)) if _CHANGES.match(command))
-    return bool(_REDIRECT.search(bare)) or not all(map(_KEEPS_TEXT.match, changing))
-
-
 def outside_heredocs(script: str) -> str:
     return _HEREDOC.sub(r"\3", script) if "<<" in script else script
 
@@ -50,21 +42,6 @@ def outside_heredocs(script: str) -> str:
 def overwritten(script: str) -> list[str]:
     """The files that a redirection empties."""
     return [path for arrow, path in _REDIRECT.findall(_bare(script)) if arrow == ">"]
-
-
-def removed(script: str) -> list[str]:
-    commands = (_without_prefix(command).removeprefix("git ").split() for command in _BETWEEN.split(_bare(script)))
-    return [path for words in commands if words[:1] == ["rm"] for path in words[1:] if not path.startswith("-")]
-
-
-def written_files(script: str) -> dict[str, str]:
-    """The whole new text of each file that the script writes with `cat` and a here-document."""
-    files = {}
-    for found in _HEREDOC.finditer(script) if "<<" in script else ():
-        line = script[script.rfind("\n", 0, found.start()) + 1 : found.start()] + found[3]
-        if re.search(r"\bcat\b", line) and len(paths := overwritten(line)) == 1:
-            files[paths[0]] = found[4]
-    return files
 
 
 def _bare(script: str) -> str:

@@ -26,15 +26,13 @@ def line_with(words, text):
     return next(line for line in text.split("\n") if words in line)
 
 
-@pytest.mark.parametrize("edits", [False, True])
-def test_a_failure_is_told_once_and_says_whether_files_changed_after_it(edits):
+def test_a_failure_is_told_once_with_no_claim_that_it_still_stands():
     talk = busy().use("run", {"command": "make lint"}, LINT_ERROR)
-    if edits:
-        talk.use("edit", {"path": "src/billing.py", "old": "None", "new": "today"}, "ok")
+    talk.use("edit", {"path": "src/billing.py", "old": "None", "new": "today"}, "ok")
     ledger = ledger_of(talk)
     assert ledger.count("must not be None") == 1
-    assert ("failed (not run again since)" in (line := line_with("- run `make lint`", ledger))) == edits
-    assert "failed" in line
+    assert line_with("- run `make lint`", ledger).startswith("- run `make lint` failed")
+    assert "run again" not in ledger
 
 
 @pytest.mark.parametrize("is_recent", [False, True])
@@ -71,29 +69,6 @@ def test_the_text_of_an_edit_that_failed_does_not_pass_for_the_file():
     ledger = ledger_of(talk)
     assert "edit `src/billing.py` failed, tool output: `Error: the text to replace was not found`" in ledger
     assert "total_2 = " not in ledger
-
-
-@pytest.mark.parametrize(
-    ("tool", "arguments", "is_numbered"),
-    [
-        ("read", {"path": "src/billing.py"}, True),
-        ("read", {"path": "src/billing.py", "offset": 300}, False),
-        ("read", {"path": "src/billing.py", "lines": "300-340"}, False),
-        ("run", {"command": "sed -n '300,340p' src/billing.py"}, False),
-    ],
-)
-def test_lines_are_numbered_only_as_the_file_numbers_them(tool, arguments, is_numbered):
-    found = Context().recall(busy().use(tool, arguments, "x = 1\n" * 200 + SOURCE).body, "charge_customer_20")
-    assert "total_20 = " in found
-    assert ("\n@@ " in found) == is_numbered
-
-
-def test_a_clients_reminder_is_no_excerpt_of_the_file_that_it_follows():
-    numbered = "\n".join(f"{number:>6}\t{line}" for number, line in enumerate(SOURCE.split("\n")[:6], 1))
-    reminder = "\n\n<system-reminder>\nConsider whether this file is safe before going on with it.\n</system-reminder>"
-    ledger = ledger_of(busy().use("read", {"path": "src/billing.py"}, numbered + reminder))
-    assert "total_2 = " in ledger
-    assert "is safe before" not in ledger.partition("## Files in use")[2]
 
 
 def test_encoded_data_is_not_excerpted():

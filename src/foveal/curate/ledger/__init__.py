@@ -1,5 +1,5 @@
-"""The ledger: the handover that stands in for the messages that a cut removes.
+"""The handover that stands in for the messages that a cut removes.
 
-It is built by quotation, with no model, and always from the full history, so nothing fades with repeated cuts.
-`build` has the table of its sections, and `section` says what one is.
+It holds what binds the agent, and then the model's summary with an index, or a timeline where there is no summary.
+All but the summary is quoted afresh from the full history, so nothing fades with repeated cuts.
 """

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from foveal.curate.history import History
-from foveal.curate.ledger.section import Line, Material, bindings_of
+from foveal.curate.ledger.section import Line, Material
 from foveal.curate.ledger.words import latest_cues, least_for_words
 from foveal.curate.plan import Rewrite
 from foveal.curate.quoting import caption, fenced, inline, label_of
@@ -22,7 +22,7 @@ def in_force(material: Material, room: int) -> list[Line]:
     history = material.history
     # The user's words have as good a claim. What can be recalled also leaves room for the rest of the handover.
     room -= room // 2 if material.handles else min(room // 2, least_for_words(history, material.plan.start))
-    hidden = [each for each in bindings_of(history).in_force.values() if _is_out_of_view(material, each)]
+    hidden = [each for each in history.bindings.in_force.values() if _is_out_of_view(material, each)]
     hidden.sort(key=lambda each: (_CLAIMS.index(each.matter), not each.remark, -each.source.index))
     stale = [each for each in hidden if each.matter == "running"][_MOST_RUNNING:]
     lines: list[Line] = []
@@ -46,7 +46,7 @@ def in_force(material: Material, room: int) -> list[Line]:
 
 def standing(history: History, end: int) -> tuple[int, ...]:
     """The messages before `end` that a cut leaves, less the client's that have lapsed or that the ledger tells."""
-    lapsed = {(each.source, each.remark) for each in bindings_of(history).lapsed}
+    lapsed = {(each.source, each.remark) for each in history.bindings.lapsed}
 
     def is_over(index: int) -> bool:
         remarks = [(exhibit, remark) for exhibit in history[index].exhibits for remark in exhibit.remarks]
@@ -60,7 +60,7 @@ def standing(history: History, end: int) -> tuple[int, ...]:
 def without_lapsed_modes(turn: Turn) -> list[Rewrite]:
     """The task stays whole, but a mode that the client announced beside it stays only until it ends."""
     texts: dict[tuple[int, int], str] = {}
-    for lapsed in bindings_of(turn.history).lapsed:
+    for lapsed in turn.history.bindings.lapsed:
         source = lapsed.source
         if source.index < turn.history.opening and turn.editable(source.index):
             place = source.index, source.part

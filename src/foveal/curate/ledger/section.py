@@ -1,26 +1,22 @@
-"""What a section of the ledger is: a function from the material and its room to the lines that it adds."""
+"""What the sections of a handover share. Each is a function from the material and its room to lines."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 from msgspec import Struct
 
-from foveal.curate.entry import Entry
 from foveal.curate.history import History
-from foveal.curate.ledger.weights import WEIGHTS, Weights
 from foveal.curate.plan import Plan
+from foveal.curate.quoting import tool_name
 from foveal.curate.turn import Turn
 from foveal.lazy import cached_property
 from foveal.meter.tokens import count_text
-from foveal.signals.bindings import Bindings
+from foveal.signals.actions import Effect
 from foveal.signals.exhibits import Exhibit
-
-HORIZON = 200_000
-"""Routine steps and files come from this many of the newest tokens, which bounds the time that a cut takes."""
 
 
 class Line(Struct, frozen=True):
-    """One entry of the ledger. Entries under one title stand in the order of what they are about."""
+    """Lines under one title stand in the order of what they are about."""
 
     about: Exhibit
     text: str
@@ -36,11 +32,10 @@ class Line(Struct, frozen=True):
 class Material(Struct, frozen=True, dict=True):
     turn: Turn
     plan: Plan
-    """The view that the ledger joins."""
-    is_summarised: bool = False
-    """Whether the model's own summary stands for the older timeline."""
-    weights: Weights = WEIGHTS
-    told: list[Line] = []
+    """The view that the handover joins."""
+    summarised: int
+    """How many messages the model's own summary stands for."""
+    told: list[Line]
     """What the earlier sections have said."""
 
     @property
@@ -55,30 +50,27 @@ class Material(Struct, frozen=True, dict=True):
     def hides(self) -> Callable[[Exhibit], bool]:
         return self.turn.hides(self.plan)
 
-    @cached_property
-    def removed(self) -> list[Exhibit]:
-        """What the ledger stands for, oldest first."""
-        kept, exhibits = set(self.plan.kept), self.history.exhibits_in(self.history.opening, self.plan.start)
-        return [each for each in exhibits if each.index not in kept]
+    def effect(self, exhibit: Exhibit) -> Effect:
+        declared, action = self.turn.effects.get(exhibit.tool), exhibit.action
+        if declared == "reads":
+            return "reads" if action.files or action.command else "asks"
+        return declared or action.effect
 
-    @cached_property
-    def horizon(self) -> int:
-        return self.history.reach(HORIZON)
-
-    def age(self, exhibit: Exhibit) -> int:
-        """In replies of the model."""
-        return self.history[-1].turn - exhibit.turn
-
-
-Section: TypeAlias = Callable[[Material, int], list[Line]]
+    def is_event(self, result: Exhibit) -> bool:
+        """Whether its call may have changed something other than a file, as a booking does."""
+        return (
+            bool(result.cause)
+            and not (result.action.files or result.action.command)
+            and self.effect(result) == "changes"
+        )
 
 
-def bindings_of(history: History) -> Bindings:
-    return history.fold(_with_bindings, Bindings(), len(history))
-
-
-def _with_bindings(bindings: Bindings, entries: Sequence[Entry]) -> Bindings:
-    return bindings.plus(exhibit for entry in entries for exhibit in entry.exhibits)
+def stretch(results: Sequence[Exhibit], *, handles: bool) -> Line:
+    """One line for a run of calls that there is no room to tell."""
+    counts = Counter(map(tool_name, results))
+    calls = ", ".join(f"{count} {tool}" for tool, count in counts.most_common(4)) + " and others" * (len(counts) > 4)
+    span = "..".join(dict.fromkeys((results[0].handle, results[-1].handle)))
+    return Line.of(results[0], f"[… calls not shown: {calls}{f'; recall {span}' * handles}]")
 
 
 def tokens_in(lines: Sequence[Line]) -> int:

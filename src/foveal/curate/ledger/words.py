@@ -18,24 +18,17 @@ from foveal.curate.shaping import abridge, in_part, shorten
 from foveal.lazy import cached_property
 from foveal.meter.tokens import count_text
 from foveal.search.terms import terms
-from foveal.signals.cues import cue_words
 from foveal.signals.exhibits import Exhibit
+from foveal.signals.notable import cues_in
 from foveal.signals.passages import Span
 
 BULK = 400
 """Tokens beyond which a message is taken to hold pasted material."""
-_MOST_CUES = 12
 _STUB, _FRAME, _SHORT, _GAP = 100, 8, 80, 32
 _LONGEST_PROPOSAL, _SHORTEST_PROPOSAL = 8_000, 300
 _TIGHT = 600  # Tokens. With less, the options that were not chosen would push out what was done.
-_OPENING = 80  # Characters.
-_ASSENT = re.compile(
-    r"(?i)\W*(y|yes|yep|yeah|ok|okay|sure|go ahead|go for it|do it|do that|please do|proceed|confirm(ed)?|agreed?"
-    r"|approved?|sounds good|lgtm|correct|that works|let'?s|i'll (go|take)|ja|oui|s[ií]|sim|да|はい|好的?|是的?)\b"
-)
-_CORRECTION = re.compile(
-    r"(?i)scratch that|no longer|never ?mind|forget (that|what)|disregard|change of plan|any ?more"
-)
+_OPENING, _BARE, _CLOSING = 80, 24, 300  # Characters.
+_MOST_QUESTIONS, _BESIDE_A_SUMMARY = 3, 1_200
 _CHOICE = re.compile(
     r"(?<![\w.,$€£/-])#?\d(?![\w/-]|[.,]\d)|\b[B-E]\b|\bA[).]|(?i:\b(options?|first|second|third|fourth|last|former"
     r"|latter|both|that one|your (suggestion|proposal|plan|idea|recommendation))\b)"
@@ -70,7 +63,7 @@ def said_in(history: History) -> list[Said]:
 def users_words(material: Material, room: int) -> list[Line]:
     history, plan, handles = material.history, material.plan, material.handles
     everything = said_in(history)
-    said = [each for each in everything if each.source.index < plan.start and not plan.shows(each.source.index)]
+    said = [each for each in everything if each.source.index < plan.start and _is_quoted(material, each)]
     task = frozenset[str]().union(*(each.stems for each in everything if each.source.index < history.opening))
     # Bulk that can be recalled does not crowd out the rest of the handover.
     comfortable = room // 3 if handles else room
@@ -91,10 +84,22 @@ def users_words(material: Material, room: int) -> list[Line]:
     return lines
 
 
+def _is_quoted(material: Material, said: Said) -> bool:
+    """A message that stays for its picture stands above the handover, so its words are given again in their place."""
+    at = said.source.index
+    return not material.plan.shows(at) or (at >= material.history.opening and said.source.kind == "user")
+
+
+def open_request(history: History) -> int:
+    """Where the request in hand was made. A bare "yes" or "go on" makes no new one."""
+    answers = history.answers(len(history)).values()
+    newest = next((each.index for each in answers if len(each.body.encode()) > _BARE), 0)
+    return next((at + 1 for at in reversed(range(newest)) if history[at].role != "user"), 0)
+
+
 def latest_cues(history: History) -> list[str]:
     """What the user last asked about, by which to choose among pasted files."""
-    last = said_in(history)[-1:]
-    return [cue for each in last for cue in (*sorted(each.source.paths_by_file)[:_MOST_CUES], *cue_words(each.text))]
+    return [cue for each in said_in(history)[-1:] for cue in cues_in(each.text)]
 
 
 def least_for_words(history: History, end: int) -> int:
@@ -104,16 +109,17 @@ def least_for_words(history: History, end: int) -> int:
 
 
 def proposals(material: Material, room: int) -> list[Line]:
-    """Each reply that the user chose from, and the last that they agreed to. The answer means nothing without it.
+    """Each reply that the user chose from, and the last few that asked something. An answer needs its question.
 
     First each gets the option that was chosen, or its gist. Then, newest first, they become whole.
     """
     answers, handles = material.history.answers(material.plan.start), material.handles
-    chosen = [reply for reply, answer in answers.items() if _chooses(answer.body)]
-    agreed = [reply for reply, answer in answers.items() if agrees(answer.body)][:1]
-    replies = sorted(filter(material.hides, {*chosen, *agreed}), key=lambda each: -each.index)
+    chosen = [reply for reply, answer in answers.items() if _chooses(answer.body, reply.text)]
+    asking = [reply for reply, answer in answers.items() if _leans_on(answer.body, reply.text)][:_MOST_QUESTIONS]
+    replies = sorted(filter(material.hides, {*chosen, *asking}), key=lambda each: -each.index)
     lines: dict[Exhibit, Line] = {}
     room = room * 2 // 5 if handles else room
+    room = min(room, _BESIDE_A_SUMMARY) if material.summarised else room
     is_tight = handles and room < _TIGHT
     for limit, reply in product((_SHORTEST_PROPOSAL, _LONGEST_PROPOSAL), replies):
         options = _options(reply.text, answers[reply].body)
@@ -137,12 +143,14 @@ def _options(proposal: str, answer: str) -> list[Span]:
     return spans
 
 
-def agrees(answer: str) -> bool:
-    return len(answer) < 16 or bool(_ASSENT.match(answer))
+def _leans_on(answer: str, reply: str) -> bool:
+    """In any language, and whether it says yes or no."""
+    return len(answer.encode()) <= _BARE or not {"?", "？", "؟"}.isdisjoint(reply[-_CLOSING:])
 
 
-def _chooses(answer: str) -> bool:
-    return bool(_CHOICE.search(answer, 0, _OPENING if len(answer) > 4 * _OPENING else len(answer)))
+def _chooses(answer: str, reply: str) -> bool:
+    is_possible = len(answer) <= _OPENING or _ITEM.search(reply)
+    return bool(is_possible and _CHOICE.search(answer, 0, _OPENING if len(answer) > 4 * _OPENING else len(answer)))
 
 
 def _with_said(said: list[Said], entries: Sequence[Entry]) -> list[Said]:
@@ -166,10 +174,11 @@ def _limits(said: Sequence[Said], task: frozenset[str], comfortable: int, most: 
 
 
 def _order_of_leaving(said: Sequence[Said], task: frozenset[str]) -> list[int]:
-    """The task always stays, so corrections and messages on its subject go last, with the later ones on theirs."""
+    """The task always stays, so messages on its subject go last, with the later ones on theirs and any bare retort."""
     subject, last = set(task), set[int]()
     for at, each in enumerate(said):
-        if _CORRECTION.search(each.text, 0, 400) or not subject.isdisjoint(each.stems):
+        is_retort = len(each.text.encode()) <= _BARE and (at == 0 or at - 1 in last)
+        if is_retort or not subject.isdisjoint(each.stems):
             subject |= each.stems if each.tokens <= _SHORT else set()
             last.add(at)
     return sorted(range(len(said)), key=last.__contains__)

@@ -1,0 +1,155 @@
+"""Searching a history. It scans the texts and keeps no index, since it runs only when the model asks."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from math import log
+from operator import itemgetter
+from typing import NamedTuple
+
+from foveal.curate.quoting import CAPTION, LABELS, caption, fenced, handle_of, joined, merged
+from foveal.meter.tokens import count_text
+from foveal.signals.exhibits import Exhibit
+from foveal.signals.notable import cues_in, line_at
+from foveal.signals.passages import Span, passages
+
+_QUOTED = re.compile(r'["“]([^"“”]*[^"“”\s][^"“”]*)["”]')
+_PLAIN = re.compile(r"[^\W\d_]+")
+_BETWEEN_WORDS = r"\s+(?:\d+[→\t]\s*)?"  # A phrase may run on to a numbered line.
+_LONGEST_PASSAGE, _HEADING = 800, 240  # Characters.
+_MOST_TERMS, _MOST_PLACES, _FEW_PLACES = 24, 2_000, 12
+_IN_THE_CALL, _WEAK = 0.6, 0.5
+
+
+class Term(NamedTuple):
+    text: str
+    pattern: re.Pattern[str]
+    matches: int
+    weight: float
+    is_exact: bool
+    """A phrase, or a name that is rare. Every passage that holds it is wanted, however little else it matches."""
+
+
+class Hit(NamedTuple):
+    exhibit: Exhibit
+    span: Span
+    score: float
+    is_wanted: bool
+
+
+def search(exhibits: Sequence[Exhibit], query: str) -> tuple[list[Term], list[Hit]]:
+    """What was looked for, and the passages that match well, best first."""
+    texts = {each: each.folded for each in reversed(exhibits)}
+    terms = _terms(query.lower(), list(texts.values()))
+    found = [term for term in terms if term.matches]
+    needed = [term for term in found if term.is_exact] if _QUOTED.search(query) else []
+    hits = list(_hits(texts, needed or found, found))
+    least = _WEAK * max((hit.score for hit in hits), default=0)
+    # Of equal hits, every text gets its first before any gets its second, so a late correction is not crowded out.
+    ranked, seen = [], Counter[tuple[Exhibit, float]]()
+    for hit in (hit for hit in hits if hit.is_wanted or hit.score >= least):
+        seen[hit.exhibit, hit.score] += 1
+        ranked.append(((hit.exhibit.kind == "call", -hit.score, seen[hit.exhibit, hit.score]), hit))
+    return terms, [hit for _, hit in sorted(ranked, key=itemgetter(0))]
+
+
+def fitting(hits: Sequence[Hit], room: int) -> Sequence[Hit]:
+    """The first hits, as many as can be quoted in `room` tokens."""
+    headed = set[Exhibit]()
+    for at, hit in enumerate(hits):
+        room -= count_text(hit.exhibit.text[slice(*hit.span)]) + 6
+        if hit.exhibit not in headed:
+            headed.add(hit.exhibit)
+            room -= count_text(_excerpt(hit.exhibit, [], handles=True))
+        if room < 0:
+            return hits[:at]
+    return hits
+
+
+def quoted(hits: Sequence[Hit], *, handles: bool) -> str:
+    """Oldest first, so that a correction follows what it corrects. The agent's own calls come last."""
+    spans: dict[Exhibit, list[Span]] = {}
+    for hit in sorted(hits, key=lambda hit: (hit.exhibit.kind == "call", hit.exhibit.index, hit.exhibit.part)):
+        spans.setdefault(hit.exhibit, []).append(hit.span)
+    return "\n".join(_excerpt(exhibit, each, handles=handles) for exhibit, each in spans.items())
+
+
+def _terms(query: str, texts: Sequence[str]) -> list[Term]:
+    size = sum(map(len, texts))
+
+    def term(text: str, *, is_phrase: bool) -> Term:
+        words = text.split()
+        edge = r"(?<![^\W_])" * (not is_phrase and text.isascii() and (len(text) < 4 or text[0].isdigit()))
+        pattern = re.compile(edge + _BETWEEN_WORDS.join(map(re.escape, words)))
+        count = sum(len(pattern.findall(each)) for each in texts if words[0] in each)
+        is_name = not _PLAIN.fullmatch(text) and count <= _FEW_PLACES
+        return Term(text, pattern, count, log(2 + size / 100 / (count or 1)), is_phrase or is_name)
+
+    terms = [term(phrase, is_phrase=True) for phrase in _QUOTED.findall(query)[:_MOST_TERMS]]
+    rest = _QUOTED.sub(" ", query) if any(each.matches for each in terms) else query
+    words = [word for each in rest.split() if (word := each.strip("\"“”'`,;:.?!()[]{}|"))][:_MOST_TERMS]
+    if not terms and len(words) > 1 and (whole := term(query.strip(), is_phrase=True)).matches:
+        terms.append(whole)
+    for word in dict.fromkeys(words):
+        # A name is sought whole where it occurs whole, and any other word by its stem.
+        whole = term(word, is_phrase=False)
+        is_name = whole.matches and not (word.isalpha() and word.isascii() and len(words) > 1)
+        terms += [whole] if is_name else [term(cue, is_phrase=False) for cue in cues_in(word)]
+    return list({each.text: each for each in reversed(terms)}.values())[::-1]
+
+
+def _hits(texts: dict[Exhibit, str], needed: Sequence[Term], terms: Sequence[Term]) -> Iterator[Hit]:
+    """Newest first. A result also matches by its call, and a short call is shown only above its result."""
+    places: dict[Exhibit, list[Span]] = {}
+    for term in needed:
+        found = ((each, match.span()) for each, text in texts.items() for match in term.pattern.finditer(text))
+        for exhibit, span in islice(found, _MOST_PLACES):
+            places.setdefault(exhibit, []).append(span)
+    captioned = {each.cause for each in texts if each.cause and len(each.cause.text) <= CAPTION}
+    repeats = set[tuple[object, ...]]()
+    for exhibit, text in texts.items():
+        is_called = exhibit.cause in captioned and exhibit.cause in places
+        if exhibit in captioned or not (spans := places.get(exhibit) or [(0, 1)] * is_called):
+            continue
+        call = texts.get(exhibit.cause, "") if exhibit.cause in captioned else ""
+        weights = [term.weight * _IN_THE_CALL * bool(term.pattern.search(call)) for term in terms]
+        for start, end in _around(exhibit, spans):
+            if (key := (*exhibit.purpose, text[start:end])) not in repeats:
+                repeats.add(key)
+                held = [bool(term.pattern.search(text, start, end)) for term in terms]
+                score = sum(t.weight if has else w for t, has, w in zip(terms, held, weights, strict=True))
+                yield Hit(
+                    exhibit, (start, end), score, any(t.is_exact and has for t, has in zip(terms, held, strict=True))
+                )
+
+
+def _around(exhibit: Exhibit, spans: Sequence[Span]) -> list[Span]:
+    """The whole record, row, paragraph or sentence that holds each span."""
+    text = exhibit.text
+    ends = [0, *(each.end for each in passages(text, (0, len(text)), _LONGEST_PASSAGE, by_paragraph=True))]
+
+    def whole(start: int, end: int) -> Span:
+        start, end = ends[bisect_right(ends, start) - 1], ends[min(len(ends) - 1, bisect_right(ends, end - 1))]
+        first, last = text.rfind("\n", 0, start) + 1, text.find("\n", end - 1) % (len(text) + 1)
+        return (first, last) if last - first <= _LONGEST_PASSAGE else (start, end)
+
+    return sorted({whole(*span) for span in spans}) if text else [(0, 0)]
+
+
+def _excerpt(exhibit: Exhibit, spans: Sequence[Span], *, handles: bool) -> str:
+    """Under its call, and under the lines that open it, which give a letter's subject or a table's columns."""
+    text, lines, title = exhibit.text, exhibit.lines, caption(exhibit, CAPTION) + handle_of(exhibit, handles)
+    opening: list[Span] = []
+    if exhibit.kind == "result" and not lines.numbered:
+        first = line_at(text, exhibit.reading.body[0], _HEADING)
+        second = line_at(text, first[1] + 1, _HEADING)
+        has_columns = re.fullmatch(r"(?:[^\d|\t]+[|\t]){2,}\D*", text[slice(*second)].lstrip("|"))
+        opening = [span for span in (first, *[second] * bool(has_columns)) if 3 < span[1] - span[0] < _HEADING]
+    runs = merged(spans)
+    if handles and not lines.numbered and (count := text.count("\n") + 1) > len(runs) + 10:
+        numbers = ", ".join(str(lines.number_at(start)) for start, _ in runs[:_FEW_PLACES])
+        title += f", at line {numbers}{' …' * (len(runs) > _FEW_PLACES)} of its {count}"
+    body = joined(text, (0, len(text)), chain(opening, runs), "\n…\n")
+    return f"{title}\n{fenced(body, LABELS[exhibit.kind])}"
