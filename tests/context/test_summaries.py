@@ -47,6 +47,12 @@ def test_the_request_extends_the_view_and_another_process_cuts_to_its_summary(ap
         assert not roomy.curate(talk.work(1).body, api=api).account.cut
 
 
+@every_api
+def test_a_small_limit_on_the_reply_is_raised(api):
+    talk = talk_in(api, **DIALECTS[api].new_fields(200)).work(3)
+    assert DIALECTS[api].reply_limit(accepted(api, Context().summary_request(talk.body, api=api))) >= 4_000
+
+
 def test_a_summary_serves_a_history_that_was_never_prepared():
     talk, context = Talk("chat").work(30), Context(BUDGET)
     assert context.summarised(talk.body, {"choices": [{"message": {"role": "assistant", "content": SUMMARY}}]})

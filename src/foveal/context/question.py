@@ -74,7 +74,8 @@ def ask(runtime: Runtime, draft: Draft) -> Question | None:
         check(asking)
     except BrokenRuleError:
         return None
-    question = Question.of(runtime, asking, asking.body())
+    room = min(_REPLY, asking.window - asking.tokens) if asking.window else _REPLY
+    question = Question.of(runtime, asking, conversation.dialect.with_room_to_reply(asking.body(), room))
     runtime.summaries.expect(question.scope, question.key, is_stored=decision.slot.length == question.length)
     return question
 
