@@ -4,6 +4,7 @@ import threading
 import time
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -52,7 +53,8 @@ class Totals(Struct, frozen=True, kw_only=True):
 class Meter:
     """Adds up calls, for the proxy or for `wrap`. No label comes from a request, so its size is bounded."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self.calls: Counter[tuple[str, str]] = Counter()
         self.errors: Counter[str] = Counter()
         self.recoveries: Counter[str] = Counter()
@@ -69,7 +71,7 @@ class Meter:
 
     def add(self, call: Finished) -> Net:
         """Returns what the call adds to the two bills."""
-        account, trace = call.account, trace_of(call, time.time() - call.latency, content=False)
+        account, trace = call.account, trace_of(call, self._clock() - call.latency, content=False)
         with self.lock:
             self.calls[call.api, "error" if call.error else "ok"] += 1
             # A broken connection or a refusal is counted by the proxy's answer, and a user may interrupt at will.

@@ -6,7 +6,6 @@ from foveal.curate.history import History
 from foveal.curate.overwrites import ALONGSIDE
 from foveal.signals.clients.common import HELD_BACK
 from foveal.signals.exhibits import Exhibit
-from foveal.signals.files import shows_a_file
 
 
 class Conduct(Struct, frozen=True):
@@ -29,16 +28,16 @@ def conduct_in(history: History) -> Conduct:
 
 def _is_read_again(history: History, result: Exhibit) -> bool:
     """Whether an earlier turn showed the file, and the agent has not changed it since."""
-    if not (shows_a_file(result) or (result.says_unchanged and result.action.effect == "reads")):
+    if not (result.shows_a_file or (result.says_unchanged and result.action.effect == "reads")):
         return False
     for earlier in reversed(history.of_kind("result", 0, history.unanswered)):
         if earlier.action.effect == "changes" and earlier.file_names & result.file_names and earlier.went_through:
             return False
-        if earlier.action.files == result.action.files and shows_a_file(earlier):
+        if earlier.action.files == result.action.files and earlier.shows_a_file:
             return True
     return False
 
 
 def _is_a_failed_edit(result: Exhibit) -> bool:
-    is_an_edit = result.shows_an_edit or bool(result.cause and result.cause.edits)
+    is_an_edit = result.shows_an_edit or result.action.script != result.action.command
     return is_an_edit and bool(result.failure) and not result.text.startswith((HELD_BACK, ALONGSIDE))
