@@ -80,12 +80,12 @@ def test_conduct_is_counted_in_the_newest_messages(api):
 
 @pytest.mark.parametrize("is_planted", [False, True])
 def test_the_report_finds_a_planted_difference_and_no_other(tmp_path, capsys, is_planted):
-    """The planted model reads a file twice whenever Foveal is there, which it can tell by the tools."""
+    """The planted model reads two files again whenever Foveal is there, which it can tell by the tools."""
 
     def script(request):
         task, step = divmod(int(request.headers["x-step"]), 100)
         paths = [f"f{number}.py" for number in range(2 + task % 3)] + ["f0.py"] * (task % 5 == 0)
-        paths += ["f1.py"] * (is_planted and "recall" in request.tools)
+        paths += ["f0.py", "f1.py"] * (is_planted and "recall" in request.tools)
         return Reply(calls=[Call("read", {"path": paths[step]})]) if step < len(paths) else "Done."
 
     def reported(*flags):
