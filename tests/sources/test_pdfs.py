@@ -1,11 +1,7 @@
 """Any PDF gets a price, and gives knowledge either its text or a reason, within a ration of time and memory."""
 
 import base64
-import hashlib
 import io
-import subprocess
-import sys
-import tracemalloc
 import zlib
 
 import pypdf
@@ -14,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foveal.meter import media
-from foveal.meter.pdf import RationedPdf
-from foveal.sources.knowledge import Knowledge, pdf_text
+from foveal.sources.knowledge import Knowledge, documents
 from foveal.wire.model import Media
 from tests.support.mutations import fuzzing
 
@@ -103,13 +98,12 @@ def test_a_damaged_file_has_a_price_and_text_or_a_reason(read, content):
 @pytest.mark.parametrize(
     ("content", "pages", "reason"),
     [
-        pytest.param(b"", 5, "empty file", id="empty"),
-        pytest.param(b"Plain text", 5, "cannot be read as a PDF", id="not a PDF"),
-        pytest.param(pdf(pages=0), 1, "holds no text", id="no pages"),
-        pytest.param(pdf(pages=40)[:-200], 40, "ended unexpectedly", id="truncated"),
+        pytest.param(b"", 5, "is no PDF", id="empty"),
+        pytest.param(b"Plain text", 5, "is no PDF", id="not a PDF"),
+        pytest.param(pdf(b""), 1, "holds no text", id="blank"),
+        pytest.param(pdf(pages=40)[:-200], 40, "damaged", id="truncated"),
         pytest.param(encrypted("secret"), 9, "needs a password", id="locked"),
-        pytest.param(pdf().replace(b"Kids[5", b"Kids[2"), 5, "cyclic", id="its own page"),
-        pytest.param(pdf(LINE + bytes(17 << 20)), 1, "decompressing", id="highly compressed"),
+        pytest.param(pdf().replace(b"Kids[5", b"Kids[2"), 1, "damaged", id="its own page"),
     ],
 )
 def test_an_unreadable_file_is_priced_by_what_shows_and_its_fault_is_named(read, content, pages, reason):
@@ -127,52 +121,37 @@ def test_an_odd_file_is_read_as_it_is(read, content):
     assert read(content) == ["Warranty lasts long"] * 2
 
 
+def nested_forms(depth):
+    """Each form draws the next twice."""
+    file = pdf(b"/X0 Do").replace(b"/Resources<<", b"/Resources<</XObject<</X0 10 0 R>>")
+    entries = b"/Subtype/Form/BBox[0 0 9 9]/Resources<</Font<</F 3 0 R>>/XObject<</X0 %d 0 R>>>>"
+    forms = (stream(b"/X0 Do /X0 Do" if n < depth else LINE, entries % (11 + n)) for n in range(depth + 1))
+    objects = b"".join(b"%d 0 obj\n%s\nendobj\n" % each for each in enumerate(forms, 10))
+    return file[: file.index(b"xref")] + objects + b"trailer<</Root 1 0 R>>"
+
+
 @pytest.mark.parametrize(
-    "shape",
-    [{"pages": 5_000}, {"content": LINE * 100_000}, {"fonts": 2_000, "character_map": WIDE_MAP}],
-    ids=["pages", "operators", "fonts"],
+    "content",
+    [lambda: nested_forms(30), lambda: pdf(LINE * 100_000, pages=500)],
+    ids=["forms within forms", "many heavy pages"],
 )
-def test_a_file_that_takes_too_long_is_passed_over(read, monkeypatch, shape):
-    monkeypatch.setattr(pdf_text, "_SECONDS_IN_ALL", 0.2)
-    assert "far longer to read" in read(pdf(**shape))
+def test_a_file_that_takes_too_long_is_passed_over(read, monkeypatch, content):
+    monkeypatch.setattr(documents, "_PDF_SECONDS", 1)
+    assert "too much time or memory" in read(content())
 
 
-def test_padding_buys_a_file_little_time(read, monkeypatch):
-    monkeypatch.setattr(pdf_text, "_SECONDS_IN_HAND", 0.1)
-    padded = pdf(LINE * 2_000, pages=100).replace(b"trailer", b" " * (1 << 18) + b"trailer")
-    assert "far longer to read" in read(padded)
+def test_a_word_that_is_broken_at_the_end_of_a_line_is_found(tmp_path):
+    (tmp_path / "a.pdf").write_bytes(pdf(b"BT /F 9 Tf 20 90 Td (It has a war-)Tj 0 -11 Td (ranty of years)Tj ET"))
+    assert [each.text for each in Knowledge(tmp_path, semantic=False).search("warranty")] == [
+        "It has a war-ranty of years"
+    ]
 
 
-def test_a_page_earns_the_time_that_its_own_text_takes(read, monkeypatch):
-    monkeypatch.setattr(pdf_text, "_SECONDS_IN_HAND", 0.1)
-    words = [hashlib.sha1(b"%d" % number).hexdigest() for number in range(10_000)]
-    content = b"".join(LINE.replace(b"Warranty lasts long", f"{word} ".encode()) for word in words)
-    assert " ".join(read(pdf(content))).split() == words
+def test_pages_are_counted_inside_object_streams_and_once_if_revised():
+    packed = stream(b"<</Type/Pages/Count 7>>" + b"<</Type /Page>>" * 7, b"/Type/ObjStm")
+    assert pages_priced(b"%PDF-1.5\n1 0 obj" + packed + b"2 0 obj<</Type/Page>>") == 7
 
 
-def test_pages_that_take_too_long_to_count_are_estimated(monkeypatch):
-    monkeypatch.setattr(media, "_COUNTING_SECONDS", 0.05)
-    one_not_in_the_tree = pdf(pages=5_000).replace(b"Kids[5 0 R", b"Kids[     ")
-    assert pages_priced(one_not_in_the_tree) == 5_000
-
-
-def test_a_file_that_takes_too_much_memory_is_passed_over(read, monkeypatch):
-    monkeypatch.setattr("foveal.meter.pdf._MOST_OBJECTS", 200_000)
-    assert "too much memory" in read(pdf(fonts=2_000, character_map=WIDE_MAP))
-
-
-def test_decompressed_streams_do_not_pile_up():
-    with RationedPdf(pdf(bytes(1 << 20), pages=100), 60).opened(2 << 20) as reader:
-        tracemalloc.start()
-        total = sum(len(page["/Contents"].get_data()) for page in reader.pages)
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-    assert total == 100 << 20
-    assert peak < 20 << 20
-
-
-def test_a_sloppy_file_is_read_in_silence(tmp_path):
-    (tmp_path / "a.pdf").write_bytes(pdf().replace(b"1.7\n", b"1.7\n% Every offset is now wrong.\n"))
-    code = "import sys, foveal; print(foveal.Knowledge(sys.argv[1], semantic=False).passages()[0].text)"
-    done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, env={}, check=True)
-    assert (done.stdout, done.stderr) == ("Warranty lasts long\n", "")
+def test_counting_pages_unpacks_only_so_much():
+    bomb, last = (stream(data, b"/Type/ObjStm") for data in (bytes(17 << 20), b"<</Type/Page>>" * 9))
+    assert pages_priced(b"<</Type/Page>>" + bomb + last) == 1

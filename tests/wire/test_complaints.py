@@ -25,3 +25,19 @@ def test_googles_overflow_gives_both_figures(error):
 )
 def test_a_server_may_want_turns(error):
     assert is_disordered(error)
+
+
+@pytest.mark.parametrize(
+    ("error", "most"),
+    [
+        ("Exceeded maximum number of images (50) allowed in the request.", 50),
+        ("At most 5 image(s) may be provided in one request.", 5),
+        ("too many images and documents: 21 + 0 > 20", 20),
+        ("too much media: 0 document pages + 101 images > 100", 100),
+        ("Too many images in request: 11 images provided, but the model supports a maximum of 10 images.", 10),
+        ("At least one of the image dimensions exceed max allowed size for many-image requests: 2000 pixels", 20),
+        ("Too many images.", None),
+    ],
+)
+def test_a_server_may_say_how_many_images_it_takes(error, most):
+    assert overflow_in(error) == Overflow(in_bytes=True, images=most)

@@ -1,22 +1,30 @@
-"""What images, PDFs and audio cost, by the providers' published rules. Unreadable media get a cautious price."""
+"""What images, PDFs, audio and video cost, by the providers' published rules. Unreadable media get a cautious price."""
 
 import binascii
 import io
 import re
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from math import ceil, sqrt
 
-from foveal.errors import InputError
 from foveal.meter.models import claude_version
-from foveal.meter.pdf import RationedPdf
 from foveal.wire.model import Media
 
 UNKNOWN_PAGES = 5
 PAGE_TEXT_TOKENS = 2_000  # Providers quote 1,500 to 3,000 for a page of dense text.
-_UNKNOWN_IMAGE = (2_048, 2_048)
+_UNKNOWN_IMAGE, _UNKNOWN_SECONDS = (2_048, 2_048), 120
 _PAGE_IMAGE = (850, 1_100)
-_AUDIO_BYTES_PER_TOKEN = 400  # Ten tokens a second, at 32 kbit/s.
-_PAGE_MARK = re.compile(rb"/Type\s*/Page\b")
-_COUNTING_SECONDS, _LARGEST_INDEX = 2, 1 << 20
+_BYTES_A_SECOND = {"audio": 8_000, "video": 200_000}
+_GEMINI_TILE, _GEMINI_PAGE_TEXT, _GEMINI_AUDIO, _OPENAI_AUDIO = 258, 500, 32, 10
+_GEMINI_IMAGE = {"low": 280, "medium": 560, "high": 1_120, "ultra_high": 2_240}
+_FRAME, _COARSE_FRAME = 258, 66
+_TILED = re.compile(r"gpt-4o|gpt-4-|gpt-4\.1(?!-mini|-nano)|\bo[13]\b")
+_PAGE, _PAGE_COUNT = re.compile(rb"/Type\s*/Page\b"), re.compile(rb"/Count\s+(\d{1,9})\b(?!\s+0\s+R)")
+_MOST_UNPACKED, _MOST_STREAMS = 16 << 20, 10_000
+_MATROSKA_DURATION = re.compile(rb"\x44\x89(?:\x84(.{4})|\x88(.{8}))", re.DOTALL)
+_LONGEST_RECORDING = 24 * 3_600
 
 
 def count_media(media: Media, model: str) -> int:
@@ -25,23 +33,89 @@ def count_media(media: Media, model: str) -> int:
     if media.kind == "image":
         return _image_tokens(*_dimensions(content), model, media.detail)
     if media.kind == "pdf":
-        return _pages(content) * (PAGE_TEXT_TOKENS + _image_tokens(*_PAGE_IMAGE, model, ""))
-    if not content:
-        return UNKNOWN_PAGES * PAGE_TEXT_TOKENS
-    return ceil(len(content) / (_AUDIO_BYTES_PER_TOKEN if media.kind == "audio" else 3))
+        return _pdf_tokens(content, model, media.detail)
+    if media.kind == "audio":
+        return ceil(_seconds(media, content) * (_GEMINI_AUDIO if "gemini" in model else _OPENAI_AUDIO))
+    if media.kind == "video":  # Gemini's rate. Nova's is within a tenth of it.
+        frame = _COARSE_FRAME if media.detail == "low" else _FRAME
+        return ceil(_seconds(media, content) * (media.fps * frame + _GEMINI_AUDIO))
+    return ceil(len(content) / 3) if content else UNKNOWN_PAGES * PAGE_TEXT_TOKENS
+
+
+def longest_side(image: Media) -> int:
+    """In pixels, or 0 if the request does not show it."""
+    return max(_dimensions(_decode(image.data), unknown=(0, 0)))
 
 
 def _image_tokens(width: int, height: int, model: str, detail: str) -> int:
     if version := claude_version(model):
         return min(ceil(width / 28) * ceil(height / 28), 4_784 if version >= (4, 7) else 1_568)
-    if any(family in model for family in ("gpt-4o", "gpt-4-", "o1", "o3")):
+    if _is_early_gemini(model):
+        side = min(768, max(256, min(width, height) / 1.5))
+        return _GEMINI_TILE * (1 if max(width, height) <= 384 else ceil(width / side) * ceil(height / side))
+    if "gemini" in model:
+        return _GEMINI_IMAGE.get(detail, _GEMINI_IMAGE["high"])
+    if "nova" in model:  # A line through the examples that Amazon gives.
+        return min(2_600, 260 + width * height // 750)
+    if _TILED.search(model):
         if detail == "low":
             return 85
         scale = min(1, 2_048 / max(width, height), 768 / min(width, height))
         return 85 + 170 * ceil(width * scale / 512) * ceil(height * scale / 512)
-    most = 10_000 if detail == "original" else 2_500
+    most = {"original": 10_000, "low": 256}.get(detail, 2_500)
     scale = min(1, sqrt(most * 32 * 32 / (width * height)))
     return ceil(1.2 * min(most, ceil(width * scale / 32) * ceil(height * scale / 32)))
+
+
+def _is_early_gemini(model: str) -> bool:
+    return "gemini-1" in model or "gemini-2" in model
+
+
+def _pdf_tokens(content: bytes, model: str, detail: str) -> int:
+    """The pages are counted by their marks and not by a parser, which a small crafted file can keep busy for hours."""
+    objects = b"\n".join([content, *_packed_objects(content)])
+    # A page that was revised has two marks, and a count alone may be of bookmarks, or false.
+    marks, counted = len(_PAGE.findall(objects)), max(map(int, _PAGE_COUNT.findall(objects)), default=0)
+    pages = min(marks, counted or marks) or UNKNOWN_PAGES
+    if _is_early_gemini(model):
+        return pages * _GEMINI_TILE
+    if "gemini" in model:
+        has_text = b"/Font" in objects or not marks
+        return pages * (_GEMINI_IMAGE.get(detail, _GEMINI_IMAGE["medium"]) + has_text * _GEMINI_PAGE_TEXT)
+    return pages * (PAGE_TEXT_TOKENS + _image_tokens(*_PAGE_IMAGE, model, ""))
+
+
+def _packed_objects(pdf: bytes) -> Iterator[bytes]:
+    """What its object streams hold, within a limit."""
+    end, room = 0, _MOST_UNPACKED
+    for _ in range(_MOST_STREAMS):
+        start = pdf.find(b"stream", at) if (at := pdf.find(b"/ObjStm", end)) >= 0 else -1
+        if start < 0 or room <= 0 or (end := pdf.find(b"endstream", start)) < 0:
+            return
+        packed = pdf[start + len(b"stream") : end].lstrip()
+        try:
+            yield (unpacked := zlib.decompressobj().decompress(packed, room))
+        except zlib.error:  # It is encrypted or damaged, and so the others will be.
+            return
+        room -= len(unpacked)
+
+
+def _seconds(media: Media, content: bytes) -> float:
+    if not content:
+        return media.seconds or _UNKNOWN_SECONDS
+    stated = _stated_seconds(content)
+    whole = stated if 0 < stated < _LONGEST_RECORDING else len(content) / _BYTES_A_SECOND[media.kind]
+    return min(whole, media.seconds or whole)
+
+
+def _stated_seconds(content: bytes) -> float:
+    from tinytag import TinyTag
+
+    if content.startswith(b"\x1a\x45\xdf\xa3") and (found := _MATROSKA_DURATION.search(content, 0, 8_192)):
+        return float(struct.unpack(">f" if found[1] else ">d", found[1] or found[2])[0]) / 1_000  # tinytag has no WebM.
+    with suppress(Exception):  # Parsers of broken files raise whatever they meet.
+        return TinyTag.get(file_obj=io.BytesIO(content), tags=False).duration or 0
+    return 0
 
 
 def _decode(data: str) -> bytes:
@@ -51,21 +125,11 @@ def _decode(data: str) -> bytes:
         return b""
 
 
-def _dimensions(content: bytes) -> tuple[int, int]:
+def _dimensions(content: bytes, unknown: tuple[int, int] = _UNKNOWN_IMAGE) -> tuple[int, int]:
     import imagesize
 
     try:
         width, height = imagesize.get(io.BytesIO(content))
     except Exception:  # Parsers of broken files raise whatever they meet.
-        return _UNKNOWN_IMAGE
-    return (width, height) if width > 0 and height > 0 else _UNKNOWN_IMAGE
-
-
-def _pages(content: bytes) -> int:
-    if not content:
-        return UNKNOWN_PAGES
-    try:
-        with RationedPdf(content, _COUNTING_SECONDS).opened(_LARGEST_INDEX) as reader:
-            return max(1, len(reader.pages))
-    except InputError:  # Most pages of a locked or damaged file still announce themselves.
-        return max(UNKNOWN_PAGES, len(_PAGE_MARK.findall(content)))
+        return unknown
+    return (width, height) if width > 0 and height > 0 else unknown

@@ -2,12 +2,12 @@
 
 from base64 import b64encode
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from foveal.wire.fields import FieldError, expect, optional, required, to_json
-from foveal.wire.model import Call, Json, Media, Opaque, Part, Reasoning, Result, Text
+from foveal.wire.model import Call, Json, Media, MediaKind, Opaque, Part, Reasoning, Result, Text
 
 TEXT_TYPES = ("text", "input_text", "output_text")
 MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
@@ -68,16 +68,24 @@ def _read_media(kind: str, block: Json) -> Media | None:
         return _located("image", fields, "url", "image_url", "file_id")
     if kind in ("file", "input_file"):
         return _located("pdf", fields, "file_data", "file_url", "file_id")
+    if kind in ("video_url", "input_video", "audio_url"):
+        return _located("audio" if kind == "audio_url" else "video", fields, "url", "video_url", "audio_url")
     return Media("audio", optional(fields, "data", str)) if kind == "input_audio" else None
 
 
-def _located(kind: Literal["image", "pdf"], fields: Json, *names: str) -> Media:
+def _located(kind: MediaKind, fields: Json, *names: str) -> Media:
     name, detail = next((name for name in names if fields.get(name)), ""), optional(fields, "detail", str)
     location = optional(fields, name, str)
     if not location.startswith("data:"):
         return Media(kind, location) if name == "file_data" else Media(kind, "", location, detail)
     header, _, data = location.partition(",")
-    return Media(kind if kind == "image" or "pdf" in header else "file", data, "", detail)
+    stated = media_kind(header.removeprefix("data:"))  # Gateways take any kind in an image's block.
+    return Media(kind if stated == "file" and kind != "pdf" else stated, data, "", detail)
+
+
+def media_kind(mime_type: str) -> MediaKind:
+    kinds: tuple[MediaKind, ...] = ("image", "audio", "video")
+    return next((kind for kind in kinds if mime_type.startswith(f"{kind}/")), "pdf" if "pdf" in mime_type else "file")
 
 
 def without_encoded(value: Any, found: list[Media | Reasoning]) -> Any:

@@ -24,9 +24,9 @@ _OTHER_LIMIT = re.compile(
     r"|tools?\b|schema|\bname\b|characters|string|pixels|dimension|pages",
     re.IGNORECASE,
 )
-_BULK = re.compile(
-    r"(?:payload|body|entity|request size)[^.\n]{0,40}(?:too large|exceed)|too (?:many|much) (?:imag|media)", re.I
-)
+_BULK = re.compile(r"(?:payload|body|entity|request size)[^.\n]{0,40}(?:too large|exceed)", re.IGNORECASE)
+_MANY_IMAGES = re.compile(r"too (?:many|much) (?:imag|media)|number of images|at most \d+ image", re.IGNORECASE)
+_MOST_IMAGES = re.compile(r"(?:> |at most |up to |limit\D{,8}|max\D{,30})(\d{1,4})\b", re.IGNORECASE)
 _WINDOW = re.compile(
     r"(?:\d(?: tokens)? > |context length (?:is|of) |context size \(|n_ctx\W+|limit of |tokens allowed \(?"
     r"|supports up to )(\d[\d,]*)"
@@ -48,10 +48,16 @@ class Overflow(Struct, frozen=True):
     window: int | None = None
     tokens: int | None = None
     in_bytes: bool = False
+    images: int | None = None
+    """The most that a request may hold."""
 
 
 def overflow_in(error: str, status: int = 400, sent: int = 0) -> Overflow | None:
     """`sent` is the estimated size of the request in tokens."""
+    if "many-image request" in error:  # Claude takes large images only in a request with 20 or fewer.
+        return Overflow(in_bytes=True, images=20)
+    if _MANY_IMAGES.search(error):
+        return Overflow(in_bytes=True, images=_figure(_MOST_IMAGES, error))
     figures = [int(figure.replace(",", "")) for figure in _FIGURE.findall(error)]
     # Windows are round numbers, and a count seldom is.
     windows = [n for n in figures if 2_000 <= n < 2 * sent and not (n % 1_000 and n % 1_024)]

@@ -11,6 +11,7 @@ from msgspec import Struct
 Json: TypeAlias = dict[str, Any]
 Api: TypeAlias = Literal["messages", "chat", "responses", "gemini", "converse"]
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
+MediaKind: TypeAlias = Literal["image", "pdf", "audio", "video", "file"]
 
 
 class Text(Struct, frozen=True):
@@ -25,11 +26,15 @@ class Reasoning(Struct, frozen=True):
 
 
 class Media(Struct, frozen=True):
-    kind: Literal["image", "pdf", "audio", "file"]
+    kind: MediaKind
     data: str = ""
     """Base64, or empty when the request only refers to the content."""
     reference: str = ""
     detail: str = ""
+    seconds: float = 0
+    """The length of the clip, where the request selects one."""
+    fps: float = 1
+    """The frames of a video that the model is to see each second."""
 
 
 class Opaque(Struct, frozen=True):

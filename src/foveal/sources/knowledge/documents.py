@@ -1,15 +1,20 @@
 """Reading the text of a document."""
 
+import json
+import subprocess
+import sys
 from pathlib import Path
 
 from foveal.errors import InputError
-from foveal.sources.files import MEGABYTE, read_text
+from foveal.sources.files import MEGABYTE, read_bytes, read_text
 from foveal.sources.knowledge.html_text import html_text
-from foveal.sources.knowledge.pdf_text import read_pdf
 
 # Named, not guessed: a folder may also hold keys and settings that must not reach a model.
 _SUFFIXES = (".adoc", ".htm", ".html", ".markdown", ".md", ".mdx", ".org", ".pdf", ".rst", ".tex", ".txt")
-_LARGEST_TEXT = 16 * MEGABYTE
+_LARGEST_TEXT, _LARGEST_PDF = 16 * MEGABYTE, 64 * MEGABYTE
+_PDF_SECONDS, _LONGEST_WAIT = 4, 30  # CPU time, in which PDFium reads thousands of pages, and clock time.
+_PDF_READER = Path(__file__).with_name("pdf_reader.py")
+_TOO_COSTLY = "it takes too much time or memory to read. If it is a real document, split it"
 
 
 def read_pages(path: Path) -> dict[int, str]:
@@ -18,7 +23,7 @@ def read_pages(path: Path) -> dict[int, str]:
     if suffix not in _SUFFIXES:
         raise InputError(f"It is not a kind of document that is read: {' '.join(_SUFFIXES)}")
     if suffix == ".pdf":
-        return read_pdf(path)
+        return _read_pdf(path)
     text = read_text(path, _LARGEST_TEXT)
     if "\0" in text:
         raise InputError(f"{path} holds NUL characters, as UTF-16 and binary files do. Save it as UTF-8 text.")
@@ -26,3 +31,17 @@ def read_pages(path: Path) -> dict[int, str]:
         return {0: html_text(text) if suffix in (".htm", ".html") else text}
     except ValueError:
         raise InputError(f"{path} cannot be read as HTML: a character reference has thousands of digits.") from None
+
+
+def _read_pdf(path: Path) -> dict[int, str]:
+    command = [sys.executable, "-P", str(_PDF_READER), str(_PDF_SECONDS)]
+    try:
+        done = subprocess.run(command, input=read_bytes(path, _LARGEST_PDF), capture_output=True, timeout=_LONGEST_WAIT)
+    except subprocess.TimeoutExpired:
+        raise InputError(f"{path} cannot be read as a PDF: {_TOO_COSTLY}.") from None
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(f"{path} cannot be read as a PDF: {said if done.returncode == 1 else _TOO_COSTLY}.")
+    if not any(map(str.strip, texts := json.loads(done.stdout))):
+        raise InputError(f"{path} holds no text. A scan needs text recognition first.")
+    return dict(enumerate(texts, 1))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from foveal.wire.blocks import arguments_of, base64_of, image_type
+from foveal.wire.blocks import arguments_of, base64_of, image_type, media_kind
 from foveal.wire.dialect import Edit
 from foveal.wire.fields import expect, inside, optional, required, to_json
 from foveal.wire.model import Call, Json, Media, Opaque, Part, Reasoning, Result, Text
@@ -67,9 +67,7 @@ def _read_media(kind: str, fields: Json) -> Media | None:
     data, uri = base64_of(source.get("bytes")), optional(optional(source, "s3Location", dict), "uri", str)
     if not (data or uri):
         return None  # A document given as text is priced by its text.
-    if kind in ("image", "audio"):
-        return Media("image" if kind == "image" else "audio", data, uri)
-    return Media("pdf" if fields.get("format") == "pdf" else "file", data, uri)
+    return Media(media_kind(f"{kind}/{fields.get('format')}"), data, uri)
 
 
 def write_block(part: Part) -> Json | None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from foveal.wire.blocks import arguments_of, base64_of, media_type
+from foveal.wire.blocks import arguments_of, base64_of, media_kind, media_type
 from foveal.wire.dialect import Edit
 from foveal.wire.fields import expect, inside, optional, required, to_json
 from foveal.wire.model import Call, Json, Media, Opaque, Part, Reasoning, Result, Text
@@ -20,6 +20,7 @@ T = TypeVar("T")
 UNSIGNED = base64_of(b"skip_thought_signature_validator")
 """What Google asks for in place of a signature, on a call that never had one."""
 _ID = re.compile(r"(.+?)--(\d+)--(.*)", re.DOTALL)
+_NUMBER = re.compile(r"\d{1,9}(\.\d*)?")
 
 
 @cache
@@ -80,12 +81,25 @@ def _read_part(part: Json, place: int) -> Part:
         extras = tuple(each for each in read_parts(parts_of(result)) if isinstance(each, Media | Opaque))
         return Result(_id_of(result, place), _text_of(response), bool(response.get("error")), extras)
     if source := field(part, "inlineData", dict) or field(part, "fileData", dict):
-        kind, data, uri = field(source, "mimeType", str), base64_of(source.get("data")), field(source, "fileUri", str)
-        if kind.startswith(("image/", "audio/")):
-            return Media("image" if kind.startswith("image/") else "audio", data, uri)
-        return Media("pdf" if kind == "application/pdf" else "file", data, uri)
+        return _read_media(part, source)
     data_only = {name: value for name, value in part.items() if name != key(part, "thoughtSignature")}
     return Opaque(min(data_only), data_only) if data_only else Text("")
+
+
+def _read_media(part: Json, source: Json) -> Media:
+    uri, clip = field(source, "fileUri", str), field(part, "videoMetadata", dict)
+    # Only a video's address, such as one on YouTube, may come with no type.
+    kind = media_kind(field(source, "mimeType", str) or "video/" * bool(clip or "youtu" in uri))
+    level = optional(field(part, "mediaResolution", dict), "level", str).lower().removeprefix("media_resolution_")
+    start, end, fps = (_number(clip, name) for name in ("startOffset", "endOffset", "fps"))
+    return Media(kind, base64_of(source.get("data")), uri, level, max(0, end - start), fps or 1)
+
+
+def _number(clip: Json, name: str) -> float:
+    """An offset is written as `12.5s`, or as an object with `seconds`."""
+    value = clip.get(key(clip, name)) or 0
+    found = _NUMBER.match(str(value.get("seconds") if isinstance(value, dict) else value))
+    return float(found[0]) if found else 0
 
 
 def _id_of(function: Json, place: int) -> str:
