@@ -9,7 +9,7 @@ from foveal.curate.turn import Turn
 from foveal.errors import InputError
 
 _CLEARED = "[cleared]"
-_MASK_KEEPS, _CLEAR_KEEPS, _RECENT_TURNS = 10, 3, 4
+_MASK_KEEPS, CLEAR_KEEPS, RECENT_TURNS = 10, 3, 4
 _SUMMARY = "Summarise the conversation below in at most {words} words, so that the work can go on without it."
 _NOTES = (
     f"{_SUMMARY} Begin with notes, one to a line: every standing rule, decision, fact, identifier and open task, "
@@ -42,7 +42,7 @@ def mask(turn: Turn) -> Plan:
 def clear(turn: Turn) -> Plan:
     """On passing the budget, all results but the last three are cleared at once."""
     fits = turn.size(turn.plan) <= turn.budget
-    return turn.plan if fits else _clearing(turn, _CLEAR_KEEPS, "the request passed the budget")
+    return turn.plan if fits else _clearing(turn, CLEAR_KEEPS, "the request passed the budget")
 
 
 def words(turn: Turn) -> Plan:
@@ -75,7 +75,7 @@ def _clearing(turn: Turn, keep: int, reason: str) -> Plan:
 
 def _recent_start(turn: Turn) -> int:
     history = turn.history
-    oldest = history[-1].turn - _RECENT_TURNS
+    oldest = history[-1].turn - RECENT_TURNS
     return next((at for at in history.boundaries if history[at].turn > oldest), 0) if oldest > 0 else 0
 
 

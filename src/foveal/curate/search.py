@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from math import log
 from operator import itemgetter
 from typing import NamedTuple
@@ -17,10 +17,11 @@ from foveal.signals.passages import Span, passages
 
 _QUOTED = re.compile(r'["“]([^"“”]*[^"“”\s][^"“”]*)["”]')
 _PLAIN = re.compile(r"[^\W\d_]+")
+_COLUMNS = re.compile(r"\|?(?:[^\d|\t]+[|\t]){2,}\D*")
 _BETWEEN_WORDS = r"\s+(?:\d+[→\t]\s*)?"  # A phrase may run on to a numbered line.
 _LONGEST_PASSAGE, _HEADING = 800, 240  # Characters.
 _MOST_TERMS, _MOST_PLACES, _FEW_PLACES = 24, 2_000, 12
-_IN_THE_CALL, _WEAK = 0.6, 0.5
+_IN_THE_HEADING, _WEAK = 0.6, 0.5
 
 
 class Term(NamedTuple):
@@ -101,7 +102,7 @@ def _terms(query: str, texts: Sequence[str]) -> list[Term]:
 
 
 def _hits(texts: dict[Exhibit, str], needed: Sequence[Term], terms: Sequence[Term]) -> Iterator[Hit]:
-    """Newest first. A result also matches by its call, and a short call is shown only above its result."""
+    """Newest first. A passage also matches by its text's call and opening. A short call is shown with its result."""
     places: dict[Exhibit, list[Span]] = {}
     for term in needed:
         found = ((each, match.span()) for each, text in texts.items() for match in term.pattern.finditer(text))
@@ -114,7 +115,8 @@ def _hits(texts: dict[Exhibit, str], needed: Sequence[Term], terms: Sequence[Ter
         if exhibit in captioned or not (spans := places.get(exhibit) or [(0, 1)] * is_called):
             continue
         call = texts.get(exhibit.cause, "") if exhibit.cause in captioned else ""
-        weights = [term.weight * _IN_THE_CALL * bool(term.pattern.search(call)) for term in terms]
+        heading = "\n".join([call, *(text[slice(*span)] for span in _opening(exhibit))])
+        weights = [term.weight * _IN_THE_HEADING * bool(term.pattern.search(heading)) for term in terms]
         for start, end in _around(exhibit, spans):
             if (key := (*exhibit.purpose, text[start:end])) not in repeats:
                 repeats.add(key)
@@ -138,18 +140,21 @@ def _around(exhibit: Exhibit, spans: Sequence[Span]) -> list[Span]:
     return sorted({whole(*span) for span in spans}) if text else [(0, 0)]
 
 
+def _opening(exhibit: Exhibit) -> list[Span]:
+    """The lines that give a letter's subject or a table's columns."""
+    if exhibit.kind != "result" or exhibit.lines.numbered:
+        return []
+    first = line_at(exhibit.text, exhibit.reading.body[0], _HEADING)
+    second = line_at(exhibit.text, first[1] + 1, _HEADING)
+    has_columns = _COLUMNS.fullmatch(exhibit.text, *second)
+    return [span for span in (first, *[second] * bool(has_columns)) if 3 < span[1] - span[0] < _HEADING]
+
+
 def _excerpt(exhibit: Exhibit, spans: Sequence[Span], *, handles: bool) -> str:
-    """Under its call, and under the lines that open it, which give a letter's subject or a table's columns."""
     text, lines, title = exhibit.text, exhibit.lines, caption(exhibit, CAPTION) + handle_of(exhibit, handles)
-    opening: list[Span] = []
-    if exhibit.kind == "result" and not lines.numbered:
-        first = line_at(text, exhibit.reading.body[0], _HEADING)
-        second = line_at(text, first[1] + 1, _HEADING)
-        has_columns = re.fullmatch(r"(?:[^\d|\t]+[|\t]){2,}\D*", text[slice(*second)].lstrip("|"))
-        opening = [span for span in (first, *[second] * bool(has_columns)) if 3 < span[1] - span[0] < _HEADING]
     runs = merged(spans)
     if handles and not lines.numbered and (count := text.count("\n") + 1) > len(runs) + 10:
         numbers = ", ".join(str(lines.number_at(start)) for start, _ in runs[:_FEW_PLACES])
         title += f", at line {numbers}{' …' * (len(runs) > _FEW_PLACES)} of its {count}"
-    body = joined(text, (0, len(text)), chain(opening, runs), "\n…\n")
+    body = joined(text, (0, len(text)), [*_opening(exhibit), *runs], "\n…\n")
     return f"{title}\n{fenced(body, LABELS[exhibit.kind])}"

@@ -49,7 +49,7 @@ def digest(result: Exhibit, characters: int, within: Span | None = None) -> str:
         return text[start:end].strip("\n")
     parts = passages(text, (start, end), max(_SHORT_LINE, characters * 2 // 3))
     ends_with_it = result.action.effect == "runs"  # A list or a report leads with what matters.
-    wanted = [] if within else [*_failures(result), *result.unusual]
+    wanted = [] if within else [*_failures(result), *(result.unusual or ())]
     if wanted and not result.failure:  # The rest is routine, and one line shows what it looks like.
         wanted.append((end - 1, end) if ends_with_it else (start, start + 1))
     kept = _choose(parts, wanted, characters, mark=3, last_first=ends_with_it, fills=bool(result.failure) or not wanted)
@@ -70,7 +70,7 @@ def abridge(reply: Exhibit, characters: int, *, handles: bool, in_passing: bool 
     spans = [span for span in sentences(text) if span[0] < span[1] and not FENCE.match(text[slice(*span)])]
     amounts = [span for span in spans if _AMOUNT.search(text, *span)][:3]
     kept = []
-    for start, end in dict.fromkeys([*amounts[:1], *spans[:1], *reply.unusual[:2], *spans[-1:], *amounts]):
+    for start, end in dict.fromkeys([*amounts[:1], *spans[:1], *(reply.unusual or ())[:2], *spans[-1:], *amounts]):
         if end - start <= characters:
             kept.append((start, end))
             characters -= end - start + 8
@@ -97,10 +97,11 @@ def _passed_on(exhibit: Exhibit, within: Span) -> list[Span]:
 
 
 def _failures(result: Exhibit) -> list[Span]:
-    """The first and the last few. After them come their neighbours, which tend to give the cause."""
+    """The first and last few that differ in more than values, and then their neighbours, which tend to say why."""
     text, (start, end) = result.text, result.reading.body
-    found = [] if result.shows_a_file and not result.unusual else notable.failures(text)
+    found = [] if result.shows_a_file and result.unusual is None else notable.failures(text)
     lines = [notable.line_at(text, at) for at, _ in found if start <= at < end]
+    lines = list({notable.shape(text, span): span for span in reversed(lines)}.values())[::-1]
     lines = list(dict.fromkeys(lines[:3] + lines[-2:]))
     return [*lines, *((max(start, first - 1), min(end, last + 2)) for first, last in lines if result.failure)]
 
@@ -108,7 +109,7 @@ def _failures(result: Exhibit) -> list[Span]:
 def _notable(exhibit: Exhibit, cues: Sequence[str]) -> Iterator[Span]:
     """One of each kind in turn, best first."""
     text, folded = exhibit.text, exhibit.folded
-    kinds = [exhibit.unusual]
+    kinds = [exhibit.unusual or []]
     if exhibit.kind != "result":
         # Pasted files are kept or left out whole. Those whose heading matches a cue come first, and then the last.
         yield from notable.typed_lines(text)

@@ -80,7 +80,7 @@ class Exhibit:
         if self.kind == "system":
             return read_notice(self.text)
         if isinstance(self.source, Result):
-            return read_result(self.text, self.tool, failed=self.source.failed)
+            return read_result(self.text, self.tool, failed=self.source.failed, action=self.action)
         return Reading((0, len(self.text)))
 
     @property
@@ -155,10 +155,10 @@ class Exhibit:
         return is_a_read and not (is_other or _SEARCH.search(f"{self.tool} {self.action.command}"))
 
     @cached_property
-    def unusual(self) -> list[Span]:
-        """Source code is left out, in which an odd line says nothing."""
+    def unusual(self) -> list[Span] | None:
+        """Its odd rows, or None unless it is rows that are alike. In source code, an odd line says nothing."""
         is_code = self.shows_an_edit or (self.shows_a_file and not self.action.files[0].endswith(_DATA))
-        return [] if is_code else notable.unusual(self.text, self.reading.body)
+        return None if is_code else notable.unusual(self.text, self.reading.body)
 
     @cached_property
     def lines(self) -> Lines:

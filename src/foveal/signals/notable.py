@@ -50,21 +50,25 @@ def failures(text: str) -> list[Span]:
     return sorted((each.end() - 1, each.end()) for each in chain(_FAILURE.finditer(text), _LOG_LEVEL.finditer(text)))
 
 
-def unusual(text: str, within: Span) -> list[Span]:
-    """Among rows that are alike, those whose word pairs are rare, oddest first. Natural prose has none."""
+def unusual(text: str, within: Span) -> list[Span] | None:
+    """Among rows that are alike, those whose word pairs are rare, oddest first. None for prose and the like."""
     if len(rows := passages(text, within, _LONGEST_LINE)) < _FEWEST_ROWS:
-        return []
-    shapes = [("", *_WORD.findall(text, row.start, row.end)) for row in rows]
+        return None
+    shapes = [shape(text, row[:2]) for row in rows]
     counts, rare = Counter(chain.from_iterable(map(pairwise, shapes))), 1 + len(rows) // 100
     if sum(count for count in counts.values() if count <= rare) > _MOST_RARE * counts.total():
-        return []
+        return None
     # In bytes, so that a script without spaces counts for what it says.
-    oddness = {
-        shape: sum([len(pair[1].encode()) for pair in pairwise(shape) if counts[pair] <= rare]) for shape in set(shapes)
-    }
+    rarity = {pair: len(pair[1].encode()) for pair, count in counts.items() if count <= rare}
+    oddness = {each: sum([rarity.get(pair, 0) for pair in pairwise(each)]) for each in set(shapes)}
     least = max(_LEAST_ODD, 2 * sorted(map(oddness.__getitem__, shapes))[len(rows) * 4 // 5])
-    odd = {shape: row for shape, row in zip(shapes, rows, strict=True) if oddness[shape] >= least}
-    return [(odd[shape].start, odd[shape].end) for shape in sorted(odd, key=lambda shape: -oddness[shape])]
+    odd = {each: row for each, row in zip(shapes, rows, strict=True) if oddness[each] >= least}
+    return [odd[each][:2] for each in sorted(odd, key=lambda each: -oddness[each])]
+
+
+def shape(text: str, span: Span) -> tuple[str, ...]:
+    """A row's words without its values. The empty one pairs with the first."""
+    return "", *_WORD.findall(text, *span)
 
 
 def typed_lines(text: str) -> list[Span]:
