@@ -124,7 +124,7 @@ def test_an_erased_note_leaves_a_running_conversation_at_once(api):
 
 @every_api
 def test_the_store_holds_nothing_readable_and_another_process_sends_the_same(api, tmp_path):
-    talk = Talk(api).use("read", {"path": ".env"}, "SHAPELESS=hunter2hunter2").work(20)
+    talk = Talk(api).use("get_settings", {}, "SHAPELESS=hunter2hunter2").work(20)
     with Context(5_000, tmp_path / "s.db") as context:
         context.prepare(talk.body, pins=["password: pinned-secret"])
         hidden = Talk(api).use("recall", {"query": "env"}, "recalled-secret").reply("Found.").items[1:]

@@ -5,7 +5,7 @@ import pytest
 from foveal import Context, Memory
 from foveal.store.memory import MemoryStore
 from foveal.wire.formats import DIALECTS
-from tests.support.conversations import ALL_APIS, Talk, curated, talk_in, text_of, without_markers
+from tests.support.conversations import ALL_APIS, Talk, accepted, curated, talk_in, text_of, without_markers
 from tests.support.provider import Call, Model, Reply
 
 SUMMARY, BUDGET = "The lease is renewed by the worker.", 12_000
@@ -13,7 +13,7 @@ every_api = pytest.mark.parametrize("api", ALL_APIS)
 
 
 def response_to(api, request, reply=SUMMARY):
-    return Model(lambda _: reply).respond(api, request)
+    return Model(summarise=lambda _: reply).respond(api, request)
 
 
 def until_wanted(talk, context):

@@ -36,7 +36,7 @@ def compose(conversation: Conversation, decision: Decision, own: Sequence[Tool],
     shown.update(_changed_units(conversation, decision, state))
     # What a provider's summary replaced goes out as it came, unless the provider has never been sent it so.
     head = [*opening, *([tuple(conversation.ignored)] if conversation.ignored and not decision.record.cuts else [])]
-    units = [*head, *[shown[at] if isinstance(at, int) else _written(conversation, at) for at in layout]]
+    units = [*head, *[shown[at] if isinstance(at, int) else _written(conversation, plan, at) for at in layout]]
     if history.numbered and (plan.start or plan.rewrites):
         units = dialect.without_dangling(units)
     definitions = [plain(dialect.write_tool(tool)) for tool in own]
@@ -67,8 +67,13 @@ def _layout(conversation: Conversation, plan: Plan) -> Sequence[_Place]:
     return [layout[at] for at in conversation.dialect.arrange(messages)]
 
 
-def _written(conversation: Conversation, place: Note | list[Json]) -> Unit:
-    return conversation.dialect.write_note(place.text if isinstance(place, Note) else plain(place))
+def _written(conversation: Conversation, plan: Plan, place: Note | list[Json]) -> Unit:
+    dialect = conversation.dialect
+    if not isinstance(place, Note):
+        return dialect.write_note(plain(place))
+    return dialect.guarding(
+        dialect.write_note(place.text), conversation.units.between(0, min(place.before, plan.start))
+    )
 
 
 def _changed_units(conversation: Conversation, decision: Decision, state: deferral.Loaded) -> dict[int, Unit]:

@@ -186,6 +186,7 @@ class Draft(Struct, frozen=True, dict=True):
             binds_reasoning=binds,
             strips_reasoning=dialect.strips_reasoning and binds,
             unbound=record.unbound,
+            provider_clears=dialect.clears_results(conversation.body),
             can_recall=self.can_recall,
             pins=tuple(dict.fromkeys(options.pins + pins)),
             new_pins=new_pins if record.length else options.pins + new_pins,

@@ -175,13 +175,13 @@ class Context:
         api: str | None = None,
     ) -> str:
         """The passages that match `query`, or exactly the text behind `handle`: all of it, or `lines` such as 40-90."""
-        if bool(query) == bool(handle):
-            raise InputError("Give recall either a query or a handle.")
+        if not (query or handle):
+            raise InputError("Give recall a query or a handle.")
         draft = self.session(body, scope=scope, conversation=conversation, api=api).draft
-        if handle:
-            return recall.open_handle(draft.conversation.whole, expect(handle, str, "handle"), lines)
-        query = expect(query, str, "query")
-        return recall.search(draft.conversation.whole, query, recall.SEARCH_ROOM, draft.hides)
+        history, handle = draft.conversation.whole, expect(handle or "", str, "handle")
+        if query:
+            return recall.find(history, expect(query, str, "query"), draft.hides, handle=handle)
+        return recall.open_handle(history, handle, lines)
 
     def explain(self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None) -> Explanation:
         """What is in view for this request, what is not, and why. It stores nothing."""

@@ -188,7 +188,7 @@ class Session:
         if call.name not in self.may_hold_back():
             return None
         draft = self._settled(store=False)
-        text = overwrites.held_back(draft.turn, draft.decision.plan, call, draft.caller().room)
+        text = overwrites.held_back(draft.turn, draft.decision.plan, call)
         return Result(call.id, text, failed=True) if text else None
 
     def explain(self) -> Explanation:
