@@ -121,7 +121,7 @@ class Session:
     def must_cut(self, pins: Iterable[str | Pin] | None = None) -> bool:
         """Whether the budget forces a cut on this request, with no new summary at hand. It stores nothing."""
         last = self.draft
-        if last.tokens <= last.budget:
+        if last.counted <= last.turn.budget:
             return False
         new = self._decided(None if pins is None else as_pins(pins), store=False)
         used = new.decision.written.summary.length if new.decision.written else 0
