@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 
 import Stemmer
 
-from foveal.search.words import ABBREVIATIONS, STOP_WORDS
+from foveal.search.words import ABBREVIATIONS, KOREAN_PARTICLES, STOP_WORDS
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: words are not set apart by spaces, or carry particles.
 _UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003134f"
@@ -21,7 +21,15 @@ _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 _CLITIC = re.compile(r"(?i)^(?:[cdjlmnst]|qu)['’](?=\w{3})|(?:n['’]t|['’](?:s|d|m|re|ve|ll))$")
 _JOINT = re.compile(r"[_'’-]+|(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _BARE_LETTERS = str.maketrans({"ı": "i", "ł": "l", "ø": "o", "đ": "d", "æ": "ae", "œ": "oe"})
-_LANGUAGES = {"CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "DEVANAGARI": "hindi", "TAMIL": "tamil"}
+_HIRAGANA = {katakana: katakana - 0x60 for katakana in range(0x30A1, 0x30F7)}
+_OTHER_DIGIT = re.compile(r"(?![0-9])\d")
+_SYLLABLE_AND_PARTICLES = re.compile(f"([\uac00-\ud7a3])(?:{'|'.join(KOREAN_PARTICLES.split())}){{1,3}}")
+# Arabic and Hebrew write "and", "the" and some prepositions as part of the next word.
+_SEMITIC = re.compile("[\u05d0-\u05ea\u0621-\u06ff]")
+_ARABIC_LETTERS = str.maketrans("ىیکة", "ييكه")
+_ARTICLE, _PREFIXES = re.compile("^[وف]?(?:[بك]?ال|لل)(?=..)"), "وفبلكובהלמשכ"
+_ARABIC_ENDING = re.compile("(?<=...)(?:ات|ان|ون|ين|يه|ت?(?:ها|هم|كم|نا|ه|ي))$")
+_LANGUAGES = {"CYRILLIC": "russian", "GREEK": "greek", "DEVANAGARI": "hindi", "TAMIL": "tamil"}
 _LONGEST_REMEMBERED, _MOST_REMEMBERED = 64, 50_000
 
 
@@ -46,8 +54,10 @@ class _Memo(dict[str, tuple[str, ...]]):
 
 
 def _chunk(chunk: str) -> Iterable[str]:
-    words = _WORD.findall(unicodedata.normalize("NFKC", chunk).replace("\N{SOFT HYPHEN}", ""))
-    return chain.from_iterable(map(_WORDS.__getitem__, words))
+    if not chunk.isascii():
+        chunk = unicodedata.normalize("NFKC", chunk).replace("\N{SOFT HYPHEN}", "").translate(_HIRAGANA)
+        chunk = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), chunk)
+    return chain.from_iterable(map(_WORDS.__getitem__, _WORD.findall(chunk)))
 
 
 def _word(word: str) -> Iterable[str]:
@@ -57,15 +67,18 @@ def _word(word: str) -> Iterable[str]:
 
 def _part(part: str) -> Iterable[str]:
     name = len(part) > 1 and part.isupper()  # US, IT and WHO are no function words.
-    return [_stem(part.casefold())] if name or part.casefold() not in STOP_WORDS else []
+    if not name and part.casefold() in STOP_WORDS:
+        return []
+    return _semitic_stems(part) if _SEMITIC.match(part) else [_stem(part.casefold())]
 
 
 _CHUNKS, _WORDS, _PARTS = _Memo(_chunk), _Memo(_word), _Memo(_part)
 
 
 def _pairs(run: str) -> list[str]:
-    """Overlapping pairs stand in for words. One Han character can be a word too."""
-    singles = _HAN.findall(run) if len(run) > 1 else [run]
+    """Overlapping pairs stand in for words. One Han character can be a word too, as can a Korean syllable."""
+    noun = _SYLLABLE_AND_PARTICLES.fullmatch(run)
+    singles = [noun[1]] if noun else _HAN.findall(run) if len(run) > 1 else [run]
     return [term for term in (*map("".join, pairwise(run)), *singles) if term not in STOP_WORDS]
 
 
@@ -91,6 +104,15 @@ def _stem(word: str) -> str:
     # A stemmer is cheap to make and unsafe to share between threads.
     stem: str = Stemmer.Stemmer(language, 0).stemWord(ABBREVIATIONS.get(word, word))
     return stem or word
+
+
+def _semitic_stems(word: str) -> list[str]:
+    """A first letter may be a prefix or the word's own, so the word counts both with and without it."""
+    bare, has_article = _ARTICLE.subn("", _without_accents(word).translate(_ARABIC_LETTERS))
+    forms = [bare]
+    while not has_article and len(forms) < 3 and len(forms[-1]) > 3 and forms[-1][0] in _PREFIXES:
+        forms.append(forms[-1][1:])
+    return [_ARABIC_ENDING.sub("", form) or word for form in forms]
 
 
 def _without_accents(word: str) -> str:

@@ -13,9 +13,14 @@ _FUNCTION_WORDS = {
     "Portuguese": "da em não um uma é",
     "Russian": "а в для и из к как какая какой мы на не о по с у что это я",
     "Spanish": "cuál cómo el es está las los para por qué se una y",
+    "Arabic": "أن أين إلى على عن في ما من هذا هذه هل",
+    "Korean": "는 를 에 을",
     "Chinese and Japanese": "的 了 是 在 和 我 吗 什 么 什么 です ます すか して てい いま した は を の が に",
 }
 STOP_WORDS = frozenset(word for words in _FUNCTION_WORDS.values() for word in words.split())
+
+KOREAN_PARTICLES = """가 과 까지 께 나 는 도 들 라고 랑 로 를 마다 만 밖에 보다 부터 서 에 에게 예요 와 으로 은 을 의 이
+    이다 이란 이에요 인 입니다 처럼 하고 한테"""
 
 # These seldom name a subject, though in a small collection they can be as rare as a word that does.
 EVERYDAY_WORDS = """able actually after again all already always another anything around back before best better big
