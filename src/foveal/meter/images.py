@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from foveal.meter.media import longest_side
 from foveal.meter.models import claude_version, model_named
+from foveal.wire.model import Media
 
 _MEGABYTE, _NO_LIMIT = 1 << 20, 1 << 40
 
@@ -14,6 +16,10 @@ class Picture(Struct, frozen=True):
     """The longer, in pixels."""
     size: int
     """In bytes of base64."""
+
+    @classmethod
+    def of(cls, image: Media) -> "Picture":
+        return cls(longest_side(image), len(image.data))
 
 
 class ImageLimits(Struct, frozen=True):
@@ -45,7 +51,7 @@ def surplus(parts: Sequence[Sequence[Picture]], limits: ImageLimits, sent: int) 
     The newest that fit stay. Changing what was sent breaks the cache, so those then give up half of the room at once.
     """
     going = [at for at, part in enumerate(parts) if not all(map(limits.takes, part))]
-    staying = [at for at in range(len(parts)) if at not in going]
+    staying = sorted(set(range(len(parts))).difference(going))
     pictures = [picture for at in staying for picture in parts[at]]
     if len(pictures) <= limits.most_with(max((picture.side for picture in pictures), default=0)):
         return going
