@@ -161,3 +161,10 @@ def test_a_note_guards_what_it_quotes_of_guarded_blocks_whole_or_in_part():
         guard(f"{long[:30]}\n"),
         {"text": "No. That is all."},
     ]
+
+
+def test_a_guarded_request_is_still_guarded_after_a_cut():
+    request = "Ship it to the northern depot, never to the harbour."
+    talk = talk_in("converse").reply("What should I do?").say([guard(request)]).work(30)
+    first, *_ = accepted("converse", Context(6_000).prepare(talk.body))["messages"]
+    assert [block for block in first["content"] if request in str(block)] == [guard(f"{request}\n")]

@@ -23,7 +23,7 @@ from foveal.curate.settings import Pin
 from foveal.curate.turn import voided
 from foveal.errors import BudgetError, InputError
 from foveal.meter.tokens import count_text
-from foveal.signals.clients.common import HELD_BACK
+from foveal.signals.clients import HELD_BACK
 from foveal.wire import complaints
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import plain, well_formed

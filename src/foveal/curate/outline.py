@@ -7,7 +7,7 @@ from math import inf
 from msgspec import Struct
 
 from foveal.curate.entry import Entry
-from foveal.signals.clients.common import HELD_BACK
+from foveal.signals.clients import HELD_BACK
 from foveal.signals.exhibits import Exhibit
 from foveal.signals.speakers import Kind
 

@@ -12,7 +12,7 @@ from foveal.curate.plan import Plan
 from foveal.curate.quoting import inline
 from foveal.curate.turn import Turn
 from foveal.signals.actions import read_action, words_of
-from foveal.signals.clients.common import HELD_BACK
+from foveal.signals.clients import HELD_BACK
 from foveal.signals.exhibits import Exhibit, exhibits_of
 from foveal.wire.model import Call, Message
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from foveal.signals import clients, shell
-from foveal.signals.clients.table import Effect
+from foveal.signals.clients import Effect
 
 __all__ = ["INCIDENTAL_FIELDS", "NO_ACTION", "Action", "Arguments", "Effect", "read_action", "words_of"]
 

@@ -22,7 +22,6 @@ _INSTRUCTION_FILES = frozenset(("SKILL.md", "AGENTS.md", "AGENTS.override.md", "
 _TASK_NUMBER = re.compile(r"(?:#|Created task )(\w+)")
 _DONE = ("completed", "closed")
 _PLAN_FILE, _HOLDS_A_PLAN = re.compile(r"(?i)(^|/)plans?(/[^/]+)?\.md$"), "\n## Approved Plan"
-_SEARCH = re.compile(r"(?i)grep|glob|search|\*|\b(rg|ag|ls|find|wc|stat|file|lsp|git)\b(?![./_-])")
 _HEADER = 2_000  # Characters.
 
 
@@ -62,14 +61,10 @@ class Bindings(Struct):
         text, name = source.text[remark.start : remark.end], remark.name
         match remark.meaning:
             case "instructions" | "setting" as matter:
-                self._set(name or "\n".join(source.purpose), Binding(matter, source, text, remark))
-            case "mode":
-                self._set(_mode(name), Binding("mode", source, text, remark))
-            case "mode goes on" if not self._is_on(_mode(name)):
-                self._set(_mode(name), Binding("mode", source, text, remark))
-            case "mode goes on":
+                self.in_force[matter, name or "\n".join(source.purpose)] = Binding(matter, source, text, remark)
+            case "mode goes on" if self._is_on(_mode(name)):
                 self.lapsed.append(Binding("mode", source, text, remark))  # The full wording stands for it.
-            case "mode ends":
+            case "mode" | "mode goes on" | "mode ends":
                 self._end_mode(_mode(name))
                 self.in_force["mode", _mode(name)] = Binding("mode", source, text, remark)
             case "plan":
@@ -87,7 +82,7 @@ class Bindings(Struct):
                 self.in_force["to-do list", ""] = Binding("to-do list", call, items)
         elif action.effect in ("reads", "asks") and not {"todo", "todos", "todoread"}.isdisjoint(words):
             self.in_force["to-do list", ""] = Binding("to-do list", result, result.body)
-        elif call.file_names & _INSTRUCTION_FILES and _shows_one_file(call, result):
+        elif call.file_names & _INSTRUCTION_FILES and result.body and result.shows_a_file:
             name = "\n".join(call.purpose)
             self.in_force["instructions", name] = Binding("instructions", result, result.lines.bare(result.body))
         elif action.effect == "changes" and action.files:
@@ -117,11 +112,6 @@ class Bindings(Struct):
         self.tasks[number] = {"status": "pending", **self.tasks.get(number, {}), **named}
         return "\n".join(_task(number, task) for number, task in self.tasks.items() if task["status"] != "deleted")
 
-    def _set(self, name: str, binding: Binding) -> None:
-        if binding.matter == "mode":
-            self._end_mode(name)
-        self.in_force[binding.matter, name] = binding
-
     def _is_on(self, mode: str) -> bool:
         binding = self.in_force.get(("mode", mode))
         return bool(binding and binding.remark and binding.remark.meaning != "mode ends")
@@ -135,12 +125,6 @@ def left_running(result: Exhibit) -> str:
     """The id of the work that its call left running, if any."""
     started = None if result.is_from_outside else clients.STARTS.match(result.text, 0, _HEADER)
     return started[started.lastindex or 0] if started else ""
-
-
-def _shows_one_file(call: Exhibit, result: Exhibit) -> bool:
-    is_read = call.action.effect == "reads" and len(call.action.files) == 1 and not result.is_recalled
-    is_search = _SEARCH.search(f"{call.tool} {call.action.command}")
-    return is_read and bool(result.body) and not (is_search or result.says_unchanged)
 
 
 def _redrafted(draft: str, call: Exhibit) -> str:

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from foveal.signals import clients
 from foveal.signals.actions import NO_ACTION, Action
-from foveal.signals.clients.common import LABELLED_OUTPUT, NOTICES
-from foveal.signals.clients.table import Frame, Meaning
+from foveal.signals.clients import ATTACHMENTS, LABELLED_OUTPUT, NOTICES, Frame, Meaning
 from foveal.signals.passages import Span
 from foveal.wire.model import Call, Media, Message, Part, Role, Text
 
@@ -24,7 +23,7 @@ _OPENS = re.compile(rf"\s*({'|'.join(map(re.escape, clients.WRAPPERS))})\s*")
 _CLOSINGS = tuple(clients.WRAPPERS.values())
 _MOST_WRAPPERS, _LONGEST_TAG = 64, 40
 _EXIT_STATUS = re.compile(r"(?i)exit(?:ed with)? (?:code|status)\W+\d+\W*\Z")
-_FETCHES = re.compile(r"\b(?:cat|head|tail|curl|wget|gh|https?)\b")
+_SHOWING, _FETCHES = ("reads", "asks", "delegates"), re.compile(r"\b(?:cat|head|tail|curl|wget|gh|https?)\b")
 _FOOTER = re.compile(r"</(output|untrusted_context)>\s*\Z")
 _FIRST_WORDS = re.compile(r"[^\W\d]+")
 
@@ -60,9 +59,7 @@ def speakers(message: Message, *, is_typed: bool = False) -> Iterator[tuple[Kind
         elif last_attached:
             last_attached = None if last_attached.match(part.text) else last_attached
             yield "result", Reading((0, len(part.text)))
-        elif last_attached := next(
-            (last for first, last in clients.ATTACHMENTS.items() if first.match(part.text)), None
-        ):
+        elif last_attached := next((end for start, end in ATTACHMENTS.items() if start.match(part.text)), None):
             yield "notice", Reading((0, 0), (Remark("passing", 0, len(part.text)),))
         else:
             reading = read_text(part.text, is_typed=is_typed)
@@ -106,10 +103,10 @@ def read_notice(text: str) -> Reading:
 
 
 def read_result(text: str, tool: str, *, failed: bool, action: Action = NO_ACTION) -> Reading:
-    """A file or a page can open with any words, so a call that shows one has no frame unless the client stopped it."""
+    """A file or a page can open with any words, so a call that may show one has no frame unless it was stopped."""
     end, after = _trailing(text, 0)
     was_stopped = failed and not _EXIT_STATUS.search(text, max(0, end - _LONGEST_TAG), end)
-    may_be_framed = was_stopped or not (action.effect in ("reads", "asks") or _FETCHES.search(action.command))
+    may_be_framed = was_stopped or not (action.effect in _SHOWING or _FETCHES.search(action.command))
     frames = (f for f in clients.RESULTS if (not failed and f.tools.fullmatch(tool) if f.tools else may_be_framed))
     if remark := _framed(text, 0, end, frames):
         return Reading((end, end), (remark, *after))

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from foveal.curate.history import History
 from foveal.curate.overwrites import ALONGSIDE
-from foveal.signals.clients.common import HELD_BACK
+from foveal.signals.clients import HELD_BACK
 from foveal.signals.exhibits import Exhibit
 
 
