@@ -31,7 +31,7 @@ def test_a_history_that_grew_forked_and_was_edited_reads_as_one_met_whole(api, s
                 history.tools_called,
                 [(reply.text, answer.text) for reply, answer in history.answers(len(history)).items()],
                 [(each.index, each.text) for each in history.of_kind("result")],
-                {name: [each.index for each in found] for name, found in history.archive(len(history)).showing.items()},
+                sorted(history.bindings.in_force),
             )
         )
         return turn.plan

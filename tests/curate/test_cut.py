@@ -24,7 +24,7 @@ def test_no_part_of_the_room_passes_the_budget(budget, can_recall):
     assert made.total == budget
     assert budget - 2_020 < made.free < budget - 2_000
     assert 0 < made.recent < made.filled < made.free
-    assert 0 < made.summary < made.newest < made.free
+    assert 0 < made.summary < made.newest <= made.utmost < made.free
     for newest in (0, made.recent, made.newest):
         target, most, limit = made.for_handover(budget - made.free + newest)
         assert 0 < target <= most < limit == made.free - newest

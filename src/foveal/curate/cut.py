@@ -10,7 +10,7 @@ from foveal.curate.ledger.build import handover
 from foveal.curate.ledger.in_force import standing, without_lapsed_modes
 from foveal.curate.ledger.words import open_request
 from foveal.curate.plan import Note, Plan, Rewrite
-from foveal.curate.regions import SMALLEST_HISTORY, Room, just_sent, room_for_config
+from foveal.curate.regions import Room, just_sent, room_for_config
 from foveal.curate.summary import summarise
 from foveal.curate.turn import Summary, Turn
 
@@ -61,8 +61,7 @@ def _newest(turn: Turn, room: Room, summary: Summary | None) -> tuple[int, list[
     most = room.newest - (summary.tokens if summary else 0)
     if _tokens(turn, start, rewrites) <= most:
         return start, rewrites
-    # The user's own words, and the model's, which cannot be shortened, may take nearly all that is free.
-    utmost = room.free - SMALLEST_HISTORY // 2 * (start > history.opening)
+    utmost = room.utmost if start > history.opening else room.free
     for limit, results_only in ((most * 3 // 4, True), (utmost, True), (utmost * 9 // 10, False), (utmost, False)):
         rewrites = squeeze(turn, start, limit + just_sent(turn), results_only=results_only)
         if _tokens(turn, start, rewrites) <= limit:

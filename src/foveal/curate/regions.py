@@ -47,7 +47,9 @@ class Room(Struct, frozen=True):
     recent: int
     """Exchanges before the newest stay while they all fit in this."""
     newest: int
-    """The newest exchange is shortened only beyond this, which leaves room for the user's earlier words."""
+    """The newest results are shortened only beyond this."""
+    utmost: int
+    """For newest messages that cannot be shortened so far. Even this leaves room for the user's earlier words."""
     summary: int
     """The most for a summary, and again for the messages since it was asked for."""
     can_recall: bool
@@ -61,13 +63,14 @@ class Room(Struct, frozen=True):
         free = messages - pinned
         words = least_for_words(turn.history, turn.history.unanswered)
         for_words = min(free // 2, int((SMALLEST_LEDGER + words) / _MOST_FOR_LEDGER)) if words else 0
-        newest = free - max(for_words, min(free // 4, _USEFUL_LEDGER))
+        utmost = free - max(for_words, SMALLEST_HISTORY // 2)
+        newest = min(utmost, free - min(free // 4, _USEFUL_LEDGER))
         if turn.can_recall:  # Past the usual budget it grows more slowly, since each further token is worth less.
             filled = int(turn.tuning.depth * free / max(1, turn.budget / _USUAL_BUDGET) ** (1 / 3))
             recent = min(turn.share(turn.tuning.recent), filled // 2)
         else:
-            filled, recent = free - _headroom(turn, free), int(_RECENT_WITHOUT_RECALL * (free - for_words))
-        return cls(turn.fixed + messages, free, filled, recent, newest, (free - for_words) * 2 // 5, turn.can_recall)
+            filled, recent = free - _headroom(turn, free), int(_RECENT_WITHOUT_RECALL * utmost)
+        return cls(turn.fixed + messages, free, filled, recent, newest, utmost, utmost * 2 // 5, turn.can_recall)
 
     def for_handover(self, size: int) -> Allowance:
         """`size` is that of the request without one."""

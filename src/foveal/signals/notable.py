@@ -62,7 +62,8 @@ def unusual(text: str, within: Span) -> list[Span] | None:
     rarity = {pair: len(pair[1].encode()) for pair, count in counts.items() if count <= rare}
     oddness = {each: sum([rarity.get(pair, 0) for pair in pairwise(each)]) for each in set(shapes)}
     least = max(_LEAST_ODD, 2 * sorted(map(oddness.__getitem__, shapes))[len(rows) * 4 // 5])
-    odd = {each: row for each, row in zip(shapes, rows, strict=True) if oddness[each] >= least}
+    # The first row names the columns, so it always differs.
+    odd = {each: row for each, row in zip(shapes, rows, strict=True) if oddness[each] >= least and row != rows[0]}
     return [odd[each][:2] for each in sorted(odd, key=lambda each: -oddness[each])]
 
 

@@ -23,7 +23,7 @@ def index(material: Material, room: int) -> list[Line]:
     events = [each for each in listed if material.is_event(each)]
     lines = _newest((Line.of(each, _event(each)) for each in reversed(events)), room // 2)
     long = [each for each in listed if history.size_of(each) >= _LONG and not material.is_event(each)]
-    room -= tokens_in(lines)
+    room = max(0, room - tokens_in(lines))
     stretches = min(_MOST_STRETCHES, room // (4 * _STRETCH) + 1)
     runs = ([*run][::-1] for _, run in groupby(reversed(long), key=lambda each: caption(each, _CAPTION)))
     parts = (run[max(0, end - 8) : end] for run in runs for end in range(len(run), 0, -8))

@@ -33,7 +33,7 @@ _CONCLUSION = Worth(8, 100, (350, 1_400, 10_000))  # A reply that the user answe
 _NARRATION = Worth(5, 80, (350, 1_400, 10_000))
 _INTENTION = Worth(1.5, 5, (350,))  # A reply that only says what comes next, or that was given again later.
 _RECORD = Worth(5, 200, (400, 1_600))  # What a look-up returned, or the client announced.
-_UNUSUAL = Worth(5, 200, (600,))  # The odd lines among routine rows.
+_UNUSUAL = Worth(8, 200, (600,))  # The odd lines among routine rows.
 _ROWS = Worth(4, 25, (260,))  # Routine rows. A few show what they are, and more would be an arbitrary sample.
 _FAILURE = Worth(5, 40, (260, 900, 2_400))
 _OUTPUT = Worth(4, 25, (260, 900))
@@ -183,7 +183,7 @@ class _Steps:
             return (_COMMAND, None) if result.shows_an_edit or effect == "reads" else (_FAILURE, _FAILURE)
         if result.unusual:
             return _COMMAND, _UNUSUAL
-        if result.unusual is not None and len(result.body) > 2 * _BRIEF and not result.shows_a_file:
+        if result.unusual is not None and len(result.body) > _BRIEF and not result.shows_a_file:
             return _COMMAND, _ROWS
         if effect == "asks":
             ids = (value for _, value in (result.cause.arguments if result.cause else ()) if _ID.fullmatch(value))
