@@ -16,6 +16,8 @@ COMMANDS = {
     "report": "show what fills an agent's window, what it costs and what to change",
     "replay": "compare context policies on recorded conversations",
     "serve": "run the proxy, or run a command through it",
+    "init": "print shell code that sends your agents through Foveal",
+    "run": "run an agent through Foveal if it can be, and else directly",
     "status": "say in one line what the running proxy has done",
     "check": "try Foveal's assumptions on your provider, for a few cents",
     "mcp": "offer memory, knowledge, skills and artifacts to an MCP client",

@@ -17,17 +17,16 @@ _PATIENCE = 0.5  # Seconds.
 @contextmanager
 def announced(link: str) -> Iterator[None]:
     """A home that cannot be written to costs only `foveal status`."""
-    _sweep()
-    path = _folder() / str(os.getpid())
-    with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(link)
+    name = str(os.getpid())
+    if link:
+        _sweep()
+        with suppress(OSError):
+            _write(name, link)
     try:
         yield
     finally:
         with suppress(OSError):
-            path.unlink()
+            (_folder() / name).unlink()
 
 
 def links() -> list[str]:
@@ -37,6 +36,26 @@ def links() -> list[str]:
         with suppress(OSError, ValueError):
             found.append((path.stat().st_mtime, path.read_text(encoding="utf-8")))
     return [link for _, link in sorted(found, reverse=True)]
+
+
+def addresses() -> list[str]:
+    """Of the proxies that this user runs, and the one that this process runs under, as a base URL may spell them."""
+    found = [f"http://{urlsplit(link).netloc}" for link in (*links(), os.environ.get(VARIABLE)) if link]
+    return [*found, *(url.replace("//127.0.0.1:", "//localhost:") for url in found)]
+
+
+def last_opened() -> str:
+    """What `foveal run` noted when its proxy last opened."""
+    try:
+        return (_folder() / "opened").read_text(encoding="ascii")
+    except (OSError, ValueError):
+        return ""
+
+
+def note_opened(text: str) -> None:
+    with suppress(OSError):
+        if text != last_opened():
+            _write("opened", text)
 
 
 def connect(link: str) -> socket.socket:
@@ -52,6 +71,12 @@ def _sweep() -> None:
                 connect(path.read_text(encoding="utf-8")).close()
             except ConnectionRefusedError:
                 path.unlink()
+
+
+def _write(name: str, text: str) -> None:
+    _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(_folder() / name, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write(text)
 
 
 def _folder() -> Path:

@@ -5,25 +5,27 @@ import asyncio
 import logging
 import os
 import shlex
+import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from socket import socket
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
 from foveal.cli import running, sources
 from foveal.cli.quantities import fraction, tokens
+from foveal.cli.run import directly
 from foveal.cli.settings import Settings, add_agent_flags, load
 from foveal.connect import uncurated
 from foveal.connect.proxy import launch
-from foveal.connect.proxy.detour import Detours
+from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.guard import is_loopback
 from foveal.connect.proxy.scopes import Shared
 from foveal.connect.proxy.server import Proxy, Serving
-from foveal.connect.proxy.upstream import Upstreams
+from foveal.connect.proxy.upstream import Detours, Upstreams
 from foveal.connect.proxy.workers import share_one_heap
 from foveal.connect.relay import Setup
 from foveal.connect.warm import Warmer
@@ -67,9 +69,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = load(args)
-    options = _options(args, settings)
+    if args.command:
+        return _run_command(args, settings)
+    with opened(args, settings, os.environ) as proxy:
+        asyncio.run(_until_stopped(proxy))
+    return 0
+
+
+@contextmanager
+def opened(args: argparse.Namespace, settings: Settings, environment: Mapping[str, str]) -> Iterator[Proxy]:
+    """The proxy, not yet listening. `environment` may name its upstreams. At the end, says what it did."""
+    options, held = _options(args, settings, environment), _Held()
     if settings.holdout and not settings.traces:
         raise InputError("A holdout is compared in the traces, and those are off. Use --holdout 0, or --traces FOLDER.")
+    if args.command:
+        logging.basicConfig(handlers=[held], force=True)
+    else:
+        logging.basicConfig(format="%(asctime)s foveal: %(message)s")
     share_one_heap()
     with ExitStack() as stack:
         context = stack.enter_context(_context(args, settings))
@@ -81,35 +97,61 @@ def run(args: argparse.Namespace) -> int:
             folder = tracer.sink.folder if isinstance(tracer.sink, TraceFiles) else None
         warmer = stack.enter_context(Warmer()) if settings.keep_warm else None
         setup = Setup(context, args.observe, listeners, settings.summary, warmer, settings.holdout)
-        proxy = Proxy(setup, options, erasers)
-        status = _run_command(proxy, args.command) if args.command else _run_alone(proxy)
+        yield (proxy := Proxy(setup, options, erasers))
+    for message, count in held.messages.items():
+        _say(f"{message} ({count} times)" if count > 1 else message)
     _say(words.summary(proxy.totals()))
     if folder and proxy.tally.calls:
         _say(f"To see more: foveal report {shlex.quote(str(folder))}")
-    return status
 
 
-def _run_alone(proxy: Proxy) -> int:
-    logging.basicConfig(format="%(asctime)s foveal: %(message)s")
-    hint = "Listening on {0}\nSet ANTHROPIC_BASE_URL={0} or OPENAI_BASE_URL={0}/v1"
-    asyncio.run(launch.serve(proxy, partial(_announced, proxy, hint)))
-    return 0
+def attend(proxy: Proxy, bound: socket, start: Callable[[], launch.Child]) -> int:
+    """Serves until the command ends, and returns its exit status."""
+
+    async def serving() -> int:
+        async with proxy.listening(bound):
+            with running.announced(proxy.link):
+                return await asyncio.to_thread(start().wait)
+
+    return asyncio.run(serving())
 
 
-def _run_command(proxy: Proxy, command: list[str]) -> int:
-    logging.basicConfig(handlers=[held := _Held()], format="%(message)s")
-    status = asyncio.run(launch.run_through(proxy, command, partial(_announced, proxy)))
-    for message, count in held.messages.items():
-        _say(f"{message} ({count} times)" if count > 1 else message)
-    return status
+def _run_command(args: argparse.Namespace, settings: Settings) -> int:
+    def start() -> launch.Child:
+        _say(proxy.link and f"Live page: {proxy.link}")
+        return launch.Child(command)
+
+    if not is_loopback(settings.host):
+        raise InputError(f"A command is served on loopback only, not on {settings.host}. Add --host 127.0.0.1.")
+    if (given := Command.typed(args.command)).calls_no_model:
+        return given.take_over()
+    preparing = launch.prepared(given, settings.host, settings.port or 0, bool(settings.upstream), running.addresses())
+    try:
+        with preparing as (bound, command), opened(args, settings, os.environ) as proxy:
+            return attend(proxy, bound, start)
+    except DirectError as reason:
+        return directly(given, reason)
 
 
-@contextmanager
-def _announced(proxy: Proxy, hint: str = "") -> Iterator[dict[str, str]]:
-    with running.announced(proxy.link) if proxy.link else nullcontext():
-        if lines := [line for line in (hint.format(proxy.url), proxy.link and f"Live page: {proxy.link}") if line]:
-            _say("\n".join(lines))
-        yield {running.VARIABLE: proxy.url}
+async def _until_stopped(proxy: Proxy) -> None:
+    """By SIGINT or SIGTERM. A second signal cuts the drain short."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def stopping() -> None:
+        if stop.is_set():
+            proxy.abandon()
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        try:
+            loop.add_signal_handler(number, stopping)
+        except NotImplementedError:  # Windows
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping))
+    async with proxy.listening():
+        with running.announced(proxy.link):
+            _say(f"Listening on {proxy.url}\nSet ANTHROPIC_BASE_URL={proxy.url} or OPENAI_BASE_URL={proxy.url}/v1")
+            _say(proxy.link and f"Live page: {proxy.link}")
+            await stop.wait()
 
 
 class _Held(logging.Handler):
@@ -132,11 +174,9 @@ class _Held(logging.Handler):
             self.messages[message] += 1
 
 
-def _options(args: argparse.Namespace, settings: Settings) -> Serving:
-    if args.command and not is_loopback(settings.host):
-        raise InputError(f"A command is served on loopback only, not on {settings.host}. Add --host 127.0.0.1.")
+def _options(args: argparse.Namespace, settings: Settings, environment: Mapping[str, str]) -> Serving:
     port = settings.port if settings.port is not None else 0 if args.command else PORT
-    upstreams = _upstreams(settings.upstream, port)
+    upstreams = _upstreams(settings.upstream, port, environment)
     token = "" if args.command else os.environ.get("FOVEAL_TOKEN", "")
     is_live = not token if settings.live is None else settings.live  # A service holds other people's conversations.
     return Serving(
@@ -150,9 +190,9 @@ def _options(args: argparse.Namespace, settings: Settings) -> Serving:
     )
 
 
-def _upstreams(chosen: str | None, port: int) -> Upstreams:
+def _upstreams(chosen: str | None, port: int, environment: Mapping[str, str]) -> Upstreams:
     if not chosen:
-        return Upstreams.from_environment(os.environ, lambda url: _is_self(url, port))
+        return Upstreams.from_environment(environment, lambda url: _is_self(url, port))
     if _is_self(chosen, port):
         raise InputError(f"The upstream is the proxy itself, on port {port}. Choose another --port.")
     return Upstreams.chosen(chosen)
@@ -185,4 +225,5 @@ def _tracer(settings: Settings) -> Tracer:
 
 
 def _say(text: str) -> None:
-    print("\n".join(f"foveal: {line}" for line in safe(text).splitlines()), file=sys.stderr, flush=True)
+    for line in safe(text).splitlines():
+        print(f"foveal: {line}", file=sys.stderr, flush=True)

@@ -2,56 +2,60 @@
 
 An agent with many providers has many base URLs, from its catalogue, its settings and its logins. Each call keeps its
 own, as `/via/SECRET/https/api.example.com/v1/...`, so no key can reach another provider. Only the command is told the
-secret, so nobody else can name an upstream.
+secret, so nobody else can name an upstream. A URL that may stand on a command line, where other users can read it, has
+in the secret's place a signature that is good for its own host alone.
 """
 
-from hmac import compare_digest
-from secrets import token_hex
-from typing import Self
-from urllib.parse import urlsplit
+import hmac
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from aiohttp import web
-from msgspec.structs import asdict
-from yarl import URL
-
-from foveal.connect.proxy.refusal import RefusalError
-from foveal.connect.proxy.upstream import Upstreams
+from foveal.connect.proxy.command import DirectError
 
 MAKERS = ("https://api.anthropic.com", "https://api.openai.com", "https://generativelanguage.googleapis.com")
-_SECRET = token_hex(16)
+_SECRET = os.urandom(16).hex()
 
 
-def entrance(proxy: str) -> str:
-    """What comes before the scheme of the call's own URL."""
-    return f"{proxy}/via/{_SECRET}/"
+class Entrance(NamedTuple):
+    """What it takes to point an agent at the proxy."""
+
+    url: str
+    folder: Path
+    """Private, and there for as long as the command runs."""
+    has_upstream: bool = False
+    """Whether the user chose one."""
+    others: Sequence[str] = ()
+    """The addresses of other Foveal proxies. A call is curated only once."""
+
+    @property
+    def to_anywhere(self) -> str:
+        """What comes before the scheme of the call's own URL."""
+        return f"{self.url}/via/{_SECRET}/"
+
+    def to(self, base: str) -> str:
+        """The base URL that leads to `base` through the proxy."""
+        if other := self.other_at(base):
+            raise DirectError(f"its calls already go through Foveal, at {other}")
+        scheme, _, rest = base.partition("://")
+        if scheme not in ("http", "https") or set(rest) & set("@?#"):
+            raise DirectError("its base URL is not an http or https URL without a password or query")
+        return f"{self.url}/via/{_signature(f'{scheme}/{rest}')}/{scheme}/{rest}"
+
+    def other_at(self, base: str) -> str | None:
+        return next((url for url in self.others if f"{base}/".startswith(f"{url}/")), None)
+
+    def holding(self, name: str, text: str) -> Path:
+        (path := self.folder / name).write_text(text, encoding="utf-8")
+        return path
 
 
-def via(proxy: str, base: str) -> str:
-    """The base URL that leads to `base` through the proxy. One that cannot be written that way stays as it is."""
-    scheme, _, rest = base.partition("://")
-    if scheme not in ("http", "https") or set(rest) & set("@?#") or f"{base}/".startswith(f"{proxy}/"):
-        return base
-    return f"{entrance(proxy)}{scheme}/{rest}"
+def is_allowed(proof: str, target: str) -> bool:
+    offered = proof.encode(errors="replace")
+    return any(hmac.compare_digest(offered, each.encode()) for each in (_SECRET, _signature(target)))
 
 
-class Detours(Upstreams, frozen=True):
-    replace_makers: bool = False
-    """Whether the user chose an upstream, which then stands in for the makers' own APIs."""
-
-    @classmethod
-    def around(cls, upstreams: Upstreams, replace_makers: bool) -> Self:
-        return cls(**asdict(upstreams), replace_makers=replace_makers)
-
-    def url_for(self, request: web.Request) -> URL:
-        if not request.path.startswith("/via/"):
-            return super().url_for(request)
-        secret, _, target = request.rel_url.raw_path_qs.removeprefix("/via/").partition("/")
-        if not compare_digest(secret.encode(errors="replace"), _SECRET.encode()):
-            raise RefusalError(403, "only the command that this proxy started may name its upstream.")
-        url = target.replace("/", "://", 1)
-        try:
-            if self.replace_makers and "{0.scheme}://{0.netloc}".format(urlsplit(url)) in MAKERS:
-                return super().url_for(request.clone(rel_url=URL(url, encoded=True).relative()))
-            return URL(url, encoded=True)
-        except ValueError:
-            raise RefusalError(400, "the base URL in the agent's settings is not a URL.") from None
+def _signature(target: str) -> str:
+    origin = "/".join(target.lower().split("/")[:2])
+    return hmac.digest(_SECRET.encode(), origin.encode(errors="replace"), "sha256").hex()[:32]

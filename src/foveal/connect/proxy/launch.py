@@ -1,78 +1,67 @@
-"""Running the proxy: by itself until it is told to stop, or for as long as a command that it points at itself."""
+"""Starting a command that is pointed at the proxy. The port is bound first, so the proxy may still be loading."""
 
-import asyncio
-import os
-import shutil
 import signal
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+import socket
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
 
 from foveal.connect.proxy.agents import pointed_at
-from foveal.connect.proxy.agents.command import Command
-from foveal.connect.proxy.server import Proxy
+from foveal.connect.proxy.command import Command
+from foveal.connect.proxy.detour import Entrance
 from foveal.errors import InputError
 
-Ready: TypeAlias = Callable[[], AbstractContextManager[Mapping[str, str]]]
-"""Entered once the proxy listens, and left when it stops. It gives more variables for a command."""
 
-
-async def serve(proxy: Proxy, ready: Ready) -> None:
-    """Until SIGINT or SIGTERM. A second signal cuts the drain short."""
-    stop = asyncio.Event()
-
-    def stopping() -> None:
-        if stop.is_set():
-            proxy.abandon()
-        stop.set()
-
-    _on(signal.SIGINT, stopping)
-    _on(signal.SIGTERM, stopping)
-    async with proxy.listening():
-        with ready():
-            await stop.wait()
-
-
-async def run_through(proxy: Proxy, command: Sequence[str], ready: Ready) -> int:
-    """The command's exit status, as a shell would give it."""
-    if (program := shutil.which(command[0])) is None:
-        raise InputError(f"Cannot run {command[0]!r}: there is no such program.")
-    given = Command(program, command[1:], _loopback_exempt(os.environ))
-    with TemporaryDirectory(prefix="foveal-") as folder:
-        async with proxy.listening():
-            with ready() as variables:
-                return await _run(pointed_at(proxy.url, given.with_variables(**variables), Path(folder)))
-
-
-async def _run(command: Command) -> int:
+@contextmanager
+def prepared(
+    given: Command, host: str, port: int, has_upstream: bool, others: Sequence[str]
+) -> Iterator[tuple[socket.socket, Command]]:
+    """The socket on which calls wait for the proxy, and the command that makes them. May raise `DirectError`."""
+    is_ipv6 = ":" in host
     try:
-        child = await asyncio.create_subprocess_exec(command.program, *command.arguments, env=command.environment)
-    except OSError as error:
-        raise InputError(f"Cannot run {command.program!r}: {error.strerror}.") from None
-
-    def terminate() -> None:
-        with suppress(ProcessLookupError):
-            child.terminate()
-
-    _on(signal.SIGINT, lambda: None)  # The terminal sends Ctrl-C to the command too, which may mean to go on.
-    _on(signal.SIGTERM, terminate)
-    status = await child.wait()
-    return status if status >= 0 else 128 - status
+        bound = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from None
+    with bound, TemporaryDirectory(prefix="foveal-") as folder:
+        url = f"http://{f'[{host}]' if is_ipv6 else host}:{bound.getsockname()[1]}"
+        command = pointed_at(Entrance(url, Path(folder), has_upstream, others), given)
+        yield bound, _with_loopback_exempt(command).with_variables(FOVEAL_PROXY=url)
 
 
-def _loopback_exempt(inherited: Mapping[str, str]) -> dict[str, str]:
-    """The environment, with any outer proxy that it names told to leave loopback alone."""
-    if (already := inherited.get("no_proxy") or inherited.get("NO_PROXY")) == "*":
-        return dict(inherited)
-    exempt = filter(None, (already, "127.0.0.1,localhost,::1"))
-    return {**inherited, **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(exempt))}
+class Child:
+    """The running command. Signals are its business, and this process stays until it has ended."""
+
+    def __init__(self, command: Command) -> None:
+        try:
+            # The shell may have opened descriptors for it, as with `<(...)`. Python's own are not inherited.
+            self._process = subprocess.Popen(
+                [command.program, *command.arguments], env=command.environment, close_fds=False
+            )
+        except OSError as error:
+            raise InputError(f"Cannot run {command.program!r}: {error.strerror}.") from None
+        for number in signal.Signals:
+            if number.name in ("SIGINT", "SIGQUIT"):  # The terminal sends it these too, and it may mean to go on.
+                signal.signal(number, signal.SIG_IGN)
+            elif number.name in ("SIGTERM", "SIGHUP"):
+                signal.signal(number, lambda number, _: self._process.send_signal(number))
+
+    def wait(self) -> int:
+        """Its exit status, as a shell would give it."""
+        status = self._process.wait()
+        return status if status >= 0 else 128 - status
+
+    def share_its_fate(self) -> None:
+        """A shell leaves a loop only if its command died of Ctrl-C, so an exit status will not do."""
+        if self._process.wait() == -signal.SIGINT:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
 
 
-def _on(number: signal.Signals, action: Callable[[], None]) -> None:
-    loop = asyncio.get_running_loop()
-    try:
-        loop.add_signal_handler(number, action)
-    except NotImplementedError:  # Windows
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(action))
+def _with_loopback_exempt(command: Command) -> Command:
+    """With any outer proxy that its environment names told to leave loopback alone."""
+    if (already := command.environment.get("no_proxy") or command.environment.get("NO_PROXY")) == "*":
+        return command
+    exempt = ",".join(filter(None, (already, "127.0.0.1,localhost,::1")))
+    return command.with_variables(NO_PROXY=exempt, no_proxy=exempt)

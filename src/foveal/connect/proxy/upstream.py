@@ -1,4 +1,4 @@
-"""Where requests go, and the call that takes them there. A request chooses among the set upstreams, never its own."""
+"""Where requests go, and the call that takes them there. Only the proxy's own command may name an upstream."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -9,11 +9,12 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from aiohttp import web
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple
 from yarl import URL
 
 from foveal.connect.drivers import Head, head_of
 from foveal.connect.headers import credentials_in, is_own_header
+from foveal.connect.proxy import detour
 from foveal.connect.proxy.guard import is_loopback, read_body
 from foveal.connect.proxy.refusal import RefusalError
 from foveal.errors import InputError
@@ -83,6 +84,31 @@ class Upstreams(Struct, frozen=True):
         elif path.startswith("/messages") and not base.endswith("/v1"):
             path = f"/v1{path}"
         return URL(base + path, encoded=True)
+
+
+class Detours(Upstreams, frozen=True):
+    """For a command that the proxy started, which may say where a call was going."""
+
+    replace_makers: bool = False
+    """Whether the user chose an upstream, which then stands in for the makers' own APIs."""
+
+    @classmethod
+    def around(cls, upstreams: Upstreams, replace_makers: bool) -> Self:
+        return cls(**asdict(upstreams), replace_makers=replace_makers)
+
+    def url_for(self, request: web.Request) -> URL:
+        if not request.path.startswith("/via/"):
+            return super().url_for(request)
+        proof, _, target = request.rel_url.raw_path_qs.removeprefix("/via/").partition("/")
+        if not detour.is_allowed(proof, target):
+            raise RefusalError(403, "only the command that this proxy started may name its upstream.")
+        url = target.replace("/", "://", 1)
+        try:
+            if self.replace_makers and "{0.scheme}://{0.netloc}".format(urlsplit(url)) in detour.MAKERS:
+                return super().url_for(request.clone(rel_url=URL(url, encoded=True).relative()))
+            return URL(url, encoded=True)
+        except ValueError:
+            raise RefusalError(400, "the base URL in the agent's settings is not a URL.") from None
 
 
 _MAKERS = Upstreams()

@@ -1,23 +1,41 @@
 // Sends an agent's calls to models by way of Foveal's proxy, which passes each on to where it was going.
 // It is a plugin for OpenCode, an extension for pi and a preload for Node. `settings` is written above this line.
 
-const CALL = /\/(messages|chat\/completions|responses|models\/[^/]+:(generate|streamGenerate)Content)$/;
+import { subscribe } from "node:diagnostics_channel";
+import { writeSync } from "node:fs";
+
+// The proxy does not curate all of these routes, but it says so when it does not.
+const CALL = /\/(messages|chat\/completions|responses|interactions|model\/.+\/(converse|invoke)[a-z-]*)$/;
+const GOOGLES_CALL = /:(stream)?(generateContent|rawPredict)$/i;
 const MAKERS_API = /^\/v1\w*\/(?!oauth)/; // All of it, since --upstream takes its place.
 const direct = globalThis.fetch;
 
 function bodyOf(options) {
   try {
-    return JSON.parse(options.body) ?? {};
+    return JSON.parse(typeof options.body === "string" ? options.body : new TextDecoder().decode(options.body)) ?? {};
   } catch {
     return {};
   }
 }
 
+const isCall = (method, path) => method?.toUpperCase() === "POST" && (CALL.test(path) || GOOGLES_CALL.test(path));
+const said = new Set();
+
+function sayUncurated(reason) {
+  if (!said.has(reason)) writeSync(2, `\r\nfoveal: A call to a model went around the proxy: ${reason}.\r\n`);
+  said.add(reason);
+}
+
 function isForProxy(url, options) {
-  if (!/^https?:$/.test(url.protocol) || url.origin === new URL(settings.entrance).origin) return false;
+  const headers = new Headers(options.headers);
+  if (!/^https?:$/.test(url.protocol) || settings.proxies.includes(url.origin)) return false;
+  if (headers.has("foveal-token")) return false; // It is on its way to a Foveal service.
   if (settings.makers.includes(url.origin)) return MAKERS_API.test(url.pathname);
-  if (options.method?.toUpperCase() !== "POST" || !CALL.test(url.pathname)) return false;
-  if (new Headers(options.headers).get("authorization")?.startsWith("AWS4-")) return false; // The body is signed.
+  if (!isCall(options.method, url.pathname)) return false;
+  if (headers.get("authorization")?.startsWith("AWS4-")) {
+    sayUncurated("it is signed for AWS");
+    return false;
+  }
   return !url.pathname.endsWith("/messages") || "messages" in Object(bodyOf(options)); // MCP has this route too.
 }
 
@@ -36,6 +54,22 @@ async function rerouted(input, options) {
 }
 
 globalThis.fetch = Object.assign(rerouted, direct);
+
+// Over a WebSocket too the provider keeps the history. Refused one, a client falls back to HTTP.
+globalThis.WebSocket &&= new Proxy(globalThis.WebSocket, {
+  construct(target, [url, ...rest], subclass) {
+    if (/\/responses(\?|$)/.test(url)) throw new Error("Foveal needs HTTP, not a WebSocket.");
+    return Reflect.construct(target, [url, ...rest], subclass);
+  },
+});
+
+// Node's own HTTP clients cannot be rerouted, only watched. A provider that is chosen in mid-session may use them.
+function watch(method, target) {
+  const path = String(target).split("?")[0];
+  if (isCall(method, path) && !path.endsWith("/messages")) sayUncurated("the agent made it without `fetch`");
+}
+subscribe("http.client.request.start", ({ request }) => watch(request.method, request.path));
+subscribe("http2.client.stream.created", ({ headers }) => watch(headers[":method"], headers[":path"]));
 
 // As a preload, this must reach the copy of itself that the agent starts, and not the user's own programs.
 const preload = process.env.NODE_OPTIONS?.match(/^(--import=\S+\/foveal\.mjs) ?(.*)$/s);

@@ -1,0 +1,31 @@
+"""Finding and reading an agent's own settings."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+Table: TypeAlias = dict[str, Any]
+
+
+def table_in(path: Path, parse: Callable[[str], Any] = json.loads) -> Table:
+    """Empty if the file is missing or malformed, which the agent will either pass over or report itself."""
+    try:
+        return table_at(parse(path.read_text(encoding="utf-8-sig"))) if path.is_file() else {}
+    except (OSError, ValueError, RecursionError):
+        return {}
+
+
+def table_at(value: Any, *keys: str) -> Table:
+    if not isinstance(value, dict):
+        return {}
+    return table_at(value.get(keys[0]), *keys[1:]) if keys else value
+
+
+def by_system(linux: str, mac: str, windows: str) -> Path:
+    return Path({"darwin": mac, "win32": windows}.get(sys.platform, linux))
+
+
+def repository(path: Path) -> Path | None:
+    return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)
