@@ -50,8 +50,9 @@ def test_there_is_a_working_minimum_when_the_tools_alone_pass_the_budget():
         (70_000, 10_000, "call", False),
         (83_000, 10_000, "call", True),
         (83_000, 75_000, "user", False),
-        (61_000, 10_000, "user", True),
-        (41_000, 10_000, "user", False),
+        (41_000, 10_000, "user", True),
+        (39_000, 10_000, "user", False),
+        (99_000, 80_000, "call", False),
         (41_000, 10_000, "pause", True),
     ],
 )

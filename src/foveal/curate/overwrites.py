@@ -29,7 +29,7 @@ def may_overwrite(turn: Turn, plan: Plan, tools: Iterable[str]) -> list[str]:
     return [tool for tool in tools if _writes(tool)] if plan.start or plan.shortens_more_than(Plan()) else []
 
 
-def held_back(turn: Turn, plan: Plan, call: Call, room: int = 0) -> str:
+def held_back(turn: Turn, plan: Plan, call: Call) -> str:
     """What to tell the model in place of making the call, or nothing if it may go ahead."""
     (asked,) = exhibits_of(Message("assistant", (call,)), len(turn.history), 0, lambda _: None)
     for mark in _MARK.findall(asked.text) if asked.action.effect == "changes" else ():

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 
 from foveal.curate.history import History
 from foveal.curate.quoting import LABELS, caption, fenced
-from foveal.curate.search import fitting, quoted
-from foveal.curate.search import search as search_
+from foveal.curate.search import fitting, quoted, search
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.signals.exhibits import RECALL, Exhibit
@@ -62,12 +61,12 @@ def find(
     """The passages that match, from behind the handles or else from what is out of view, with how many there are."""
     everything = [each for each in history.exhibits if not each.is_recalled]
     within, missing = _behind(history, handle) if handle else ([each for each in everything if is_hidden(each)], [])
-    terms, hits = search_(within, query)
+    terms, hits = search(within, query)
     where = "there" if handle else "out of view"
     if not (hits or handle):
         where, (terms, hits) = (
             "in view",
-            search_([each for each in everything if each.index < history.unanswered - 1 or each.kind != "call"], query),
+            search([each for each in everything if each.index < history.unanswered - 1 or each.kind != "call"], query),
         )
     if not hits:
         return "\n".join([*missing, f"Nothing {where if handle else 'in this conversation'} matches {query[:200]!r}."])
@@ -88,10 +87,6 @@ def find(
         is_all = len(terms) == 1 or all(term.is_exact for term in terms)
         extent = "All are shown, repeats once" if is_all else "Those that match best are shown"
     return "\n".join([*missing, f"Matches {where}: {counts}. {extent}. Oldest first:", quoted(shown, handles=True)])
-
-
-def search(history: History, query: str, room: int, is_hidden: Callable[[Exhibit], bool]) -> str:
-    return find(history, query, is_hidden)
 
 
 def page_of(text: str, page: int, room: int) -> str:

@@ -7,29 +7,31 @@ from foveal.curate.plan import Plan
 from foveal.curate.regions import Room, history_cap, measure, pinned_tokens, room_for_messages
 from foveal.curate.turn import Turn
 
-_LEAST_GAIN = 1.25
+LEAST_GAIN = 1.25
 Occasion: TypeAlias = Literal["call", "user", "pause"]
 """A call in mid-work, a call on which the user has spoken, or a pause in which the cache is about to expire."""
 
 _NEARLY_FULL = 0.8
-_LARGE_VIEW = {"user": 60_000, "pause": 40_000}
-"""Above these, a summary soon pays for itself. See docs/figures.md."""
+_LARGE_VIEW = 40_000
+"""Above this, a summary between requests soon pays for itself."""
 
 
 def summary_is_due(size: int, stays: int, budget: int, occasion: Occasion) -> bool:
     """For a view of `size` tokens, of which a cut would leave `stays`."""
-    if size - stays >= _NEARLY_FULL * (budget - stays) > 0:
+    if occasion != "call" and size >= max(_LARGE_VIEW, 2 * stays):
         return True
-    return occasion != "call" and size >= max(_LARGE_VIEW[occasion], 2 * stays)
+    # The request reads what stays too, so it does not pay where that is most of the view.
+    return size - stays >= max(_NEARLY_FULL * (budget - stays), stays / 3) and budget > stays
 
 
 def wants_summary(turn: Turn, plan: Plan, occasion: Occasion) -> bool:
     if turn.has_new_summary or turn.history.unanswered <= max(plan.start, turn.history.opening):
         return False
-    stays = turn.fixed + pinned_tokens(turn, plan) + sum(note.tokens for note in plan.notes if note.kind == "ledger")
-    return summary_is_due(
-        turn.size(plan), stays, turn.budget, occasion if turn.can_recall and turn.tuning.early < 1 else "call"
-    )
+    occasion = occasion if turn.can_recall and turn.tuning.early < 1 else "call"
+    if (size := turn.size(plan)) < min(_LARGE_VIEW, _NEARLY_FULL * turn.budget):
+        return False
+    handover = sum([note.tokens for note in plan.notes if note.kind in ("ledger", "summary")])
+    return summary_is_due(size, turn.fixed + pinned_tokens(turn, plan) + handover, turn.budget, occasion)
 
 
 def forced_reason(turn: Turn, plan: Plan) -> str:
@@ -37,11 +39,8 @@ def forced_reason(turn: Turn, plan: Plan) -> str:
         return "the request passed the budget"
     if turn.caps and measure(turn, plan)["history"] > history_cap(turn, pinned_tokens(turn, plan)):
         return "the history passed its cap"
-    if turn.is_cut_asked and turn.history.exchange(turn.history.unanswered - 1)[0] > max(
-        plan.start, turn.history.opening
-    ):
-        return "you asked for it"
-    return ""
+    newest = turn.history.exchange(turn.history.unanswered - 1)[0] if turn.is_cut_asked else 0
+    return "you asked for it" if newest and newest > max(plan.start, turn.history.opening) else ""
 
 
 def saving_reason(turn: Turn, plan: Plan) -> str:
@@ -52,7 +51,7 @@ def saving_reason(turn: Turn, plan: Plan) -> str:
     if turn.summary and turn.has_new_summary:
         return "a summary had arrived" * (turn.history.tokens(plan.start, turn.summary.length) > turn.summary.tokens)
     room = Room.of(turn, plan)
-    if turn.size(plan) < _LEAST_GAIN * (room.total - room.free + room.filled) or _would_lose_reasoning(turn, plan):
+    if turn.size(plan) < LEAST_GAIN * (room.total - room.free + room.filled) or _would_lose_reasoning(turn, plan):
         return ""
     return "the cache had gone cold, so a rewrite cost nothing extra"
 

@@ -130,10 +130,6 @@ class Exhibit:
         return notable.failure_in(output, flagged=flagged, shows_files=quotes)
 
     @property
-    def edits(self) -> bool:
-        return self.action.effect == "changes" and self.action.script != self.action.command
-
-    @property
     def shows_an_edit(self) -> bool:
         return self.action.effect == "changes" and bool(self.action.files) and not self.action.command
 
