@@ -3,7 +3,7 @@
 import pytest
 
 from foveal import InputError
-from foveal.meter.baseline import SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of
+from foveal.meter.baseline import CLIENT_SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of
 from foveal.meter.models import CachePrices, model_named, price
 from foveal.meter.tariffs import set_prices
 from foveal.wire.model import Usage
@@ -39,7 +39,7 @@ def test_a_client_pays_for_a_summary_at_its_threshold_and_goes_on_from_it():
     client = Unaided()
     billed = [client.call(prompt, CACHE, 52_000) for prompt in growing(range(11))]
     assert billed[8] == [Usage(50_000, 0, 45_000, 5_000)]
-    assert billed[9] == [Usage(50_000, SUMMARY_TOKENS, 50_000), Usage(17_000, 0, 9_000, 8_000)]
+    assert billed[9] == [Usage(50_000, CLIENT_SUMMARY_TOKENS, 50_000), Usage(17_000, 0, 9_000, 8_000)]
     assert billed[10] == [Usage(22_000, 0, 17_000, 5_000)]
 
 

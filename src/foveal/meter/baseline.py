@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from foveal.meter.models import CachePrices, claude_version, model_named
 from foveal.wire.model import Usage
 
-SUMMARY_TOKENS = 3_000
-"""The size assumed for a summary that was never written, be it the client's or Foveal's."""
+SUMMARY_TOKENS, CLIENT_SUMMARY_TOKENS = 2_000, 3_000
+"""The sizes assumed for a summary that was never written: Foveal's, and a client's own. Real ones are about so long."""
 
 
 class Prompt(Struct, frozen=True):
@@ -69,7 +69,7 @@ class Unaided:
 
         Give no threshold where a prompt of this size really went out, since the client then did not compact.
         """
-        stays = prompt.head + SUMMARY_TOKENS
+        stays = prompt.head + CLIENT_SUMMARY_TOKENS
         if threshold is None or threshold <= stays:
             self._dropped = 0
             return [usage_of(prompt, cache)]
@@ -83,7 +83,7 @@ class Unaided:
         newest = min(prompt.tokens - prompt.shared, (threshold - stays) // 2)
         old, dropped = min(prompt.tokens - newest, threshold), prompt.tokens - newest - stays
         self._dropped += dropped
-        summary = replace(prompt, tokens=old, unmarked=max(0, old - prompt.marked), output=SUMMARY_TOKENS)
+        summary = replace(prompt, tokens=old, unmarked=max(0, old - prompt.marked), output=CLIENT_SUMMARY_TOKENS)
         after = replace(_without(prompt, dropped), shared=prompt.head, idle=0, warm=0)
         return [usage_of(summary, cache), usage_of(after, cache)]
 

@@ -12,7 +12,7 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.meter.baseline import SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of
+from foveal.meter.baseline import CLIENT_SUMMARY_TOKENS, SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of
 from foveal.meter.models import CachePrices, model_named, price
 from foveal.wire.model import Usage
 
@@ -115,7 +115,7 @@ class TwoBills:
         usages = self._client.call(self._prompt(call, real, size), self._cache(call, real), threshold)
         said = [_NO_MARKERS] if _has_no_markers(call) and real.cache_read + real.cache_write else []
         if threshold and size > threshold:
-            said.append(_COMPACTS.format(call.client or "the client", threshold, SUMMARY_TOKENS))
+            said.append(_COMPACTS.format(call.client or "the client", threshold, CLIENT_SUMMARY_TOKENS))
         return [self._as_reported(each) for each in usages], tuple(said)
 
     def _with_foveal(self, call: Metered, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
