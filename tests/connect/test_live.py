@@ -7,9 +7,11 @@ import sys
 import tracemalloc
 from argparse import Namespace
 from contextlib import contextmanager
+from dataclasses import replace
 
 import httpx2
 import pytest
+from platformdirs import user_state_path
 
 from foveal.cli import running, status
 from foveal.connect.proxy.live import board, watched
@@ -23,7 +25,7 @@ from foveal.wire.model import Usage
 from tests.connect import test_keep_warm
 from tests.connect.harness import APIS, KEY, Agent, client_for, file_text, proxy_to
 from tests.support.conversations import Talk
-from tests.support.provider import Call, Provider, Reply, Status
+from tests.support.provider import Call, Provider, Reply, Reset, Status
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
 
@@ -52,6 +54,12 @@ class Live:
     def shown(self, **query):
         return self.get(**query).json()["shown"]
 
+    def texts(self, rows, **query):
+        return [self.get("text", row=row["id"], **query).text for row in rows]
+
+    def pins(self, **query):
+        return [pin["text"] for pin in self.shown(**query)["pins"]]
+
     def order(self, conversation=1, **order):
         body = {"conversation": conversation, **order}
         return self.http.post(f"{self.base}/order", params={"token": self.token}, json=body)
@@ -66,10 +74,10 @@ class Live:
 
 
 @contextmanager
-def live(context=None, api="messages", script=reading, **setup):
+def live(context=None, api="messages", script=reading, port=0, **setup):
     with (
         Provider(script) as provider,
-        proxy_to(provider.url, Setup(context or Context(8_000), **setup), front=page) as proxy,
+        proxy_to(provider.url, Setup(context or Context(8_000), **setup), front=page, port=port) as proxy,
         httpx2.Client(trust_env=False) as http,
     ):
         yield Live(proxy, provider, http, api)
@@ -82,7 +90,7 @@ def dollars(log):
     return sum(price(log[0].response["model"], usage) for usage in usages)
 
 
-@pytest.mark.parametrize("route", ["", "/state", "/status", "/order", "/other"])
+@pytest.mark.parametrize("route", ["", "/state", "/text", "/status", "/order", "/other"])
 def test_no_route_answers_without_the_token_or_to_another_origin(route):
     with live() as run:
         run.work(1)
@@ -119,28 +127,84 @@ def test_a_cut_shows_what_left_and_the_very_ledger_that_was_sent(api):
         while not (run.provider.log and "Foveal removed" in run.sent):
             run.work(1)
         shown = run.shown()
+        assert all(text in run.sent for text in run.texts(row for row in shown["rows"] if row["kind"] != "Call"))
+        assert file_text("f0.py") in run.texts(shown["cut"]["left"])
         assert run.get(has=run.get().json()["version"]).status_code == 204
     assert shown["cut"]["ledger"] in run.sent
     assert [point[1] for point in shown["points"]] == [each.usage.input for each in run.provider.log]
     assert any("f0.py" in row["label"] for row in shown["cut"]["left"])
     assert not any("f0.py" in row["label"] for row in shown["rows"])
-    assert all(row["text"][:40] in run.sent for row in shown["rows"] if row["kind"] == "Result")
+
+
+def test_a_shortened_result_is_shown_as_it_was_sent():
+    with live() as run:
+        run.agent.read = lambda path: file_text(path, 2_000)
+        run.work(2)
+        [row] = (row for row in run.shown()["rows"] if row["kind"] == "Result")
+        assert run.texts([row]) == run.provider.log[-1].request.results
+        assert (" of " in row["size"], run.order(pin_row=row["id"]).status_code) == (True, 400)
+
+
+def test_a_second_run_of_a_task_has_nothing_of_the_first():
+    with live() as run:
+        run.work(30)
+        run.order(pin="Never push.")
+        run.work(3, run.another())
+        assert "Never push." not in run.sent
+        first, second = run.shown(conversation=1), run.shown(conversation=2)
+    assert (len(first["points"]), bool(first["cut"]), len(first["pins"])) == (30, True, 1)
+    assert (len(second["points"]), second["cut"], second["pins"]) == (3, None, [])
+
+
+@pytest.mark.parametrize("fault", [Status(401), Status(529), Reset()], ids=["401", "529", "502"])
+def test_a_failed_call_is_shown_as_one(fault):
+    code = str(getattr(fault, "code", 502))
+    with live() as run:
+        run.work(1)
+        run.provider.fail(fault)
+        with pytest.raises(Exception, match=code):
+            run.work(1)
+        assert code in run.shown()["failure"]
+        assert "failed" in run.get("status").text
+        run.work(1)
+        shown = run.shown()
+    assert (shown["failure"], [code in each["text"] for each in shown["failures"]]) == ("", [True])
+
+
+def test_a_token_count_is_never_negative():
+    with live(script=lambda request: replace(reading(request), reported_input=1)) as run:
+        run.work(2)
+        assert min(min(point[1:3]) for point in run.shown()["points"]) >= 0
+
+
+def test_a_token_dies_with_its_run_and_the_key_to_the_next_is_for_one_address():
+    with live() as first, live() as beside:
+        port, key = first.proxy.url.rpartition(":")[2], first.get().json()["key"]
+        assert beside.get().json()["key"] != key
+    with live(port=int(port)) as second:
+        assert second.get().json()["key"] == key
+        assert [second.get(token=each).status_code for each in (first.token, key)] == [401, 401]
+    assert (user_state_path("foveal") / "live.key").stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_pin_goes_with_the_next_call_outlasts_cuts_and_can_be_dropped(api):
     with live(api=api) as run:
         run.work(3)
-        first = next(row for row in reversed(run.shown()["rows"]) if row["kind"] == "Result")
+        first = next(row for row in run.shown()["rows"] if row["kind"] == "Result")
         assert run.order(pin="Never push.", pin_row=first["id"]).status_code == 204
         run.work(1)
         assert "Never push." in run.sent
         run.work(25)
         assert f"```tool output\n{file_text('f0.py')}\n```\nNever push." in run.sent
-        run.order(unpin=1)
+        run.order(pin="Never pull.")
         run.work(1)
-        assert "Never push." not in run.sent
-        assert len(run.shown()["pins"]) == 1
+        before = run.shown()
+        assert [run.order(**before["pins"][1]["order"]).status_code for _ in range(2)] == [204, 400]
+        run.work(1)
+        assert ("Never push." in run.sent, "Never pull." in run.sent) == (False, True)
+        after = run.shown()
+    assert (len(after["pins"]), after["cuts"], after["figures"][2][1]) == (2, before["cuts"], before["figures"][2][1])
 
 
 def test_a_pin_is_for_one_conversation_and_outlasts_the_proxy(tmp_path):
@@ -151,17 +215,19 @@ def test_a_pin_is_for_one_conversation_and_outlasts_the_proxy(tmp_path):
         run.work(1, other)
         assert "Never push." not in run.sent
         run.work(1)
-    with live(Context(8_000, tmp_path / "state.db")) as again:
-        again.agent.history = run.agent.history
-        again.work(1)
-        assert again.shown()["pins"] == ["Never push."]
-    assert "Never push." in again.sent
+    for pins in (["Never push."], []):
+        with live(Context(8_000, tmp_path / "state.db")) as again:
+            again.agent.history = run.agent.history
+            again.work(1)
+            assert (again.pins(), "Never push." in again.sent) == (pins, bool(pins))
+            again.order(unpin=0)
+            again.work(1)
 
 
 def test_pinned_tool_output_stays_fenced_when_the_client_clears_it_and_is_not_doubled():
     with live() as run:
         run.work(3)
-        run.order(pin_row=next(row for row in reversed(run.shown()["rows"]) if row["kind"] == "Result")["id"])
+        run.order(pin_row=next(row for row in run.shown()["rows"] if row["kind"] == "Result")["id"])
         run.work(1)
         assert run.sent.count(file_text("f0.py")) == 1
         run.work(25)
@@ -181,8 +247,10 @@ def test_a_pin_outlasts_a_side_branch_and_the_clients_compaction():
         run.another(**session).ask("Make a title.", tools=[])
         assert "Never push." not in run.sent
         (compacted := run.another(**session)).ask("Go on from this summary.")
+        run.order(pin="Never pull.")
         run.work(25, compacted)
-        assert "Never push." in run.sent
+        assert run.pins(conversation=1) == ["Never push.", "Never pull."]
+        assert "Never push.\nNever pull." in run.sent
         run.another(**{"x-claude-code-session-id": "s2"}).ask("Something else.")
         assert "Never push." not in run.sent
 
@@ -205,7 +273,7 @@ def test_a_cut_waits_until_something_is_old_enough_and_is_made_once():
         run.work(12)
         shown = run.shown()
     assert not shown["wants_a_cut"]
-    assert [cut["name"].partition(", ")[2] for cut in shown["cuts"]] == ["because you asked for it"]
+    assert [cut["name"].partition(", ")[2] for cut in shown["cuts"]] == ["because you asked for it (in use)"]
 
 
 def test_a_retried_cut_is_listed_once():
@@ -262,7 +330,7 @@ def test_the_main_conversation_stays_first_through_a_flood_of_others():
 
 def test_the_boards_memory_stops_growing(monkeypatch):
     monkeypatch.setattr(watched, "MOST_CALLS", 20)
-    talk, context, followed, sizes = Talk("chat"), Context(4_000), board.Board(), []
+    talk, context, followed, sizes = Talk("chat"), Context(4_000), board.Follower(board.Board()), []
     tracemalloc.start()
     for call in range(1, 241):
         session = context.session(talk.work(1).body)
@@ -270,7 +338,7 @@ def test_the_boards_memory_stops_growing(monkeypatch):
         followed.sending(Identity("", "", "", ""), session.draft, account, is_observed=False, group="")
         if call % 120 == 0:
             gc.collect()
-            made_here = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, watched.__file__)])
+            made_here = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/proxy/live/*")])
             sizes.append(sum(each.size for each in made_here.traces))
     tracemalloc.stop()
     assert 0 < sizes[1] < 1.25 * sizes[0]
@@ -278,8 +346,6 @@ def test_the_boards_memory_stops_growing(monkeypatch):
 
 def test_summaries_and_hidden_rounds_are_in_the_bill():
     def script(request):
-        if "about to remove" in request.text:
-            return "They are read in turn."
         is_due = request.number == 20
         return Reply(calls=[Call("recall", {"query": "value_f1_7"})]) if is_due else reading(request)
 
@@ -289,8 +355,8 @@ def test_summaries_and_hidden_rounds_are_in_the_bill():
     with live(observe=True) as whole:
         whole.work(30, **CACHED)
     assert "summary calls: " in said
-    assert "value_f1_7" in shown["recalls"][0][1]
-    assert run.proxy.totals().net.ours == pytest.approx(dollars(run.provider.log))
+    assert "value_f1_7" in shown["recalls"][0]["text"]
+    assert run.proxy.totals().net.ours == pytest.approx(dollars(run.provider.log + run.provider.summaries))
     assert run.proxy.totals().net.whole == pytest.approx(dollars(whole.provider.log), rel=0.02)
 
 

@@ -32,6 +32,19 @@ def visit(browser, path, width=1280, scheme="light"):
         assert faults == []
 
 
+@contextmanager
+def watching(browser, link):
+    """Opens the live page, and fails if it asks anything of another address, shows a dialog or throws."""
+    with browser.new_context() as context:
+        page, faults = context.new_page(), []
+        page.on("request", lambda request: request.url.startswith(link.partition("?")[0]) or faults.append(request.url))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.goto(link)
+        yield page
+        assert faults == []
+
+
 def spilling(page):
     """The text of each table cell that lies beyond the right edge of the screen."""
     beyond = (

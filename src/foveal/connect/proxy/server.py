@@ -20,6 +20,7 @@ from foveal.connect.loop import run
 from foveal.connect.proxy import guard
 from foveal.connect.proxy.client import Client
 from foveal.connect.proxy.live import routes
+from foveal.connect.proxy.live.board import Board, Follower
 from foveal.connect.proxy.refusal import RefusalError, refusal_for
 from foveal.connect.proxy.scopes import proven_scope, scope_of, with_query_key
 from foveal.connect.proxy.upstream import ModelCall, Upstreams, end_to_end, forward, open_session
@@ -27,6 +28,7 @@ from foveal.connect.proxy.workers import Workers
 from foveal.connect.relay import Relay, Setup
 from foveal.connect.tally import Meter, Totals
 from foveal.errors import BudgetError, InputError, StoreError
+from foveal.traces.finished import Finished
 from foveal.wire.dialect import Dialect
 from foveal.wire.formats import dialect_at
 
@@ -67,13 +69,10 @@ class Proxy:
     def __init__(self, setup: Setup, options: Serving, erasers: Sequence[Callable[[str], object]] = ()) -> None:
         """`erasers` forget a scope wherever the listeners keep it."""
         self.tally = Meter()
-        self._erasers = [setup.context.forget, *([setup.warmer.forget] if setup.warmer else ()), *erasers]
-        self._setup, self._options = replace(setup, listeners=[*setup.listeners, self.tally.add]), options
-        self._live = routes.Routes(options.front, self.totals, self.tally.net_of) if options.front else None
-        if self._live:
-            board = self._live.board
-            self._erasers.append(board.forget)
-            self._setup = replace(self._setup, listeners=[*self._setup.listeners, board.answered], watcher=board)
+        self._setup, self._options, self._board = setup, options, Board()
+        self._erasers = [setup.context.forget, self._board.forget, *erasers]
+        self._erasers += [setup.warmer.forget] if setup.warmer else []
+        self._live: routes.Routes | None = None
         self._calls: set[asyncio.Task[object]] = set()
         self._draining = False
         self._workers = Workers()
@@ -81,7 +80,7 @@ class Proxy:
     @property
     def link(self) -> str:
         """To the live page, with its token. Empty if there is none."""
-        return self._live.link(self.url) if self._live else ""
+        return self._live.link if self._live else ""
 
     def totals(self) -> Totals:
         return self.tally.totals(observing=self._setup.observe, uncurated=self._setup.notices.counts())
@@ -109,6 +108,8 @@ class Proxy:
                     raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
                 host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
                 self.url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+                if front := self._options.front:
+                    self._live = routes.Routes(self._board, front, self.totals, self.url)
                 yield
                 self._draining = True
                 if self._calls:
@@ -138,7 +139,7 @@ class Proxy:
             return refusal.response()
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        task = cast("asyncio.Task[object]", asyncio.current_task())
+        task, follower = cast("asyncio.Task[object]", asyncio.current_task()), Follower(self._board)
         try:
             guard.admit(request, self._options.token)
             if request.path == "/metrics" and request.method == "GET":
@@ -153,9 +154,9 @@ class Proxy:
                 return await self._pass_through(request)
             if request.path.endswith(":streamGenerateContent") and request.query.get("alt") != "sse":
                 return await self._pass_through(request, _NOT_EVENTS)
-            return await self._model_call(request, dialect)
+            return await self._model_call(request, dialect, follower)
         except (aiohttp.ClientError, TimeoutError, BudgetError, RefusalError) as error:
-            return self._refusal(error).response()
+            return self._refusal(error, follower).response()
         finally:
             self._calls.discard(task)
 
@@ -182,20 +183,26 @@ class Proxy:
             for erase in self._erasers:
                 each.callback(erase, scope)
 
-    async def _model_call(self, request: web.Request, dialect: Dialect) -> web.StreamResponse:
+    async def _model_call(self, request: web.Request, dialect: Dialect, follower: Follower) -> web.StreamResponse:
+        def count(call: Finished) -> None:
+            follower.answered(call, self.tally.add(call))
+
+        setup = replace(self._setup, listeners=[*self._setup.listeners, count], watcher=self._live and follower)
         content = await guard.read_body(request)
         headers = with_query_key(request) if dialect.maker == "google" else request.headers
         async with self._workers.admitted() as in_thread:
             body = guard.parse_body(content)
-            relay = Relay(self._setup, dialect, body, scope_of(headers, body), headers, request.path)
+            relay = Relay(setup, dialect, body, scope_of(headers, body), headers, request.path)
             relay.is_frugal = len(self._calls) > _CROWD
             connect = partial(ModelCall, self._session, self._options.upstreams.url_for(request), request)
             call, relay.resend = connect(content), exchange_on_this_loop(partial(connect, b""))
             del content  # The call lets go of it once it is sent.
             async with aclosing(drive_async(run(relay), call, in_thread)) as output:
-                return await self._reply(Client(request, self._options.timeout), relay, output)
+                return await self._reply(Client(request, self._options.timeout), relay, output, follower)
 
-    async def _reply(self, client: Client, relay: Relay, output: AsyncIterator[Head | bytes]) -> web.StreamResponse:
+    async def _reply(
+        self, client: Client, relay: Relay, output: AsyncIterator[Head | bytes], follower: Follower
+    ) -> web.StreamResponse:
         head, chunks = cast(Head, await anext(output)), cast(AsyncIterator[bytes], output)
         if not relay.is_streamed or head.status != 200:
             whole = web.Response(status=head.status, headers=head.headers, body=await anext(chunks))
@@ -206,7 +213,7 @@ class Proxy:
             await client.relay(response, chunks)
         except (aiohttp.ClientError, TimeoutError, BudgetError) as error:
             if not relay.delivered:
-                await client.write(response, relay.reply.fail(self._refusal(error).error))
+                await client.write(response, relay.reply.fail(self._refusal(error, follower).error))
         return response
 
     async def _pass_through(self, request: web.Request, reason: str = "") -> web.StreamResponse:
@@ -234,7 +241,8 @@ class Proxy:
                 self._setup.notices.say(uncurated.unknown_route(path))
             yield chunk
 
-    def _refusal(self, error: Exception) -> RefusalError:
+    def _refusal(self, error: Exception, follower: Follower) -> RefusalError:
         refusal = refusal_for(error, self._options.timeout)
         self.tally.refusals[refusal.status] += 1
+        follower.refused(refusal.status)
         return refusal

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 
-from foveal.connect.proxy.live.watched import Watched
+from foveal.connect.proxy.live.watched import Point, Watched
 from foveal.context.draft import Draft
 from foveal.context.session import Session
 from foveal.curate.account import Account
 from foveal.curate.settings import Pin
 from foveal.errors import InputError
+from foveal.meter.net import Net
 from foveal.traces.finished import Finished, Identity
 
 MOST_CONVERSATIONS = 24
@@ -20,69 +21,79 @@ class Board:
     def __init__(self) -> None:
         self.version = 0
         """Rises with every change."""
-        self._watched: dict[Identity, Watched] = {}
-        self._numbers, self._lock = count(1), threading.Lock()
+        self._watched: list[Watched] = []
+        """The one that called last is first."""
+        self._numbers, self._lock = count(1), threading.RLock()
 
-    def steer(self, identity: Identity, session: Session) -> list[Pin] | None:
-        draft = session.draft
+    def find(self, identity: Identity, draft: Draft) -> Watched | None:
+        """The conversation that a request goes on from."""
         with self._lock:
-            if not (watched := self._watched.get(identity)):
-                return self._handed_down(identity, draft)
-            if watched.wants_a_cut:
-                session.ask_for_a_cut()
-            return watched.pins_in(draft.conversation.history)
+            likeliest = max(self._watched, key=lambda each: each.likeness(identity, draft), default=None)
+            return likeliest if likeliest and likeliest.likeness(identity, draft) else None
 
-    def sending(self, identity: Identity, draft: Draft, account: Account, *, is_observed: bool, group: str) -> None:
-        with self._changing():
-            watched = self._watched.pop(identity, None) or Watched(next(self._numbers), identity)
-            self._watched[identity] = watched
-            watched.sending(draft, account, is_observed=is_observed, group=group)
+    @contextmanager
+    def calling(self, identity: Identity, draft: Draft) -> Iterator[Watched]:
+        with self.changing():
+            watched = self.find(identity, draft) or Watched(next(self._numbers), identity, draft)
+            self._watched = [watched, *(each for each in self._watched if each is not watched)]
             if len(self._watched) > MOST_CONVERSATIONS:
-                # A flood of single calls, or of sub-agents, must not push out the conversation that matters.
-                older = [*self._watched.values()][: MOST_CONVERSATIONS // 2]
-                del self._watched[min(older, key=_matters).identity]
-
-    def answered(self, call: Finished) -> None:
-        with self._changing():
-            if watched := self._watched.get(call.identity()):
-                watched.answered(call)
+                # A flood of single calls, or of sub-agents, must not push out a conversation that matters.
+                older = self._watched[: MOST_CONVERSATIONS // 2 : -1]
+                self._watched.remove(min(older, key=lambda each: (each.matters, each.calls > 1)))
+            yield watched
 
     def forget(self, scope: str) -> None:
-        with self._changing():
-            self._watched = {key: each for key, each in self._watched.items() if key.scope != scope}
+        with self.changing():
+            self._watched = [each for each in self._watched if each.identity.scope != scope]
 
     @contextmanager
     def reading(self) -> Iterator[list[Watched]]:
-        """The main conversation, and then the others from the newest. They stand still for the length of the block."""
+        """Those that matter are first, from the newest. They stand still for the length of the block."""
         with self._lock:
-            newest = [*reversed(self._watched.values())]
-            main = max(newest, key=_matters, default=None)
-            yield sorted(newest, key=lambda each: each is not main)
+            yield sorted(self._watched, key=lambda each: 0 if each.matters else each.number)
 
     @contextmanager
     def ordering(self, number: int) -> Iterator[Watched]:
-        with self._changing():
-            if not (watched := next((each for each in self._watched.values() if each.number == number), None)):
+        with self.changing():
+            if not (watched := next((each for each in self._watched if each.number == number), None)):
                 raise InputError("That conversation is no longer on the page.")
             if watched.is_observed:
                 raise InputError("This conversation goes out unchanged, so nothing can be pinned or cut.")
             yield watched
 
-    def _handed_down(self, identity: Identity, draft: Draft) -> list[Pin] | None:
-        """A client that compacts its history starts a new conversation in the same run. The pins go with it."""
-        is_main = identity.session and not identity.agent and draft.conversation.preamble.has_tools
-        if not is_main or draft.decision.pins.pins:
-            return None
-        earlier = [each for key, each in self._watched.items() if key[:3] == identity[:3] and all(_matters(each))]
-        return [pin for each in earlier[-1:] for pin in each.pins if isinstance(pin, Pin)] or None
-
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def changing(self) -> Iterator[None]:
         with self._lock:
             self.version += 1
             yield
 
 
-def _matters(watched: Watched) -> tuple[bool, bool]:
-    """A client's chores, such as making a title, take one call and offer no tools."""
-    return watched.calls > 1 or bool(watched.account.regions.get("tools")), not watched.identity.agent
+class Follower:
+    """The watcher of one request. Whatever comes of it, however late, goes to that request's conversation."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._sent: tuple[Watched, Point] | None = None
+
+    def steer(self, identity: Identity, session: Session) -> list[Pin] | None:
+        if not (watched := self._board.find(identity, session.draft)):
+            return None
+        if watched.wants_a_cut:
+            session.ask_for_a_cut()
+        return [*watched.pins] if watched.has_new_pins or (watched.pins and identity.session) else None
+
+    def sending(self, identity: Identity, draft: Draft, account: Account, *, is_observed: bool, group: str) -> None:
+        with self._board.calling(identity, draft) as watched:
+            self._sent = watched, watched.sending(draft, account, is_observed=is_observed, group=group)
+
+    def answered(self, call: Finished, net: Net) -> None:
+        """`net` is what the call adds to the bills."""
+        if self._sent:
+            with self._board.changing():
+                self._sent[0].answered(self._sent[1], call, net)
+
+    def refused(self, status: int) -> None:
+        """The proxy has answered with an error of its own, as when the upstream cannot be reached."""
+        if self._sent:
+            with self._board.changing():
+                self._sent[1].error = str(status)

@@ -1,13 +1,23 @@
-"""The routes of the live page. It shows content and steers the model, so every one of them needs the run's token."""
+"""The routes of the live page. It shows content and steers the model, so every one of them needs the run's token.
 
+A token dies with its run, since a page that polls a stopped proxy hands it to whatever takes the port. So that an open
+page can go on after a restart, it is given a key that it never sends, from which it works out the next token:
+
+    key = HMAC(the user's secret, the proxy's address)        token = HMAC(key, the run's public name)
+"""
+
+import asyncio
+import hmac
+import os
 import secrets
-from collections.abc import Callable, Sequence
-from hmac import compare_digest
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 import msgspec
 from aiohttp import web
 from msgspec import Struct
+from platformdirs import user_state_path
 
 from foveal.connect.proxy import guard
 from foveal.connect.proxy.live.board import Board
@@ -16,13 +26,12 @@ from foveal.connect.proxy.refusal import RefusalError
 from foveal.connect.tally import Totals
 from foveal.curate.settings import Pin
 from foveal.errors import InputError
-from foveal.meter.net import Net
-from foveal.traces.finished import Identity
 from foveal.wire.fields import encode
 from foveal.wire.model import Json
 
 PATH = "/foveal/live"
 _LARGEST_ORDER = 2**18  # Bytes.
+_SECRET_BYTES = 32
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -35,14 +44,14 @@ class Scene(Struct, frozen=True):
     totals: Totals
     conversations: Sequence[Watched]
     """The main one is first."""
-    net_of: Callable[[Identity], Net]
 
 
 class Front(Protocol):
     """How the board looks, which is for a higher layer to say."""
 
     def page(self) -> str: ...
-    def state(self, scene: Scene, conversation: int, cut: int) -> Json: ...
+    def state(self, scene: Scene, shown: Watched | None, cut: int) -> Json: ...
+    def text(self, text: str) -> str: ...
     def status(self, scene: Scene) -> str: ...
 
 
@@ -55,61 +64,96 @@ class Order(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Routes:
-    def __init__(self, front: Front, totals: Callable[[], Totals], net_of: Callable[[Identity], Net]) -> None:
-        self.board, self._token = Board(), secrets.token_urlsafe(18)
-        self._front, self._totals, self._net_of = front, totals, net_of
-
-    def link(self, proxy: str) -> str:
-        return f"{proxy}{PATH}?token={self._token}"
+    def __init__(self, board: Board, front: Front, totals: Callable[[], Totals], proxy: str) -> None:
+        """`proxy` is the address at which it listens."""
+        self._board, self._front, self._totals = board, front, totals
+        self._run, self._key = secrets.token_hex(16), _derived(_users_secret(), proxy)
+        self._token = _derived(self._key.encode(), self._run)
+        self.link = f"{proxy}{PATH}?token={self._token}"
 
     async def handle(self, request: web.Request) -> web.Response:
         guard.refuse_other_origins(request)
-        if not compare_digest(request.query.get("token", "").encode(errors="replace"), self._token.encode()):
-            raise RefusalError(401, "the live page needs this run's token. `foveal status --link` prints the link.")
-        try:
-            response = await self._answer(request)
-        except (InputError, msgspec.DecodeError, UnicodeError) as error:
-            raise RefusalError(400, str(error)) from None
-        response.headers.update(_HEADERS)
+        is_admitted = hmac.compare_digest(request.query.get("token", "").encode(errors="replace"), self._token.encode())
+        if (request.method, request.path) == ("GET", PATH):  # It holds no content, and can explain or mend a bad token.
+            response = web.Response(
+                status=200 if is_admitted else 401, text=self._front.page(), content_type="text/html"
+            )
+        elif not is_admitted:
+            refusal = RefusalError(401, "the live page needs this run's token. `foveal status --link` prints the link.")
+            response = refusal.response()
+        else:
+            try:
+                response = await self._answer(request)
+            except (InputError, msgspec.DecodeError, UnicodeError) as error:
+                response = RefusalError(400, str(error)).response()
+        response.headers.update(_HEADERS | {"Foveal-Run": self._run})
         return response
 
     async def _answer(self, request: web.Request) -> web.Response:
         match request.method, request.path.removeprefix(PATH):
-            case "GET", "":
-                return web.Response(text=self._front.page(), content_type="text/html")
             case "GET", "/status":
                 totals = self._totals()
-                with self.board.reading() as conversations:
-                    return web.Response(text=self._front.status(Scene(totals, conversations, self._net_of)))
+                with self._board.reading() as conversations:
+                    return web.Response(text=self._front.status(Scene(totals, conversations)))
             case "GET", "/state":
-                return self._state(request)
+                return self._state(request.query)
+            case "GET", "/text":
+                with self._board.reading() as conversations:
+                    if not (watched := self._chosen(conversations, request.query)):
+                        raise InputError("That conversation is no longer on the page.")
+                    return web.Response(text=self._front.text(watched.row(request.query.get("row", "")).text))
             case "POST", "/order":
                 if not 0 < (request.content_length or 0) <= _LARGEST_ORDER:
                     raise InputError(f"An order must give its length, which may be up to {_LARGEST_ORDER >> 10} KiB.")
-                self._obey(msgspec.json.decode(await request.read(), type=Order))
+                await asyncio.to_thread(self._obey, msgspec.json.decode(await request.read(), type=Order))
                 return web.Response(status=204)
         raise RefusalError(404, "the live page has no such route.")
 
-    def _state(self, request: web.Request) -> web.Response:
+    def _state(self, query: Mapping[str, str]) -> web.Response:
         """204 if the page already has it."""
-        version, totals = self.board.version, self._totals()
-        version += sum(totals.uncurated.values())  # A call on an unknown route never reaches the board.
-        if request.query.get("has") == str(version):
+        changes, totals = self._board.version, self._totals()
+        version = f"{self._run}.{changes}.{hash(repr(totals))}"  # Some calls never reach the board.
+        if query.get("has") == version:
             return web.Response(status=204)
-        chosen = (_number(request.query.get(name, "")) for name in ("conversation", "cut"))
-        with self.board.reading() as conversations:
-            state = self._front.state(Scene(totals, conversations, self._net_of), *chosen)
-        return web.Response(body=encode(state | {"version": version}), content_type="application/json")
+        with self._board.reading() as conversations:
+            shown = self._chosen(conversations, query)
+            state = self._front.state(Scene(totals, conversations), shown, _number(query.get("cut", "")))
+        state |= {"version": version, "run": self._run, "key": self._key}
+        return web.Response(body=encode(state), content_type="application/json")
+
+    def _chosen(self, conversations: Sequence[Watched], query: Mapping[str, str]) -> Watched | None:
+        """The one that the page names, and never another in its place. If it names none, the main one."""
+        if query.get("run", "") not in ("", self._run):
+            return next((each for each in conversations if query.get("mark") in each.first_marks), None)
+        number = _number(query.get("conversation", ""))
+        return next((each for each in conversations if number in (0, each.number)), None)
 
     def _obey(self, order: Order) -> None:
-        with self.board.ordering(order.conversation) as watched:
+        with self._board.ordering(order.conversation) as watched:
             if order.unpin is not None:
                 watched.unpin(order.unpin)
             if order.pin_row is not None:
-                watched.pin(watched.row(order.pin_row))
+                watched.pin_row(order.pin_row)
             if order.pin is not None:
                 watched.pin(Pin(order.pin.strip()))
             watched.wants_a_cut |= order.cut
+
+
+def _users_secret() -> bytes:
+    """From a file that only the user can read. Without one, a page cannot outlast the run."""
+    path, fresh = user_state_path("foveal") / "live.key", secrets.token_bytes(_SECRET_BYTES)
+    with suppress(OSError):
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(fresh)
+        if len(kept := path.read_bytes()) == _SECRET_BYTES:
+            return kept
+    return fresh
+
+
+def _derived(key: bytes, name: str) -> str:
+    return hmac.digest(key, name.encode(), "sha256")[:16].hex()
 
 
 def _number(text: str) -> int:

@@ -1,130 +1,153 @@
-"""One conversation as the live page shows it. Every list here has a limit, and none holds on to a history."""
+"""One conversation as the live page shows it. It holds the texts in view and those of a few cuts, and no history."""
 
+import time
 from collections import deque
-from collections.abc import Iterator
+from hashlib import blake2b
+from itertools import count
 
 from msgspec import Struct
-from msgspec.structs import replace
 
+from foveal.connect.proxy.live.rows import Row, Rows
 from foveal.context.draft import Draft
 from foveal.curate.account import Account
-from foveal.curate.history import History
 from foveal.curate.pins import pin_of
 from foveal.curate.plan import Plan
-from foveal.curate.quoting import caption
 from foveal.curate.settings import Pin
 from foveal.errors import InputError
+from foveal.meter.net import Net
 from foveal.meter.tokens import count_text
-from foveal.signals.exhibits import Exhibit
 from foveal.traces.finished import Finished, Identity
 from foveal.traces.records import HOLDOUT
+from foveal.wire.formats import DIALECTS
 
-MOST_CALLS, MOST_ROWS, MOST_CUTS, MOST_RECALLS, MOST_PINS = 500, 200, 8, 30, 20
-EXCERPT, LONGEST_LEDGER = 400, 120_000  # Characters.
+MOST_CALLS, MOST_CUTS, MOST_RECALLS, MOST_PINS = 500, 8, 30, 20
 _FOR_PINS = 0.25  # Of the budget.
+_LONGEST_TITLE = 200
+_MOST_MARKS = 64
 
 
-class Point(Struct, frozen=True):
-    """A call's size, with Foveal and without."""
+class Point(Struct):
+    """A call, and its size with Foveal and without."""
 
     number: int
+    at: float
     tokens: int
     whole: int
-    is_cut: bool
-
-
-class Row(Struct, frozen=True):
-    """One text in the history."""
-
-    id: str
-    index: int
-    part: int
-    kind: str
-    label: str
-    tokens: int
-    excerpt: str
+    is_cut: bool = False
+    error: str = ""
 
 
 class Cut(Struct, frozen=True):
-    number: int
     call: int
     reason: str
-    before: int
-    """The size of the last call."""
-    after: int
-    messages: int
-    """How many left. `left` has the texts of the newest."""
-    left: list[Row]
-    ledger: str
+    handover: list[Row]
+    """What stands for all the messages that have left."""
+    left: list[Row] = []
+    sizes: tuple[int, int] | None = None
+    """Before and after. There are none for a cut that this proxy found already made."""
 
 
-class Recall(Struct, frozen=True):
+class SideCall(Struct, frozen=True):
+    """A summary or a recall."""
+
     call: int
-    tool: str
-    arguments: str
+    """The client's call that it went with."""
+    at: float
+    text: str
+    dollars: float | None = None
+    error: str = ""
 
 
 class Watched:
-    def __init__(self, number: int, identity: Identity) -> None:
-        self.number, self.identity = number, identity
-        self.account, self.plan = Account(), Plan()
-        self.title, self.calls = "", 0
-        self.is_observed = self.is_held_out = False
+    def __init__(self, number: int, identity: Identity, draft: Draft) -> None:
+        self.number, self.identity, self.has_tools = number, identity, draft.conversation.preamble.has_tools
+        history = draft.conversation.whole
+        self.title = next((each.text[:_LONGEST_TITLE] for each in history.of_kind("user")), "")
+        self.mark = self._session_mark()
+        """What an open page knows it by, if the proxy is restarted and the numbers start again."""
+        self.first_marks = {self.mark} if self.mark else {entry.key for entry in history.entries[-_MOST_MARKS:]}
+        """What it may have been known by before this proxy saw it."""
+        self.account, self.net = Account(), Net()
+        self.calls, self.cut_count = 0, 0
+        self.is_observed = self.is_held_out = self.wants_a_cut = False
+        self.rows = Rows()
         self.points: deque[Point] = deque(maxlen=MOST_CALLS)
-        self.rows: deque[Row] = deque(maxlen=MOST_ROWS)
-        """Those in view."""
         self.cuts: deque[Cut] = deque(maxlen=MOST_CUTS)
-        self.recalls: deque[Recall] = deque(maxlen=MOST_RECALLS)
+        self.summaries: deque[SideCall] = deque(maxlen=MOST_CUTS)
+        self.recalls: deque[SideCall] = deque(maxlen=MOST_RECALLS)
         self.standing: tuple[Pin, ...] = ()
         """The pins that the settings give every conversation."""
-        self.pins: list[Pin | Row] = []
-        """Its own. A row has yet to be looked up in the next request."""
-        self.has_new_pins = self.wants_a_cut = False
-        self._is_steered = False
-        """From its first change here, the pins go with every call. One call may be a side branch that ends there."""
+        self.pins: dict[Pin, int] = {}
+        """Its own, each with a number that is never used again."""
+        self.has_new_pins = False
+        """They have changed here, and no call has yet gone out with them."""
+        self._pin_numbers, self._plan, self._last = count(), Plan(), (0, "")
+        self._tools: set[str] = set()
 
-    def sending(self, draft: Draft, account: Account, *, is_observed: bool, group: str) -> None:
-        history, plan = draft.conversation.history, Plan() if group == HOLDOUT else draft.decision.plan
+    @property
+    def matters(self) -> bool:
+        """It is no sub-agent, and none of a client's chores, such as a title, which take one call and no tools."""
+        return not self.identity.agent and (self.calls > 1 or self.has_tools)
+
+    @property
+    def failure(self) -> str:
+        return self.points[-1].error if self.points else ""
+
+    @property
+    def handover(self) -> list[Row]:
+        return [row for row in self.rows if row.kind in ("ledger", "summary")]
+
+    def likeness(self, identity: Identity, draft: Draft) -> int:
+        """Zero unless the request goes on from this conversation. Of several, it goes on from the highest."""
+        history, preamble, (index, key) = draft.conversation.whole, draft.conversation.preamble, self._last
+        if (identity[:3], preamble.has_tools) != (self.identity[:3], self.has_tools):
+            return 0
+        if index < len(history) and history[index].key == key:
+            return 2 + index
+        # The session id holds through a rewind or a compaction. A helper in the session, for a search, has other tools.
+        is_helper = self._tools and self._tools.isdisjoint(preamble.tool_tokens)
+        return bool(self._session_mark()) and not is_helper
+
+    def sending(self, draft: Draft, account: Account, *, is_observed: bool, group: str) -> Point:
+        history, plan = draft.conversation.whole, Plan() if group == HOLDOUT else draft.decision.plan
         self.calls += 1
+        point, before = Point(self.calls, time.time(), account.tokens, account.original_tokens), [*self.rows]
+        self.rows.follow(draft, plan)
+        self._note_any_cut(point, before, plan, account)
+        self.points.append(point)
+        self.account, self._plan, self.standing = account, plan, draft.options.pins
         self.is_observed, self.is_held_out = is_observed, group == HOLDOUT
-        self.title = self.title or next((each.text[:EXCERPT] for each in history.of_kind("user")), "")
-        self._follow(history, draft.gauge.density)
-        is_cut = bool(account.cut) and not (self.cuts and self.cuts[-1].number == account.cuts)  # A retry is none.
-        if is_cut:
-            self.cuts.append(self._cut(plan, account, len(history)))
-            self.wants_a_cut = self.wants_a_cut and plan.start <= self.plan.start
-        if (plan.start, plan.kept) != (self.plan.start, self.plan.kept):
-            self.rows = deque((row for row in self.rows if plan.shows(row.index)), MOST_ROWS)
-        self.points.append(Point(self.calls, account.tokens, account.original_tokens, is_cut))
-        self.account, self.plan, self.standing = account, plan, draft.options.pins
-        if not (self._is_steered or self.has_new_pins):
-            self.pins = [*draft.decision.pins.pins]
+        last = history[history.prefill - 1]
+        self._last, self.mark = (last.index, last.key), self._session_mark() or last.key
+        self._tools = set(draft.conversation.preamble.tool_tokens)
+        sent = draft.decision.pins.pins
+        self.has_new_pins = self.has_new_pins and set(sent) != set(self.pins)
+        if not self.has_new_pins:
+            self.pins = {pin: self.pins[pin] if pin in self.pins else next(self._pin_numbers) for pin in sent}
+        return point
 
-    def answered(self, call: Finished) -> None:
-        self.recalls.extend(Recall(self.calls, each.name, each.arguments[:EXCERPT]) for each in call.recalls())
-        if self.points and not call.purpose and (usage := call.usage()) and usage.input:
-            point = self.points[-1]
-            tokens = point.tokens if self.is_observed and not self.is_held_out else usage.input
-            whole = usage.input if self.is_observed else point.whole
-            if not (self.is_observed or point.is_cut):  # Both sizes had the same error, from the newest messages.
-                whole += tokens - point.tokens
-            self.points[-1] = replace(point, tokens=tokens, whole=whole)
-
-    def pin(self, pin: Pin | Row) -> None:
-        if pin in self.pins:
+    def answered(self, point: Point, call: Finished, net: Net) -> None:
+        self.net += net
+        began = time.time() - call.latency
+        if call.purpose == "summary":
+            dialect, dollars = DIALECTS[call.api], None if net.unpriced else net.ours
+            reply = dialect.read_items(dialect.reply_items(call.response)) if call.response else []
+            text = "\n".join(message.text for message in reply)
+            self.summaries.append(SideCall(point.number, began, text, dollars, call.error))
+        if call.purpose:
             return
-        tokens = sum(each.tokens if isinstance(each, Row) else count_text(each.text) for each in (*self.pins, pin))
-        room = int(_FOR_PINS * self.account.budget)
-        if len(self.pins) >= MOST_PINS or tokens > room:
-            raise InputError(
-                f"A conversation takes {MOST_PINS} pins, of {room:,} tokens in all. Drop one, or pin less."
-            )
-        self.pins, self.has_new_pins = [*self.pins, pin], True
-
-    def unpin(self, place: int) -> None:
-        if not 0 <= place < len(self.pins):
-            raise InputError("That pin has already gone.")
-        self.pins, self.has_new_pins = self.pins[:place] + self.pins[place + 1 :], True
+        recalls = dict.fromkeys(f"{each.name} {each.arguments}" for each in call.recalls())
+        self.recalls.extend(SideCall(point.number, began, text) for text in recalls)
+        if call.error not in ("", "interrupted") and not call.recovery:  # A user may interrupt at will.
+            point.error = call.error
+        if not (billed := usage.input if (usage := call.usage()) else 0):
+            return
+        if self.is_observed:
+            point.tokens, point.whole = billed if self.is_held_out else point.tokens, billed
+            return
+        if not point.is_cut:  # Both sizes had the same error, from the newest messages.
+            point.whole = max(point.whole + billed - point.tokens, min(point.whole, billed))
+        point.tokens = billed
 
     def row(self, name: str) -> Row:
         rows = (*self.rows, *(row for cut in self.cuts for row in cut.left))
@@ -132,46 +155,40 @@ class Watched:
             raise InputError("That text is no longer on the page.")
         return row
 
-    def pins_in(self, history: History) -> list[Pin] | None:
-        """All its pins, or None if the stored ones stand."""
-        if not (self._is_steered or self.has_new_pins):
-            return None
-        pins = [pin for each in self.pins for pin in (_pins_for(each, history) if isinstance(each, Row) else [each])]
-        self.pins, self.has_new_pins, self._is_steered = [*pins], False, True
-        return pins
+    def pin_row(self, name: str) -> None:
+        if not (exhibit := self.row(name).exhibit):
+            raise InputError("Only a message that went out whole can be pinned.")
+        self.pin(pin_of(exhibit))
 
-    def _follow(self, history: History, density: float) -> None:
-        """Drops the rows that the client has taken back, and adds the new ones."""
-        while self.rows and not _stands(self.rows[-1], history):
-            self.rows.pop()
-        start = max(self.rows[-1].index + 1 if self.rows else 0, len(history) - MOST_ROWS)
-        for each in history.exhibits_in(start)[-MOST_ROWS:]:
-            tokens, name = round(density * history.size_of(each)), _name(each, history)
-            self.rows.append(
-                Row(name, each.index, each.part, each.kind, caption(each, 80), tokens, each.text[:EXCERPT])
+    def pin(self, pin: Pin) -> None:
+        if pin in self.pins:
+            return
+        room = int(_FOR_PINS * self.account.budget)
+        if len(self.pins) >= MOST_PINS or sum(count_text(each.text) for each in (*self.pins, pin)) > room:
+            raise InputError(
+                f"A conversation takes {MOST_PINS} pins, of {room:,} tokens in all. Drop one, or pin less."
             )
+        self.pins[pin], self.has_new_pins = next(self._pin_numbers), True
 
-    def _cut(self, plan: Plan, account: Account, length: int) -> Cut:
-        gone = set(self.plan.shown(length)).difference(plan.shown(length))
-        ledger = "\n\n".join(note.text for note in plan.notes if note.kind in ("summary", "ledger"))[:LONGEST_LEDGER]
-        before = self.points[-1].tokens if self.points else account.original_tokens
-        left = [row for row in self.rows if row.index in gone]
-        return Cut(account.cuts, self.calls, account.cut, before, account.tokens, len(gone), left, ledger)
+    def unpin(self, number: int) -> None:
+        if number not in self.pins.values():
+            raise InputError("That pin has already gone.")
+        self.pins, self.has_new_pins = {pin: each for pin, each in self.pins.items() if each != number}, True
 
+    def _session_mark(self) -> str:
+        """Empty unless the client's session id names this conversation."""
+        scope, session, agent = self.identity[:3]
+        is_named = session and not agent and self.has_tools
+        return blake2b(ascii((scope, session)).encode(), digest_size=16).hexdigest() if is_named else ""
 
-def _name(exhibit: Exhibit, history: History) -> str:
-    """A message of the user's can hold several speakers' texts in one part."""
-    entry = history[exhibit.index]
-    return f"{entry.key}.{entry.exhibits.index(exhibit)}"
-
-
-def _stands(row: Row, history: History) -> bool:
-    return row.index < len(history) and row.id.startswith(history[row.index].key)
-
-
-def _pins_for(row: Row, history: History) -> Iterator[Pin]:
-    """None if the client has since taken the text back."""
-    exhibits = history[row.index].exhibits if row.index < len(history) else []
-    same = (each for each in exhibits if each.part == row.part and each.text[:EXCERPT] == row.excerpt)
-    if exhibit := next((each for each in same if each.text.strip()), None):
-        yield pin_of(exhibit)
+    def _note_any_cut(self, point: Point, before: list[Row], plan: Plan, account: Account) -> None:
+        """The account also says `cut` of a retry, and of a change that removes nothing, such as a dropped pin."""
+        if not self.points:
+            self.cut_count = account.cuts
+        elif account.cut and plan.start > self._plan.start:
+            left = [row for row in before if row.index is not None and not plan.shows(row.index)]
+            sizes = self.points[-1].tokens, point.tokens
+            self.cuts.append(Cut(point.number, account.cut, self.handover, left, sizes))
+            self.cut_count, self.wants_a_cut, point.is_cut = self.cut_count + 1, False, True
+        if (handover := self.handover) and all(cut.handover != handover for cut in self.cuts):
+            self.cuts.append(Cut(point.number, plan.reason, handover))

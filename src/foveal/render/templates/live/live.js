@@ -1,14 +1,23 @@
-// Fills the page from the proxy's state. What a conversation holds is only ever set as text.
+// Fills the page from the proxy's state, in place. What a conversation holds is only ever set as text.
 
 const POLL = 300; // Milliseconds.
-const token = new URLSearchParams(location.search).get("token");
+const LISTS = ["rows", "pins", "summaries", "recalls", "failures"];
+const AWAY = "The proxy has stopped. This page will reconnect if it starts again at this address.";
+const EXPIRED = "This link's token is not the proxy's. `foveal status --link` prints the link.";
+const NOT_BACK = "The proxy has restarted, and will show this conversation again at its next call.";
+const GONE = "This conversation is no longer on the page. Choose another.";
 const byId = (id) => document.getElementById(id);
 const compact = new Intl.NumberFormat("en", { notation: "compact" });
-const chosen = { conversation: "", cut: "" };
 const drawn = new Map();
+const drafts = new Map(); // What has been typed for each of the other conversations.
+let token = new URLSearchParams(location.search).get("token") ?? "";
+let run = ""; // The name of the proxy's run, which changes when it is restarted.
+let chosen = JSON.parse(sessionStorage.chosen ?? "{}"); // A number holds for its run, and a mark across runs.
+let chosenCut = 0; // Or the one in use.
+let state = null;
 let has = "";
-let shown = null;
-let isAway = false;
+let asked = 0;
+let connection = "";
 
 function make(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });
@@ -22,49 +31,75 @@ function shape(tag, attributes) {
   return element;
 }
 
-// Left alone while its value is the same, so that a selection or an open menu survives the next call.
-function fill(id, value, children = (text) => [text]) {
+// Left alone while its value is the same, so that a selection survives the next call.
+function fill(id, value, children = (text) => (text ? [text] : [])) {
   const key = JSON.stringify(value);
   if (drawn.get(id) === key) return;
   drawn.set(id, key);
   byId(id).replaceChildren(...children(value));
 }
 
-function trouble(message) {
-  Object.assign(byId("trouble"), { textContent: message, hidden: !message });
-  if (message && !isAway) byId("trouble").scrollIntoView({ block: "nearest" });
+function isInUse(element) {
+  const selection = getSelection();
+  const isSelected = !selection.isCollapsed && selection.containsNode(element, true);
+  return isSelected || element.matches(":focus-within, :has([open])");
 }
 
-function address(route, query = {}) {
-  return `${location.pathname}/${route}?${new URLSearchParams({ token, ...query })}`;
-}
-
-async function order(what) {
-  const body = JSON.stringify({ conversation: shown.number, ...what });
-  const reply = await fetch(address("order"), { method: "POST", body }).catch(() => null);
-  if (reply) trouble(reply.ok ? "" : (await reply.json()).error.message);
-  return reply?.ok;
-}
-
-function button(label, what) {
-  return Object.assign(make("button", "", label), { type: "button", onclick: () => order(what) });
-}
-
-function rows(id, values) {
-  const open = new Set([...byId(id).querySelectorAll("details[open]")].map((each) => each.dataset.id));
-  fill(id, values, () =>
-    values.map((row) => {
-      const parts = [make("span", "soft kind", row.kind), make("span", "text", row.label), make("span", "soft", row.size)];
-      const details = make("details", "", make("summary", "", ...parts), make("pre", "", row.text));
-      Object.assign(details, { open: open.has(row.id) }).dataset.id = row.id;
-      return make("li", "", details, button("Pin", { pin_row: row.id }));
-    }),
-  );
+// Adds and removes children around those that stay, and one that the reader is using stays regardless.
+// `changing` gives the one part of a child whose text may change, and that text.
+function update(parent, items, create, changing) {
+  const old = new Map([...parent.children].map((child) => [child.dataset.id, child]));
+  const wanted = new Set(items.map((item) => item.id));
+  for (const [id, child] of old) {
+    child.classList.toggle("gone", !wanted.has(id));
+    if (!wanted.has(id) && !isInUse(child)) child.remove();
+  }
+  let next = parent.firstElementChild;
+  for (const item of items) {
+    while (next?.classList.contains("gone")) next = next.nextElementSibling;
+    const child = old.get(item.id) ?? create(item);
+    child.dataset.id = item.id;
+    const [part, text] = changing(child, item);
+    if (part.textContent !== text) part.textContent = text;
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
 }
 
 function menu(id, options, selected) {
-  fill(id, options, () => options.map((each) => new Option(each.name, each.number)));
-  Object.assign(byId(id), { value: selected, hidden: !options.length });
+  const element = byId(id);
+  const items = options.map((each) => ({ id: String(each.number), ...each }));
+  update(element, items, ({ id }) => new Option("", id), (option, { name }) => [option, name]);
+  if (element.value !== String(selected)) element.value = selected;
+  element.hidden = !options.length;
+}
+
+// A list follows its newest rows only while it is at its end and the reader is elsewhere.
+function list(id, rows) {
+  const element = byId(id);
+  const isAtEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 2;
+  const follows = !element.firstChild || (isAtEnd && !isInUse(element) && !element.matches(":hover"));
+  update(element, rows, row, (item, { size = "" }) => [item.querySelector(".size"), size]);
+  if (follows) element.scrollTop = element.scrollHeight;
+}
+
+function row({ id, kind = "", label, text, order: what }) {
+  const parts = [make("span", "soft kind", kind), make("span", "label", label), make("span", "soft size")];
+  const whole = make("pre", "", text ?? "");
+  const details = make("details", "", make("summary", "", ...parts), whole);
+  details.ontoggle = async () => {
+    if (!details.open || text !== undefined) return;
+    const reply = await request("text", { ...chosen, row: id });
+    whole.textContent = reply?.ok ? (text = await reply.text()) : await complaint(reply);
+  };
+  if (!what) return make("li", "", details);
+  const button = make("button", "", "unpin" in what ? "Drop" : "Pin");
+  button.onclick = (event) => {
+    if (event.detail > 1) return; // By a double click's second half, another row may have moved here.
+    if ("unpin" in what) byId("pin-text").focus({ preventScroll: true });
+    order(what);
+  };
+  return make("li", "", details, button);
 }
 
 function tick(className, side, share, label) {
@@ -94,6 +129,7 @@ function plot([points, budget]) {
     shape("polyline", { class: "in-view", points: line(1) }),
     shape("path", { class: "dots in-view", d: dots(points.slice(-1)) }),
     shape("path", { class: "dots cut", d: dots(points.filter((point) => point[3])) }),
+    shape("path", { class: "dots warn", d: dots(points.filter((point) => point[4])) }),
   );
   const ticks = [];
   for (let tokens = 0; tokens <= top; tokens += roundStep(top, 5)) {
@@ -109,68 +145,147 @@ function figure([name, value, remark, tone]) {
   return make("div", "", make("dt", "", name), make("dd", "", make("strong", "", value), make("span", tone, remark)));
 }
 
-function pins([standing, own]) {
-  return [
-    ...standing.map((text) => make("li", "", make("span", "text", text), make("span", "soft", "from settings"))),
-    ...own.map((text, place) => make("li", "", make("span", "text", text), button("Drop", { unpin: place }))),
-  ];
-}
-
-function drawCut(cuts, cut) {
+function drawCut({ cuts, cut }) {
   menu("cuts", cuts, cut?.number);
   byId("cut").hidden = !cut;
   byId("no-cut").hidden = Boolean(cut);
-  fill("left-heading", cut?.heading ?? "");
-  fill("ledger", cut?.ledger ?? "");
-  rows("left", cut?.left ?? []);
+  fill("left-heading", cut?.heading);
+  fill("ledger-heading", cut?.title);
+  fill("ledger", cut?.ledger);
+  list("left", cut?.left ?? []);
 }
 
-function draw(state) {
-  fill("verdict", state.verdict);
-  fill("warnings", state.warnings, (lines) => lines.map((line) => make("li", "", line)));
-  shown = state.shown;
-  for (const section of document.querySelectorAll("[data-needs-conversation]")) section.hidden = !shown;
-  if (!shown) return;
+function drawConversation(shown) {
+  for (const part of document.querySelectorAll("[data-shown]")) part.hidden = false;
   document.body.classList.toggle("unsteerable", !shown.steerable);
-  menu("conversations", state.conversations, shown.number);
-  const waits = shown.wants_a_cut;
-  Object.assign(byId("cut-now"), { disabled: waits, textContent: waits ? "Cuts on the next call" : "Cut now" });
+  fill("cut-now", shown.wants_a_cut ? "Cuts on the next call" : "Cut now");
+  byId("cut-now").ariaDisabled = shown.wants_a_cut;
+  fill("failure", shown.failure);
   fill("note", shown.note);
   fill("figures", shown.figures, (all) => all.map(figure));
   fill("plot", [shown.points, shown.budget], plot);
-  drawCut(shown.cuts, shown.cut);
-  rows("rows", shown.rows);
-  fill("pins", [shown.standing, shown.pins], pins);
-  fill("recalls", shown.recalls, (all) =>
-    all.map(([call, text]) => make("li", "", make("span", "soft", call), make("code", "text", text))),
-  );
+  drawCut(shown);
+  for (const id of LISTS) list(id, shown[id]);
+}
+
+function clear() {
+  for (const id of [...LISTS, "left"]) byId(id).replaceChildren();
+  for (const id of ["failure", "note", "ledger"]) fill(id, "");
+}
+
+function draw() {
+  const { shown, conversations } = state;
+  const isAwaited = !shown && chosen.run && chosen.run !== state.run;
+  const isEmpty = !conversations.length && !isAwaited;
+  if (isEmpty) {
+    remember({});
+    byId("pin-text").value = "";
+  }
+  if (shown?.in_use === chosenCut) chosenCut = 0;
+  // Until a conversation that matters has called, the page shows whatever has, such as a client's request for a title.
+  if (shown && (shown.matters || chosen.run)) stay();
+  fill("verdict", state.verdict);
+  fill("assumptions", state.assumptions);
+  fill("warnings", state.warnings, (lines) => lines.map((line) => make("li", "", line)));
+  byId("empty").hidden = Boolean(conversations.length);
+  byId("chooser").hidden = isEmpty;
+  const absent = shown ? [] : [{ number: "", name: isAwaited ? "Waiting for its next call" : "Gone" }];
+  menu("conversations", [...absent, ...conversations], shown?.number ?? "");
+  if (shown) return drawConversation(shown);
+  if (!isAwaited) {
+    clear();
+    for (const part of document.querySelectorAll("[data-shown]")) part.hidden = true;
+  }
+  fill("note", isAwaited ? NOT_BACK : GONE);
+}
+
+function remember(choice) {
+  if (choice.run !== chosen.run || choice.conversation !== chosen.conversation) fill("trouble", connection);
+  chosen = choice;
+  sessionStorage.chosen = JSON.stringify(chosen);
+}
+
+function stay() {
+  remember({ run: state.run, conversation: state.shown.number, mark: state.shown.mark });
+}
+
+function choose(number) {
+  const field = byId("pin-text");
+  drafts.set(`${chosen.run} ${chosen.conversation}`, field.value);
+  field.value = drafts.get(`${state.run} ${number}`) ?? "";
+  remember({ run: state.run, conversation: number });
+  clear();
+  chooseCut(0);
+}
+
+function chooseCut(number) {
+  chosenCut = number;
+  has = "";
+  byId("left").replaceChildren();
+  refresh();
+}
+
+function request(route, query, options) {
+  return fetch(`${location.pathname}/${route}?${new URLSearchParams({ token, ...query })}`, options).catch(() => null);
+}
+
+async function complaint(reply) {
+  return reply ? (await reply.json()).error.message : AWAY;
+}
+
+async function order(what) {
+  if (!chosen.run) stay();
+  if (chosen.run !== run) return fill("trouble", NOT_BACK);
+  const body = JSON.stringify({ conversation: chosen.conversation, ...what });
+  const reply = await request("order", {}, { method: "POST", body });
+  fill("trouble", reply?.ok ? "" : await complaint(reply));
+  refresh();
+  return reply?.ok;
+}
+
+// The token of the run that now answers, from the key that an earlier one gave this tab. `routes.py` says why.
+async function renew() {
+  if (!(sessionStorage.key && run && crypto.subtle)) return false;
+  const bytes = (text) => new TextEncoder().encode(text);
+  const hmac = { name: "HMAC", hash: "SHA-256" };
+  const key = await crypto.subtle.importKey("raw", bytes(sessionStorage.key), hmac, false, ["sign"]);
+  const digest = new Uint8Array(await crypto.subtle.sign(hmac, key, bytes(run)), 0, 16);
+  const before = token;
+  token = [...digest].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  history.replaceState(null, "", `?token=${token}`);
+  return token !== before;
+}
+
+async function refresh() {
+  const turn = ++asked;
+  const isReading = state?.run === run && state.shown?.number === chosen.conversation && isInUse(byId("cut"));
+  const cut = chosenCut || (isReading && state.shown.cut?.number) || 0;
+  const reply = await request("state", { ...chosen, cut, has });
+  const news = reply?.status === 200 && (await reply.json().catch(() => null));
+  if (turn !== asked) return; // The choice may have changed since.
+  if (reply && run !== reply.headers.get("Foveal-Run")) [run, chosenCut] = [reply.headers.get("Foveal-Run"), 0];
+  if (reply?.status === 401 && (await renew())) return;
+  const trouble = reply?.ok ? "" : reply?.status === 401 ? EXPIRED : AWAY;
+  if (trouble !== connection) fill("trouble", (connection = trouble));
+  if (!news) return;
+  state = news;
+  has = state.version;
+  sessionStorage.key = state.key;
+  draw();
 }
 
 async function poll() {
-  const asked = JSON.stringify(chosen);
-  const reply = await fetch(address("state", { has, ...chosen })).catch(() => null);
-  const state = reply?.status === 200 && (await reply.json().catch(() => null));
-  if (isAway !== !reply?.ok) {
-    isAway = !isAway;
-    trouble(isAway ? "The proxy has stopped. This is the last that it showed." : "");
-  }
-  if (state && asked === JSON.stringify(chosen)) {
-    has = state.version;
-    draw(state);
-  }
-  setTimeout(poll, isAway ? 10 * POLL : POLL);
+  await refresh().finally(() => setTimeout(poll, connection ? 3 * POLL : POLL));
 }
 
-function choose(change) {
-  Object.assign(chosen, change);
-  has = "";
-}
-
-byId("conversations").onchange = (event) => choose({ conversation: event.target.value, cut: "" });
-byId("cuts").onchange = (event) => choose({ cut: event.target.selectedIndex ? event.target.value : "" });
+fill("addresses", `ANTHROPIC_BASE_URL=${location.origin}\nOPENAI_BASE_URL=${location.origin}/v1`);
+byId("conversations").onchange = (event) => event.target.value && choose(Number(event.target.value));
+byId("cuts").onchange = (event) => chooseCut(Number(event.target.value));
 byId("cut-now").onclick = () => order({ cut: true });
+byId("pin-text").onfocus = () => chosen.run || stay();
 byId("pin").onclick = async () => {
   const field = byId("pin-text");
-  if (field.value.trim() && (await order({ pin: field.value }))) field.value = "";
+  const pin = field.value;
+  if (pin.trim() && (await order({ pin })) && field.value === pin) field.value = "";
 };
 poll();

@@ -1,0 +1,96 @@
+"""The live page in real Chromium, used as a person would use it."""
+
+import pytest
+from playwright.sync_api import expect
+
+from foveal.context import Context
+from tests.connect.harness import file_text
+from tests.connect.test_live import live
+from tests.support.browser import chromium, watching
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+def three_agents(run):
+    agents = [run.agent, run.another(), run.another("chat")]
+    for agent, task in zip(agents, ("Read the north wing.", "Read the south wing.", "Read the cellar."), strict=True):
+        agent.ask(task)
+    return agents
+
+
+def test_the_page_stays_where_it_is_and_an_order_goes_where_it_was_begun(browser):
+    with live() as run, watching(browser, run.proxy.link) as page:
+        expect(page.locator("#empty")).to_contain_text(f"ANTHROPIC_BASE_URL={run.proxy.url}\n")
+        agents, menu, box = three_agents(run), page.get_by_label("Conversation"), page.get_by_label("Text to pin")
+        expect(menu.locator("option")).to_contain_text(["north", "south", "cellar"])
+        menu.select_option("1")
+        box.fill("For the north.")
+        menu.press("ArrowDown")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Tab")
+        page.keyboard.type("For the south.")
+        for agent in reversed(agents):
+            agent.step()
+        expect(page.locator("#figures")).to_contain_text("2 calls")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        expect(page.locator("#pins li")).to_have_count(1)
+        menu.select_option("1")
+        expect(box).to_have_value("For the north.")
+        page.reload()
+        expect(page.locator("#rows")).to_contain_text("north wing")
+        for agent, is_pinned in zip(agents, (False, True, False), strict=True):
+            agent.step()
+            assert ("For the south." in run.sent, "For the north." in run.sent) == (is_pinned, False)
+        expect(page.locator("#figures")).to_contain_text("3 calls")
+        expect(menu.locator("option")).to_contain_text(["north", "south", "cellar"])
+        expect(menu).to_have_value("1")
+
+
+def test_a_row_keeps_its_place_focus_and_selection_even_through_a_cut(browser):
+    with live() as run, watching(browser, run.proxy.link) as page:
+        run.work(3)
+        row = page.locator("#rows li", has_text="Result").filter(has_text="f0.py")
+        row.locator("summary").press("Enter")
+        expect(row.locator("pre")).to_have_text(file_text("f0.py"))
+        row.locator("pre").select_text()
+        row.get_by_role("button").focus()
+        place = row.bounding_box()
+        run.work(2)
+        expect(page.locator("#rows")).to_contain_text("f3.py")
+        assert row.bounding_box() == place
+        run.work(25)
+        expect(row).to_have_class("gone")
+        expect(row.get_by_role("button")).to_be_focused()
+        assert page.evaluate("getSelection().toString()") == file_text("f0.py")
+
+
+def test_a_double_click_drops_one_pin(browser):
+    with live() as run, watching(browser, run.proxy.link) as page:
+        run.work(1)
+        for text in ("One.", "Two.", "Three."):
+            run.order(pin=text)
+        page.get_by_role("button", name="Drop").first.dblclick(delay=200)
+        expect(page.locator("#pins .label")).to_have_text(["Two.", "Three."])
+        assert run.pins() == ["Two.", "Three."]
+
+
+def test_an_erased_conversation_leaves_the_page_and_no_other_takes_its_place(browser):
+    with live(Context()) as run, watching(browser, run.proxy.link) as page:
+        run.work(2)
+        expect(page.locator("#rows")).to_contain_text("f0.py")
+        run.work(2, run.another(**{"x-api-key": "another-made-up-key"}))
+        run.http.delete(f"{run.proxy.url}/foveal/scope", headers={"x-api-key": run.agent.client.api_key})
+        expect(page.get_by_role("status")).to_contain_text("no longer on the page")
+        assert "f0.py" not in page.content()
+
+
+def test_a_wrong_link_is_explained_in_words(browser):
+    with live() as run, watching(browser, f"{run.base}?token=old") as page:
+        run.work(1)
+        expect(page.get_by_role("alert")).to_contain_text("foveal status --link")
+        assert "Read them all" not in page.content()
