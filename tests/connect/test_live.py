@@ -74,9 +74,9 @@ class Live:
 
 
 @contextmanager
-def live(context=None, api="messages", script=reading, port=0, **setup):
+def live(context=None, api="messages", script=reading, port=0, provider=None, **setup):
     with (
-        Provider(script) as provider,
+        provider or Provider(script) as provider,
         proxy_to(provider.url, Setup(context or Context(8_000), **setup), front=page, port=port) as proxy,
         httpx2.Client(trust_env=False) as http,
     ):
@@ -216,7 +216,7 @@ def test_a_pin_is_for_one_conversation_and_outlasts_the_proxy(tmp_path):
         assert "Never push." not in run.sent
         run.work(1)
     for pins in (["Never push."], []):
-        with live(Context(8_000, tmp_path / "state.db")) as again:
+        with live(Context(8_000, tmp_path / "state.db"), provider=run.provider) as again:
             again.agent.history = run.agent.history
             again.work(1)
             assert (again.pins(), "Never push." in again.sent) == (pins, bool(pins))
