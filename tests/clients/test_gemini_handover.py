@@ -57,6 +57,7 @@ def converse(command, folder, script):
                 while not re.search(awaited, screen):
                     assert select.select([ours], [], [], max(0, deadline - time.monotonic()))[0], screen[-3_000:]
                     screen += CONTROL.sub("", os.read(ours, 65_536).decode(errors="replace"))
+                time.sleep(0.2)  # Gemini CLI takes an Enter that comes hard on other keys for part of a paste.
                 os.write(ours, keys.encode())
         finally:
             process.terminate()
@@ -73,7 +74,7 @@ def test_gemini_cli_keeps_a_folder_rule_a_rejection_and_its_to_do_list(tmp_path)
     next(script := steps(seen))
     gemini = [program("gemini"), "--model", "gemini-2.5-pro", "--prompt-interactive", "Move the tables."]
     keys = [
-        ("Allow once", ENTER),
+        ("Allow once", ENTER),  # The to-do list.
         ("(?s)Enter Plan Mode.*Allow once", ENTER),
         ("Type your feedback", DOWN),
         (r"● 2\.", DOWN),
