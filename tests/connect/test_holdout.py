@@ -56,7 +56,7 @@ def test_a_held_out_conversation_is_never_cut_and_one_under_way_is_never_held_ou
             for _ in range(15):
                 new.step()
             assert provider.log[-1].usage.input > 4_000
-            assert (proxy.totals().net.whole, {call.group for call in calls}) == (0, {"holdout"})
+            assert (proxy.totals().net.without_foveal, {call.group for call in calls}) == (0, {"holdout"})
             for _ in range(15):
                 begun.step()
             assert provider.log[-1].usage.input <= 3_000

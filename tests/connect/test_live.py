@@ -356,8 +356,8 @@ def test_summaries_and_hidden_rounds_are_in_the_bill():
         whole.work(30, **CACHED)
     assert "summary calls: " in said
     assert "value_f1_7" in shown["recalls"][0]["text"]
-    assert run.proxy.totals().net.ours == pytest.approx(dollars(run.provider.log + run.provider.summaries))
-    assert run.proxy.totals().net.whole == pytest.approx(dollars(whole.provider.log), rel=0.02)
+    assert run.proxy.totals().net.with_foveal == pytest.approx(dollars(run.provider.log + run.provider.summaries))
+    assert run.proxy.totals().net.without_foveal == pytest.approx(dollars(whole.provider.log), rel=0.02)
 
 
 def test_keeping_warm_in_vain_is_said_to_have_cost_more():
@@ -368,7 +368,7 @@ def test_keeping_warm_in_vain_is_said_to_have_cost_more():
         assert "Foveal raised the bill" in run.said()
         assert " more (" in run.get("status").text
     assert len(run.provider.log) == 3
-    assert run.proxy.totals().net.ours == pytest.approx(dollars(run.provider.log))
+    assert run.proxy.totals().net.with_foveal == pytest.approx(dollars(run.provider.log))
 
 
 def test_a_model_without_a_price_claims_no_saving():

@@ -64,7 +64,6 @@ class Meter:
         self.original = self.curated = self.cuts = self.recalls = self.faults = self.held_out = 0
         self.seconds, self.latencies = 0.0, [0] * len(BUCKETS)
         self._is_observing, self._uncurated = False, Counter[str]()
-        self._nets: Bounded[Identity, Net] = Bounded(most=_MOST_FOLLOWED)
         self.lock = threading.Lock()
         self._bills: Bounded[Identity, TwoBills] = Bounded(most=_MOST_FOLLOWED)
         self._overgrown: dict[tuple[str, str], Overgrown] = {}
@@ -75,7 +74,7 @@ class Meter:
         with self.lock:
             self.calls[call.api, "error" if call.error else "ok"] += 1
             # A broken connection or a refusal is counted by the proxy's answer, and a user may interrupt at will.
-            if call.error not in ("", "interrupted", REFUSED) and not call.recovery:
+            if call.error not in ("", "interrupted", REFUSED) and not (call.recovery or call.purpose):
                 self.errors[call.error] += 1
             self.recoveries.update(call.mended)
             self.side_calls.update(filter(None, [call.purpose]))
@@ -88,7 +87,9 @@ class Meter:
             self.faults += bool(account.fault) if account else call.error != REFUSED
             self.cuts += trace.cut not in ("", "a pin was dropped")
             self.held_out += call.group == HOLDOUT
-            if call.error or call.group == HOLDOUT:
+            # The provider may finish a request that Foveal has left, and bill it.
+            may_be_billed = trace.usage or not call.error or (call.purpose and call.error == "interrupted")
+            if not may_be_billed or call.group == HOLDOUT:
                 return Net()
             self.curated += trace.tokens
             self.original += 0 if call.hidden else trace.original_tokens
@@ -96,11 +97,7 @@ class Meter:
             self._bills.put(call.identity(), bills)
             self.net += (added := bills.add(trace))
             self._watch_growth(call)
-            self._nets.put(call.identity(), self.net_of(call.identity()) + added)
             return added
-
-    def net_of(self, identity: Identity) -> Net:
-        return self._nets.get(identity) or Net()
 
     def totals(self, *, observing: bool | None = None, uncurated: dict[str, int] | None = None) -> Totals:
         """The proxy knows more than its calls show, such as requests on routes that it does not curate."""

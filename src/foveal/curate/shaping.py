@@ -69,19 +69,19 @@ def abridge(reply: Exhibit, characters: int, *, handles: bool, in_passing: bool 
         )
     spans = [span for span in sentences(text) if span[0] < span[1] and not FENCE.match(text[slice(*span)])]
     amounts = [span for span in spans if _AMOUNT.search(text, *span)][:3]
-    kept = set[Span]()
+    kept = []
     for start, end in dict.fromkeys([*amounts[:1], *spans[:1], *(reply.unusual or ())[:2], *spans[-1:], *amounts]):
         if end - start <= characters:
-            kept.add((start, end))
+            kept.append((start, end))
             characters -= end - start + 8
     for start, end in (span for span in spans if span not in kept):  # Then from the top, without a gap.
         if (characters := characters - (end - start + 1)) < 0:
             break
-        kept.add((start, end))
+        kept.append((start, end))
     # A heading or a lead-in is no use without what it introduces.
-    alone = (span for span, following in pairwise(spans) if span in kept and following not in kept)
-    dangling = {span for span in alone if span not in amounts and _LEAD_IN.fullmatch(text, *span)}
-    return in_part(reply, kept - dangling or kept or [(0, _SHORT_LINE)], handles=handles)
+    alone = [span for span, following in pairwise(spans) if following not in kept and _LEAD_IN.fullmatch(text, *span)]
+    kept = [span for span in kept if span not in alone or span in amounts] or kept or [(0, _SHORT_LINE)]
+    return in_part(reply, kept, handles=handles)
 
 
 def in_part(reply: Exhibit, spans: Iterable[Span], *, handles: bool) -> str:

@@ -60,17 +60,20 @@ class Metered(Protocol):
 class Net(Struct, frozen=True):
     """US dollars."""
 
-    ours: float = 0.0
-    whole: float = 0.0
-    """What the same client pays without Foveal."""
+    with_foveal: float = 0.0
+    without_foveal: float = 0.0
     unpriced: int = 0
     """Calls that are in neither amount, because their model or their usage is unknown."""
     assumptions: tuple[str, ...] = ()
     """Sentences that say what the amount which was not paid rests on."""
 
     def __add__(self, other: "Net") -> "Net":
-        assumptions = tuple(dict.fromkeys(self.assumptions + other.assumptions))
-        return Net(self.ours + other.ours, self.whole + other.whole, self.unpriced + other.unpriced, assumptions)
+        return Net(
+            self.with_foveal + other.with_foveal,
+            self.without_foveal + other.without_foveal,
+            self.unpriced + other.unpriced,
+            tuple(dict.fromkeys(self.assumptions + other.assumptions)),
+        )
 
 
 class TwoBills:
@@ -143,10 +146,10 @@ class TwoBills:
         has_cache = self._seen.cache_read or self._seen.cache_write
         unmarked = unmarked if has_cache and not _has_no_markers(call) else size
         prompt = Prompt(size, size - new, math.inf, head, unmarked, real.cache_read, real.output)
-        idle = self._idle(call, real)
-        if self._is_renewed and idle >= self._cache(call, real).lifetime:  # Only Foveal's own requests kept the cache.
+        idle, cache = self._idle(call, real), self._cache(call, real)
+        if self._is_renewed and idle >= cache.lifetime:  # Only Foveal's own requests kept the cache.
             return replace(prompt, warm=0)
-        if was_cut:  # Its usage says nothing of the messages that went, so the clock decides.
+        if was_cut or real.input - new < cache.minimum:  # Such a miss says nothing of the whole history's cache.
             return replace(prompt, idle=idle)
         if real.cache_read <= (head + real.input - new) / 2:  # It expired, or the client changed its prompt.
             return prompt

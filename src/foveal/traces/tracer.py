@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from msgspec.structs import replace
 
@@ -19,7 +19,6 @@ from foveal.store.redaction import redact
 from foveal.traces.files import TraceFiles
 from foveal.traces.finished import Finished, trace_of
 from foveal.traces.records import EventTrace, Trace, from_json, scope_digest, to_json
-from foveal.traces.sink import Exporter, Sink
 from foveal.traces.table import TraceTable
 from foveal.wire.fields import plain
 from foveal.wire.model import Json
@@ -30,6 +29,27 @@ DAY = 86_400
 SWEEP_SECONDS = 3_600.0
 BACKLOG = 1_000
 """Reports that may wait for a slow sink. Later ones are dropped, so that tracing never holds up a call."""
+
+
+class Exporter(Protocol):
+    """Sends traces out of Foveal's reach, so their lifetime is the receiver's business.
+
+    A tracer calls this from one thread, with records that are already redacted.
+    """
+
+    def write(self, trace: Trace) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Sink(Exporter, Protocol):
+    """Keeps traces."""
+
+    def expire(self, before: float) -> None:
+        """Erase the traces from before this time. It may keep those of the same day."""
+
+    def forget(self, scope: str) -> None:
+        """Erase the traces whose `scope` field is this digest."""
 
 
 class Tracer:

@@ -25,7 +25,7 @@ def exposition(tally: Meter, in_flight: int) -> web.Response:
 def _families(tally: Meter, in_flight: int) -> Iterator[Metric]:
     usage = tally.usage
     counted = {"original": tally.original, "curated": tally.curated}
-    dollars = {"original": tally.net.whole, "curated": tally.net.ours}
+    dollars = {"original": tally.net.without_foveal, "curated": tally.net.with_foveal}
     billed = {
         "input": usage.input,
         "output": usage.output,

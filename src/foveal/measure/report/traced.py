@@ -5,11 +5,14 @@ from collections.abc import Sequence
 
 from foveal.logs.recording import Recording
 from foveal.measure.report.holdout import holdout_in
-from foveal.measure.report.net import sent_of
+from foveal.measure.report.prices import day_of
 from foveal.measure.report.regions import was_cut
 from foveal.measure.report.timeline import Timeline
-from foveal.measure.report.values import Curation, Reason, ToolRow, Traced
+from foveal.measure.report.values import Curation, Reason, Sent, ToolRow, Traced
+from foveal.meter.models import price
+from foveal.meter.net import Net, TwoBills
 from foveal.traces.records import HOLDOUT, CallTrace, EventTrace
+from foveal.wire.model import Usage
 
 _ERRORS = {"BudgetError": "too long for Foveal to send", "interrupted": "interrupted"}
 
@@ -47,8 +50,8 @@ def traced(recordings: Sequence[Recording], timeline: Timeline) -> Traced | None
             cuts[trace.cut].append(step.number)
     summarised = {(trace.scope, trace.conversation): trace.summary_tokens for trace in curated}  # A running total.
     return Traced(
-        curated=sent_of(curated),
-        observed=sent_of([trace for trace in answered if trace.observed and trace.group != HOLDOUT]),
+        curated=_sent(curated),
+        observed=_sent([trace for trace in answered if trace.observed and trace.group != HOLDOUT]),
         cuts=sorted((Reason(*each) for each in cuts.items()), key=lambda reason: -len(reason.calls)),
         recalls=sum(map(recalls_in, curated)),
         brought_back=sum(trace.brought_back for trace in curated),
@@ -70,6 +73,26 @@ def traced_tools(timeline: Timeline) -> list[ToolRow]:
             calls.update(use.name for use in (*trace.tool_calls, *trace.recalls))
             results.update(step.moment.arrived)
     return [ToolRow(name, calls[name], None, None, False, None, results[name]) for name in calls | results]
+
+
+def _sent(traces: Sequence[CallTrace]) -> Sent | None:
+    """The calls are all curated or all observed."""
+    if not (original := sum(trace.original_tokens for trace in traces if not trace.hidden)):
+        return None
+    conversations = defaultdict(list)
+    for trace in sorted(traces, key=lambda trace: trace.time):
+        conversations[trace.scope, trace.session, trace.agent, trace.conversation].append(trace)
+    net = sum(map(_net_of, conversations.values()), Net())
+    dollars = (None, None) if net.unpriced else (net.with_foveal, net.without_foveal)
+    return Sent(sum(trace.tokens for trace in traces), original, *dollars, net.assumptions)
+
+
+def _net_of(conversation: Sequence[CallTrace]) -> Net:
+    bills, last = TwoBills(), conversation[-1]
+    net = sum((bills.add(trace, day_of(trace.time)) for trace in conversation), Net())
+    # A summary by the conversation's own model is a call, traced or assumed. Any other is known only by its size.
+    is_billed = any(trace.purpose == "summary" or trace.assumes_summary for trace in conversation)
+    return net + Net(price(last.model, Usage(0 if is_billed else last.summary_tokens), day_of(last.time)) or 0)
 
 
 def _kind_of(error: str) -> str:

@@ -98,8 +98,9 @@ def _figures(watched: Watched) -> list[list[str]]:
     """A name, a figure, a remark and a tone for each."""
     net, last, budget, is_observed = watched.net, watched.points[-1], watched.account.budget, watched.is_observed
     bill = ["Billed", NO_FIGURE, "no known price" * bool(net.unpriced), ""]
-    if net.whole:
-        remark, tone = f"Foveal {words.change(net, is_observed)}", "warn" if net.ours > net.whole else "good"
+    if net.without_foveal:
+        remark = f"Foveal {words.change(net, is_observed)}"
+        tone = "warn" if net.with_foveal > net.without_foveal else "good"
         bill = ["Billed", money(words.paid(net, is_observed)), remark, tone]
     return [
         ["In view", compact(last.tokens), f"of a budget of {compact(budget)}" * bool(budget), ""],

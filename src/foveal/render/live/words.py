@@ -8,6 +8,7 @@ from foveal.meter.net import Net
 from foveal.render.text import compact, money, net, percent, plural
 
 _MOST_OVERGROWN = 3
+_NO_FIGURE = "The price or the usage is unknown, so nothing shows whether Foveal saved money."
 
 
 def status(scene: Scene) -> str:
@@ -19,8 +20,8 @@ def status(scene: Scene) -> str:
         if main.is_observed:
             parts.append(f"{size} {'held out' if main.is_held_out else 'observed'}")
         else:
-            parts += [f"{size}/{compact(main.account.budget)}", plural(main.account.cuts, "cut")]
-    if totals.net.whole:
+            parts += [f"{size}/{compact(main.account.budget)}", plural(main.cut_count, "cut")]
+    if totals.net.without_foveal:
         parts.append(f"{money(paid(totals.net, totals.observing))}{'+' * bool(totals.net.unpriced)}")
         parts.append(change(totals.net, totals.observing))
     if totals.failures:
@@ -31,13 +32,14 @@ def status(scene: Scene) -> str:
 
 
 def paid(amounts: Net, observing: bool) -> float:
-    return amounts.whole if observing else amounts.ours
+    return amounts.without_foveal if observing else amounts.with_foveal
 
 
 def change(amounts: Net, observing: bool) -> str:
     """`saved $0.90 (22%)`, or `cost $0.05 more (6%)`."""
-    gap, share = money(abs(amounts.whole - amounts.ours)), percent(abs(1 - amounts.ours / amounts.whole))
-    if amounts.ours > amounts.whole:
+    saved = amounts.without_foveal - amounts.with_foveal
+    gap, share = money(abs(saved)), percent(abs(saved) / amounts.without_foveal)
+    if saved < 0:
         return f"{'would cost' if observing else 'cost'} {gap} more ({share})"
     return f"{'would save' if observing else 'saved'} {gap} ({share})"
 
@@ -45,18 +47,16 @@ def change(amounts: Net, observing: bool) -> str:
 def verdict(totals: Totals) -> str:
     """Empty until a call has been answered."""
     amounts = totals.net
-    if not amounts.whole:
-        return "The price or the usage is unknown, so nothing shows whether Foveal saved money." * bool(
-            amounts.unpriced
-        )
-    bill = net(amounts.ours, amounts.whole)
+    if not amounts.without_foveal:
+        return _NO_FIGURE if amounts.unpriced else ""
+    bill = net(amounts.with_foveal, amounts.without_foveal)
     if totals.observing:
         line = f"With Foveal the bill would have been about {bill}, before any recalls."
-    elif amounts.ours > amounts.whole:
+    elif amounts.with_foveal > amounts.without_foveal:
         line = f"Foveal raised the bill: {bill} than without it."
     else:
         line = f"Billed {bill} than without Foveal."
-    left_out = [plural(amounts.unpriced, "call") + " with no known price"] * bool(amounts.unpriced)
+    left_out = [plural(amounts.unpriced, "call") + " of unknown cost"] * bool(amounts.unpriced)
     left_out += ["the holdout"] * bool(totals.held_out)
     return f"{line} That leaves out {' and '.join(left_out)}." if left_out else line
 

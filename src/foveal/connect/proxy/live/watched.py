@@ -130,7 +130,7 @@ class Watched:
         self.net += net
         began = time.time() - call.latency
         if call.purpose == "summary":
-            dialect, dollars = DIALECTS[call.api], None if net.unpriced else net.ours
+            dialect, dollars = DIALECTS[call.api], None if net.unpriced else net.with_foveal
             reply = dialect.read_items(dialect.reply_items(call.response)) if call.response else []
             text = "\n".join(message.text for message in reply)
             self.summaries.append(SideCall(point.number, began, text, dollars, call.error))
