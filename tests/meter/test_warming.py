@@ -59,3 +59,15 @@ def test_a_scope_cannot_lose_more_than_the_cap():
 )
 def test_only_a_call_that_found_the_cache_kept_counts_as_a_saving(pause, sent, balance):
     assert Warming().after(pause, sent, USUAL, 1_000).balance == pytest.approx(balance)
+
+
+def test_a_summary_in_a_pause_is_for_someone_who_tends_to_come_back():
+    assert Warming().expects_return(USUAL, 0)
+    assert having_seen(*[inf, 900] * 20).expects_return(USUAL, 0)
+    assert not having_seen(*[inf] * 20).expects_return(USUAL, 0)
+    assert not having_seen(*[inf, 900] * 20).expects_return(USUAL, 3)
+
+
+@pytest.mark.parametrize("lifetime", [0, 86_400, inf])
+def test_a_cache_that_does_not_expire_within_two_hours_gives_no_reason_for_one(lifetime):
+    assert not Warming().expects_return(CachePrices(lifetime=lifetime), 0)

@@ -7,11 +7,12 @@ would next expire, because that call then reads the prompt and does not write it
               each costs one read; a call up to here saves (write - read)
 
 Nobody knows a pause's length in advance. So the number of requests is the one with the best expected gain over the
-pauses seen so far, mixed with a prior. All amounts are in uncached tokens. There is no I/O here, and no clock.
+pauses seen so far, mixed with a prior. The same pauses say whether to ask for a summary before the cache is let go.
+All amounts are in uncached tokens. There is no I/O here, and no clock.
 """
 
 from bisect import bisect_right
-from math import log
+from math import inf, log
 
 from msgspec import Struct
 
@@ -27,6 +28,8 @@ MOST_LOSS = 1_000_000
 _MOST_OF_A_REWRITE = 0.5  # What one pause may cost, against what it stands to save.
 _RENEWAL = 0.9  # The part of the lifetime after which a request is due. The rest allows for a slow start.
 _REMEMBERED = 64
+_USUAL_READ = 0.1
+_LEAST_RETURNING = 1 / 3  # A summary costs about a third of the rewrite that it spares someone who comes back.
 
 # The prior, from public logs of coding agents: of the pauses that pass five minutes, a quarter never end, and half of
 # the others end within fifteen. It counts as much as this many of the scope's own.
@@ -41,38 +44,58 @@ class Warming(Struct, frozen=True):
     balance: float = 0.0
     """What keeping warm has saved, less what it has cost."""
 
+    @property
+    def allowance(self) -> float:
+        """What may yet be spent in vain."""
+        return MOST_LOSS + self.balance
+
     def schedule(self, prices: CachePrices, prompt: int) -> tuple[float, ...]:
         """When to send each request, in seconds from the start of the last call. After the last of them, give up."""
         # Only the providers that charge for a write have a request that warms the cache and generates nothing.
         if prompt < SMALLEST_PROMPT or prices.write <= 1 or prices.lifetime <= 0:
             return ()
-        interval, saving = _RENEWAL * prices.lifetime, prices.write - prices.read
-        allowed = min(_MOST_OF_A_REWRITE * saving, (MOST_LOSS + self.balance) / prompt)
-        seen = sorted(self.pauses)
-
-        def lasting(seconds: float) -> float:
-            """How many pauses, seen or assumed, go on for longer."""
-            return len(seen) - bisect_right(seen, seconds) + _PRIOR_WEIGHT * _prior(seconds)
-
+        interval, saving, seen = renewal_interval(prices), prices.write - prices.read, sorted(self.pauses)
         gain, best, count = 0.0, 0.0, 0
         for number in range(1, int(LONGEST / interval) + 1):
-            if number * prices.read > allowed:
+            is_too_dear = number * prices.read > _MOST_OF_A_REWRITE * saving
+            if is_too_dear or number * renewal_cost(prices, prompt) > self.allowance:
                 break
             due = number * interval
-            rescued = lasting(due - interval + prices.lifetime) - lasting(due + prices.lifetime)
-            gain += saving * rescued - prices.read * lasting(due)
+            rescued = _lasting(seen, due - interval + prices.lifetime) - _lasting(seen, due + prices.lifetime)
+            gain += saving * rescued - prices.read * _lasting(seen, due)
             if gain > best:
                 best, count = gain, number
         return tuple(number * interval for number in range(1, count + 1))
 
+    def expects_return(self, prices: CachePrices, renewals: int) -> bool:
+        """Whether a pause that outlasts these renewals is likely enough to end that a summary then pays."""
+        if not 0 < (due := (renewals + 1) * renewal_interval(prices)) <= LONGEST:
+            return False
+        endless = self.pauses.count(inf) + _PRIOR_WEIGHT * _NEVER_END
+        return endless <= (1 - _LEAST_RETURNING) * _lasting(sorted(self.pauses), due)
+
     def after(self, pause: float, sent: int, prices: CachePrices, prompt: int) -> "Warming":
         """Learns from a pause in which `sent` requests went out. One that never ended lasted `math.inf` seconds."""
-        interval = _RENEWAL * prices.lifetime
+        interval = renewal_interval(prices)
         if pause <= interval:
             return self
         rescued = prices.lifetime <= pause < sent * interval + prices.lifetime
-        gain = prompt * (rescued * (prices.write - prices.read) - sent * prices.read)
+        gain = rescued * prompt * (prices.write - prices.read) - sent * renewal_cost(prices, prompt)
         return Warming((*self.pauses, pause)[-_REMEMBERED:], self.balance + gain)
+
+
+def renewal_interval(prices: CachePrices) -> float:
+    return _RENEWAL * prices.lifetime
+
+
+def renewal_cost(prices: CachePrices, prompt: int) -> float:
+    """As it counts against the limit, which must hold where a gateway does not pass on a maker's lower price."""
+    return prompt * max(prices.read, _USUAL_READ)
+
+
+def _lasting(seen: list[float], seconds: float) -> float:
+    """How many pauses, seen or assumed, go on for longer."""
+    return len(seen) - bisect_right(seen, seconds) + _PRIOR_WEIGHT * _prior(seconds)
 
 
 def _prior(seconds: float) -> float:
