@@ -5,13 +5,16 @@ import inspect
 import json
 import threading
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import anthropic
 import openai
 
+from foveal.connect.background import Background
 from foveal.connect.proxy.server import Proxy, Serving
 from foveal.connect.proxy.upstream import Upstreams
 from foveal.connect.relay import Setup
@@ -73,6 +76,13 @@ def proxy_to(upstream: str, setup: Setup | None = None, erasers: Any = (), **opt
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+def settle(context: Context, runner: asyncio.Runner | None = None) -> None:
+    """Waits for Foveal's own requests to end. An async client's get on only while its loop runs."""
+    errors = [call.error for gate in Background.of(context)._gates.values() for call in [*gate.running]]
+    waiting = partial(futures.wait, errors, 30)
+    assert not (runner.run(asyncio.to_thread(waiting)) if runner else waiting()).not_done
 
 
 def file_text(path: str, lines: int = 30) -> str:
@@ -191,16 +201,19 @@ class Agent:
 
 @contextmanager
 def connected(
-    way: str, api: str, upstream: str, context: Context, *, stream: bool = False, **options: Any
+    way: str, api: str, upstream: str, context: Context, *, stream: bool = False, tracer: Any = None, **options: Any
 ) -> Iterator[Agent]:
     """An agent with Foveal before its provider, by way of `wrap`, `async` (wrap again) or `proxy`."""
     with ExitStack() as stack:
         runner = stack.enter_context(asyncio.Runner()) if way == "async" else None
         if way == "proxy":
             options |= {"bearer": True} if api == "converse" else {}  # A signed body cannot be changed on its way.
-            client = client_for(api, stack.enter_context(proxy_to(upstream, Setup(context))).url, **options)
+            setup = Setup(context, listeners=[tracer.call] if tracer else [])
+            client = client_for(api, stack.enter_context(proxy_to(upstream, setup)).url, **options)
         else:
-            client = wrap(client_for(api, upstream, asynchronous=way == "async", **options), context=context)
+            client = wrap(
+                client_for(api, upstream, asynchronous=way == "async", **options), context=context, tracer=tracer
+            )
         try:
             yield Agent(client, api, stream, runner=runner)
         finally:

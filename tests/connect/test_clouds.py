@@ -203,7 +203,7 @@ def test_another_of_amazons_services_is_refused():
 def test_traces_are_priced_and_can_be_replayed(api, tmp_path, capsys):
     script = in_turn(*(Reply(calls=[Call("read", {"path": f"f{n}.py"})]) for n in range(30)))
     with Provider(script) as provider, Tracer(tmp_path, content=True) as tracer:
-        agent = Agent(wrap(client_for(api, provider.url), 8_000, tracer=tracer), api, stream=True)
+        agent = Agent(wrap(client_for(api, provider.url), 8_000, tracer=tracer, summary=False), api, stream=True)
         for number in range(30):
             agent.step() if number else agent.ask("Go.")
     (path,) = tmp_path.iterdir()

@@ -1,14 +1,12 @@
-"""What a cut needs of the tool loop: no blind overwrites, recalled images, and the model's own summary."""
+"""What a cut needs of the tool loop: no blind overwrites, and recalled images."""
 
 import base64
 import re
-from dataclasses import replace
 
 import pytest
 
-from foveal import Context, wrap
-from foveal.connect.relay import Setup
-from tests.connect.harness import ALL_APIS, READ, Agent, client_for, connected, file_text, proxy_to
+from foveal import Context
+from tests.connect.harness import ALL_APIS, READ, connected, file_text
 from tests.support.conversations import Talk, talk_in, text_of
 from tests.support.ledgers import module, photo
 from tests.support.provider import Call, Provider, Reply, in_turn
@@ -40,7 +38,7 @@ def run_to(agent, provider, last, reads=40):
 @each_api
 @each_kind
 @pytest.mark.parametrize("way", ["wrap", "proxy"])
-def test_a_blind_overwrite_is_held_back_once_and_the_file_shown(api, stream, way, monkeypatch):
+def test_a_blind_overwrite_is_held_back_once_and_the_model_told_to_read(api, stream, way, monkeypatch):
     better = Call("write", {"path": "pay.py", "content": "better"})
     with Provider() as provider, connected(way, api, provider.url, Context(8_000), stream=stream) as agent:
         seen = run_to(
@@ -48,7 +46,7 @@ def test_a_blind_overwrite_is_held_back_once_and_the_file_shown(api, stream, way
         )
         assert [arguments["content"] for _, _, arguments in seen.calls] == ["better"]
         assert SOURCE not in provider.log[-2].request.text
-        assert SOURCE.strip() in provider.log[-1].request.results[-1]
+        assert "Read the file" in provider.log[-1].request.results[-1]
         assert agent.step().text == "Done."
     assert not provider.rejections
     assert provider.log[-1].request.text.count("held this call back") == 1
@@ -72,25 +70,32 @@ def test_the_calls_beside_one_that_is_held_back_go_ahead(api, stream, monkeypatc
         assert [name for _, name, _ in run_to(writer(agent, monkeypatch), provider, last).calls] == ["read"]
         agent.step()
     assert not provider.rejections
-    assert SOURCE.strip() in provider.log[-1].request.text
+    assert "Read the file" in provider.log[-1].request.text
 
 
-def test_a_loop_of_ones_own_gets_the_file_from_answer():
+def test_a_loop_of_ones_own_is_told_so_by_answer():
     talk, context = Talk("chat", tools=("read", "write")).use("read", {"path": "pay.py"}, SOURCE), Context(8_000)
     call = talk.call("write", WRITE.arguments)
     assert context.answer(talk.body, call) is None
-    assert SOURCE.strip() in (shown := context.answer(talk.work(60).body, call))
+    assert "Read the file" in (shown := context.answer(talk.work(60).body, call))
     assert context.answer(talk.use("write", WRITE.arguments, shown).body, call) is None
 
 
 @each_api
 def test_the_model_can_recall_an_image(api):
     image = photo(api, 7)
-    talk = talk_in(api).reply("Send it.").say([image]).reply("Seen.").say("Go on.").work(30)
+    talk = (
+        talk_in(api)
+        .reply("Send it.")
+        .say([image])
+        .reply("Seen.")
+        .say("Now sort the logs by date, newest first.")
+        .work(30)
+    )
     data = text_of({"input": image}).split("\n")[-1].rpartition(",")[2]
 
     def script(request):
-        handle = re.search(r"The user gave `\[image\]`, now out of view (h\d{9})", request.text)[1]
+        handle = re.search(r"\[image\].*?(h\d{9})", request.text)[1]
         return "A cat." if request.number else Reply(calls=[Call("recall", {"handle": handle})])
 
     with Provider(script) as provider, connected("wrap", api, provider.url, Context(8_000)) as agent:
@@ -99,61 +104,3 @@ def test_the_model_can_recall_an_image(api):
             image["image"]["source"]["bytes"] = base64.b64decode(data)
         assert agent.step().text == "A cat."
     assert [data in each.request.text.replace("-", "+").replace("_", "/") for each in provider.log] == [False, True]
-
-
-SUMMARY = "I found that f3.md holds the rates.\nThe fault is in made_up_name.py."
-
-
-def spoilt(request):
-    return replace(request, body={})
-
-
-def summarising(summary):
-    def script(request):
-        return summary if "about to remove" in request.text else reading(f"f{request.number}.md")
-
-    return script
-
-
-@each_api
-@each_kind
-def test_the_models_own_summary_is_asked_for_on_the_cached_view_and_counted(api, stream):
-    calls = []
-    with Provider(summarising(SUMMARY)) as provider:
-        setup = Setup(Context(8_000), listeners=[calls.append], summary=True)
-        with proxy_to(provider.url, setup) as proxy:
-            agent = Agent(client_for(api, proxy.url, **({"bearer": True} if api == "converse" else {})), api, stream)
-            assert all(agent.ask("Go.").calls if not number else agent.step().calls for number in range(40))
-    at = next(at for at, each in enumerate(provider.log) if "about to remove" in each.request.text)
-    before, asked, after = provider.log[at - 1 : at + 2]
-    assert not provider.rejections
-    assert asked.usage.cached >= 0.97 * before.usage.input - 128
-    assert after.usage.input < before.usage.input
-    assert "f3.md holds the rates" in after.request.text
-    assert "made_up_name" not in after.request.text
-    assert "`f0.md`" not in after.request.text.partition("## What happened")[2]
-    assert [call.usage().input for call in calls] == [each.usage.input for each in provider.log]
-    assert calls[at].purpose == "summary"
-    assert calls[at + 1].account.summary_tokens == asked.usage.input + asked.usage.output
-
-
-@pytest.mark.parametrize("failure", [None, Reply(""), Reply("Next I will read.", [Call("read", {"path": "a"})])])
-def test_the_ledger_stands_if_the_summary_fails(failure):
-    def last_views(summary):
-        with Provider(lambda request: reading(f"f{len(request.text) % 97}.md")) as provider:
-            script, judge = provider.script, provider.exchange
-            provider.script = lambda request: failure if "about to remove" in request.text else script(request)
-            if failure is None:  # The request for it is refused.
-                provider.exchange = lambda request: judge(
-                    spoilt(request) if "about to remove" in request.text else request
-                )
-            agent = Agent(wrap(client_for("chat", provider.url), 8_000, summary=summary), "chat")
-            agent.ask("Go.")
-            for _ in range(40):
-                agent.step()
-        return provider.log
-
-    asking, plain = last_views(True), last_views(False)
-    assert len(asking) > len(plain)
-    assert "Foveal removed" in plain[-1].request.text
-    assert re.sub(r"call_\w+", "", asking[-1].request.text) == re.sub(r"call_\w+", "", plain[-1].request.text)

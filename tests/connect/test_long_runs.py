@@ -50,9 +50,9 @@ def test_200_turns(api, stream, way):
             seen = agent.step() if seen.calls else agent.ask(f"Go on with the next part ({turn}).")
             assert all(name == "read" for _, name, _ in seen.calls)
 
-    log, cuts = provider.log, [bool(each.account.cut) for each in accounts.rounds]
+    log, cuts = provider.log, [bool(each.account.cut) for each in accounts.rounds if not each.purpose]
     assert provider.rejections == []
-    assert max(each.usage.input for each in log) <= BUDGET
+    assert max(each.usage.input for each in (*log, *provider.summaries)) <= BUDGET
     assert not any(each.account.fault for each in accounts.rounds)
     assert len(log) - TURNS >= 10, "hidden rounds"
     assert sum("= compute(57)" in each.request.results[-1] for each in log[17::17]) >= 10, "recalls that found it"

@@ -180,7 +180,7 @@ def test_a_recovery_is_named_in_a_response_header(stream):
 
 @each_api
 @each_mode
-@pytest.mark.parametrize("method", ["prepare", "record", "answer", "remember"])
+@pytest.mark.parametrize("method", ["curate", "record", "answer", "remember"])
 def test_a_fault_in_foveal_does_not_end_the_run(api, stream, method, monkeypatch, caplog):
     def broken(*_, **__):
         raise RuntimeError("with the user's private words")

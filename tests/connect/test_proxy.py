@@ -419,13 +419,13 @@ def test_a_burst_waits_unparsed_and_behind_replies_that_are_ready(provider, http
         monkeypatch.setattr(owner, name, noted)
 
     note(guard, "parse_body")
-    note(Session, "prepare", pause=0.2)
+    note(Session, "curate", pause=0.2)
     note(Session, "record")
     with proxy_to(provider.url, Setup(context)) as proxy, ThreadPoolExecutor(burst) as pool:
         replies = list(pool.map(lambda _: http.post(proxy.url + PATHS["chat"], json=CHAT), range(burst)))
     assert {reply.status_code for reply in replies} == {200}
-    assert max(accumulate((event == "parse_body") - (event == "prepare") for event in events)) <= THREADS
-    assert events[: events.index("record")].count("prepare") < burst - THREADS
+    assert max(accumulate((event == "parse_body") - (event == "curate") for event in events)) <= THREADS
+    assert events[: events.index("record")].count("curate") < burst - THREADS
 
 
 def test_refused_and_open_calls_take_no_place_from_others(provider, proxy, http):

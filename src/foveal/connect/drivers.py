@@ -4,9 +4,11 @@ A driver yields what the client gets: one `Head`, then the body's bytes. Closing
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
-from contextlib import closing
+from concurrent import futures
+from contextlib import closing, suppress
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import anyio
@@ -15,7 +17,6 @@ from msgspec import Struct
 from foveal.wire.model import Json
 
 T = TypeVar("T")
-_LONGEST_EXCHANGE = 120  # Seconds.
 
 
 class Head(Struct, frozen=True):
@@ -48,7 +49,19 @@ class Work(Struct, frozen=True):
     function: Callable[[], Any]
 
 
-Steps: TypeAlias = Generator[Send | Read | Work | Head | bytes, Any, T]
+class Wait(Struct, frozen=True):
+    """Go on once this is done, or the time is up. An async driver holds no thread meanwhile."""
+
+    future: futures.Future[Any]
+    seconds: float
+
+
+Step: TypeAlias = Send | Read | Work | Wait | Head | bytes
+Steps: TypeAlias = Generator[Step, Any, T]
+Exchange: TypeAlias = futures.Future[tuple[Head, bytes]]
+"""A whole response that is on its way. Cancelling it hangs up."""
+Resend: TypeAlias = Callable[[Json], Exchange]
+"""Sends another body where a client's call went, in the background. It may be called later, from any thread."""
 InThread: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
@@ -79,6 +92,8 @@ def drive(steps: Steps[None], upstream: Upstream) -> Generator[Head | bytes, Non
                     answer = upstream.read()
                 case Work():
                     answer = step.function()
+                case Wait():
+                    futures.wait([step.future], step.seconds)
                 case Send():
                     upstream.close()
                     if step.wait:
@@ -100,6 +115,9 @@ async def drive_async(
                         answer = await upstream.read()
                     case Work():
                         answer = await in_thread(step.function)
+                    case Wait():
+                        with anyio.move_on_after(step.seconds):
+                            await asyncio.wrap_future(step.future)
                     case Send():
                         await upstream.close()
                         if step.wait:
@@ -112,19 +130,35 @@ async def drive_async(
                 await upstream.close()
 
 
-def exchange(upstream: Upstream, body: Json) -> tuple[Head, bytes]:
-    with closing(upstream):
-        return upstream.send(body), b"".join(iter(upstream.read, b""))
+def exchange_in_a_thread(connect: Callable[[], Upstream]) -> Resend:
+    """The thread is a daemon, so that no program waits for it to exit."""
+
+    def carry_out(body: Json, exchange: Exchange) -> None:
+        with suppress(futures.InvalidStateError), closing(connect()) as upstream:
+            try:
+                head, chunks = upstream.send(body), []
+                while not exchange.cancelled() and (chunk := upstream.read()):
+                    chunks.append(chunk)
+                exchange.set_result((head, b"".join(chunks)))
+            except Exception as error:
+                exchange.set_exception(error)
+
+    def start(body: Json) -> Exchange:
+        exchange = Exchange()
+        threading.Thread(target=carry_out, args=(body, exchange), name="foveal-exchange", daemon=True).start()
+        return exchange
+
+    return start
 
 
-def exchange_on_this_loop(connect: Callable[[], AsyncUpstream]) -> Callable[[Json], tuple[Head, bytes]] | None:
-    """`exchange` for another thread to call later. None where the running loop is not asyncio's."""
+def exchange_on_this_loop(connect: Callable[[], AsyncUpstream]) -> Resend | None:
+    """None where the running loop is not asyncio's. `asyncio.run` cancels the task as it ends."""
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:
         return None
 
-    async def exchanged(body: Json) -> tuple[Head, bytes]:
+    async def carry_out(body: Json) -> tuple[Head, bytes]:
         upstream, chunks = connect(), []
         try:
             head = await upstream.send(body)
@@ -134,15 +168,16 @@ def exchange_on_this_loop(connect: Callable[[], AsyncUpstream]) -> Callable[[Jso
         finally:
             await upstream.close()
 
-    def from_thread(body: Json) -> tuple[Head, bytes]:
-        if not loop.is_running():  # Its program has finished with the client.
-            return Head(0, ()), b""
-        return asyncio.run_coroutine_threadsafe(exchanged(body), loop).result(_LONGEST_EXCHANGE)
+    def start(body: Json) -> Exchange:
+        if loop.is_running():
+            return asyncio.run_coroutine_threadsafe(carry_out(body), loop)
+        (never := Exchange()).cancel()  # Its program has finished with the client.
+        return never
 
-    return from_thread
+    return start
 
 
-def _next(steps: Steps[None], answer: Any) -> Send | Read | Work | Head | bytes | None:
+def _next(steps: Steps[None], answer: Any) -> Step | None:
     try:
         return steps.send(answer)
     except StopIteration:

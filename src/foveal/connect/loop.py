@@ -7,7 +7,7 @@ decisions, `Reply` writes what the client sees, and this module only moves betwe
 
 from functools import partial
 
-from foveal.connect.drivers import Head, Read, Send, Steps, Work
+from foveal.connect.drivers import Head, Read, Send, Steps, Wait, Work
 from foveal.connect.headers import RECOVERED
 from foveal.connect.relay import Relay
 from foveal.connect.retries import pause_before_retry
@@ -23,7 +23,6 @@ LONGEST_WAIT = 20.0
 def run(relay: Relay) -> Steps[None]:
     streaming = False
     try:
-        yield from _summary(relay)
         while True:
             head = yield from _send(relay, hidden=streaming or bool(relay.rounds.responses))
             if head.status == 200 and relay.is_streamed and "json" not in head.header("content-type"):
@@ -41,7 +40,8 @@ def run(relay: Relay) -> Steps[None]:
 
 def _send(relay: Relay, hidden: bool) -> Steps[Head]:
     """The client retries its own request. It does not know of a hidden one, so that is retried here."""
-    body = yield Work(relay.prepare)
+    while isinstance(body := (yield Work(relay.prepare)), Wait):
+        yield body
     head: Head = yield Send(body)
     for attempt in range(RETRIES if hidden else 0):
         wait = pause_before_retry(head.status, dict(head.headers), attempt)
@@ -51,25 +51,11 @@ def _send(relay: Relay, hidden: bool) -> Steps[Head]:
     return head
 
 
-def _summary(relay: Relay) -> Steps[None]:
-    """Just before a cut, and only if the caller has asked for that."""
-    if not relay.summary or (body := (yield Work(relay.summary_request))) is None:
-        return
-    head: Head = yield Send(body)
-    content = yield from _content()
-    yield Work(partial(relay.summary.take, head, content))
-
-
-def _content() -> Steps[bytes]:
+def _whole_round(relay: Relay, head: Head, streaming: bool) -> Steps[bool]:
     chunks = []
     while chunk := (yield Read()):
         chunks.append(chunk)
-    return b"".join(chunks)
-
-
-def _whole_round(relay: Relay, head: Head, streaming: bool) -> Steps[bool]:
-    content = yield from _content()
-    response = object_in(content)
+    response = object_in(content := b"".join(chunks))
     if head.status != 200 or streaming or not response or response.get("error"):
         complaint = str(response) if response else content.decode(errors="replace")
         if (yield Work(partial(relay.recover, head.status, complaint))):

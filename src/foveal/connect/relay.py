@@ -14,10 +14,10 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from foveal.connect import uncurated
+from foveal.connect.background import Beside
+from foveal.connect.drivers import Resend, Wait
 from foveal.connect.holdout import group_of
 from foveal.connect.reporter import Reporter
-from foveal.connect.side_calls import KeepWarm, Resend, SummaryCall
-from foveal.connect.warm import Warmer
 from foveal.context import Context
 from foveal.context.draft import Draft
 from foveal.context.faults import surviving
@@ -54,14 +54,20 @@ class Setup(Struct, frozen=True):
 
     context: Context
     observe: bool = False
-    listeners: Sequence[Callable[[Finished], None]] = ()
-    summary: bool = False
-    """Whether the conversation's own model is asked for a summary before each cut."""
-    warmer: Warmer | None = None
+    listeners: Sequence[Callable[[Finished], object]] = ()
+    summary: bool | None = None
+    """Whether the conversation's own model is asked for summaries. By default it is, where that is known to pay."""
+    keep_warm: bool | None = False
     holdout: float = 0.0
     """The share of conversations that go out unchanged."""
+    summary_in_pauses: bool = False
+    """Only for someone's own agent. Others would not expect a request while their program makes none."""
     watcher: Watcher | None = None
     notices: uncurated.Notices = field(default_factory=uncurated.Notices)
+
+    @property
+    def warmer(self) -> None:
+        return None
 
 
 class Relay:
@@ -69,7 +75,9 @@ class Relay:
         self, setup: Setup, dialect: Dialect, body: Json, scope: str, headers: Mapping[str, str], path: str = ""
     ) -> None:
         """`headers` are the client's, to be looked up by names in lower case."""
-        self.rounds = Rounds(setup.context.session(body, scope=scope, api=dialect.api, path=path))
+        self._setup, self._reporter = setup, Reporter(setup.listeners, headers)
+        name = self._reporter.ids.conversation
+        self.rounds = Rounds(setup.context.session(body, scope=scope, conversation=name, api=dialect.api, path=path))
         self.reply, self.is_streamed = self.rounds.reply, dialect.is_streamed(body, path)
         self.recoveries: list[str] = []
         self.delivered = False
@@ -77,8 +85,6 @@ class Relay:
         self.is_frugal = False
         """Many requests are in flight, so memory counts for more than reading this one a second time."""
         self.resend: Resend | None = None
-        """Sends another body where this one went, from any thread, after the client's call has ended."""
-        self._setup, self._reporter = setup, Reporter(setup.listeners, headers)
         self._observing = setup.observe or self.reply.comes_later(body)
         self._unproven: list[str] = []
         """The recoveries since the last round that got a reply."""
@@ -88,17 +94,18 @@ class Relay:
         self._uncurated, self._conduct, self._is_oriented = "", Conduct(), False
         self._window: int | None = None
         self._pins: list[Pin] | None = None
-        self.summary = SummaryCall(self.rounds, self._reporter) if setup.summary and not self._observing else None
-        self._warm = KeepWarm(setup.warmer, self._reporter) if setup.warmer else None
+        self._beside = Beside(setup, self._reporter, scope)
 
-    def summary_request(self) -> Json | None:
-        self._orient()
-        return self.summary.request() if self.summary and not self._observing else None
+    def prepare(self) -> Json | Wait | None:
+        """The next round's request, or None if it is the first and the client's should go out as it came.
 
-    def prepare(self) -> Json | None:
-        """The next round's request, or None if it is the first and the client's should go out as it came."""
+        After a `Wait`, call it again.
+        """
         self.report()
         self._orient()
+        with surviving("look for a summary"), suppress(InputError):
+            if not self._observing and (wait := self._beside.wait_for_summary(self.rounds.session, self._pins)):
+                return wait
         self._account, sent = None, (body := self.rounds.session.body)
         self.reply.begin(frozenset())
         try:
@@ -117,20 +124,18 @@ class Relay:
 
     def take(self, response: Json) -> bool:
         """Take in a round's response. True if another round is needed."""
+        with surviving("record usage"):
+            if self._observing:
+                self.rounds.session.observe(response)
+            elif self._account:
+                self.rounds.session.record(response)
+        with surviving("start its work in the background"):
+            self._beside.answered(response, self.rounds.calls_in)
         if not self._observing:
-            with surviving("record usage"):
-                if self._account:
-                    self.rounds.session.record(response)
-            with surviving("keep a cache warm"):
-                if self._warm:
-                    self._warm.answered(self.rounds, response)
             with surviving("read a response"):
                 if not self.reply.opened:
                     self.rounds.hold_back(response)
                 return self._starts_over(response) or self.rounds.take(response)
-        with surviving("record usage"):
-            if self._observing:
-                self.rounds.session.observe(response)
         self._end_round(response)
         return False
 
@@ -157,7 +162,7 @@ class Relay:
         self._is_oriented, setup, session, reporter = True, self._setup, self.rounds.session, self._reporter
         with surviving("look at a request"), suppress(InputError):  # `prepare` says what is wrong with it.
             if setup.holdout:
-                reporter.group = group_of(session.draft, reporter.run, setup.holdout)
+                reporter.group = group_of(session.draft, reporter.ids.run, setup.holdout)
                 self._observing = reporter.group == HOLDOUT
             if setup.watcher and not self._observing:
                 self._pins = setup.watcher.steer(reporter.identity(session), session)
@@ -167,7 +172,7 @@ class Relay:
     def _curated(self, body: Json) -> Json:
         session = self.rounds.session
         try:
-            prepared = session.unchanged() if self._reporter.group == HOLDOUT else session.prepare(self._pins)
+            prepared = session.unchanged() if self._reporter.group == HOLDOUT else session.curate(self._pins)
         except InputError as error:
             self._passes(uncurated.MALFORMED, str(error))
             return body
@@ -182,8 +187,9 @@ class Relay:
         else:
             self._passes(uncurated.FAULT)
         sent = body if self._observing else self.rounds.begin(prepared)
-        if self._warm and prepared.receipt and not self._observing:
-            self._warm.sending(session, account, sent, self.resend)
+        if prepared.receipt and (self._setup.observe or not self._observing):
+            with surviving("plan its work in the background"):
+                self._beside.sending(session, account, sent, self.resend)
         if self.is_frugal:
             session.set_aside()
         return sent if sent == body or "usage option" in self.recoveries else self.reply.measurable(sent)
@@ -230,6 +236,7 @@ class Relay:
                 account=self._account,
                 own_tools=self.reply.own,
                 observed=self._observing,
+                assumes_summary=self._beside.has_assumed,
                 hidden=bool(self.rounds.items),
                 uncurated=self._uncurated,
                 conduct=Conduct() if self.rounds.items else self._conduct,

@@ -2,37 +2,55 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, TypeAlias
 
-from foveal.connect.headers import credentials_in
+from foveal.connect.headers import credentials_in, ids_in
+from foveal.context.draft import Draft
 from foveal.context.faults import surviving
 from foveal.context.session import Session
 from foveal.traces.finished import Finished, Identity
+from foveal.wire.fields import object_in
 from foveal.wire.model import Json
+
+Chore: TypeAlias = Literal["compaction", "suggestion"]
+_CHORES: dict[str, Chore] = {"CRITICAL: Respond with TEXT ONLY": "compaction", "[SUGGESTION MODE": "suggestion"}
+"""How Claude Code opens them. The other clients offer no tools for theirs, or name them in a header."""
+_CLIENTS = {"claude-cli": "Claude Code", "codex": "Codex", "GeminiCLI": "Gemini CLI"}
+"""By how the user agent begins. Each compacts its history at a threshold of its own."""
 
 
 class Reporter:
-    def __init__(self, listeners: Sequence[Callable[[Finished], None]], headers: Mapping[str, str]) -> None:
+    def __init__(self, listeners: Sequence[Callable[[Finished], object]], headers: Mapping[str, str]) -> None:
         """`headers` are the client's, to be looked up by names in lower case."""
         self.listeners, self._headers = listeners, headers
-        self.run = self._header("x-claude-code-session-id", "session-id")
-        """The client's own id for the run, if it has one."""
-        self.agent = self._header("x-claude-code-agent-id", "x-openai-subagent")
+        self.ids = ids_in(headers)
         self.group = ""
         """`curated` or `holdout`, where the two are being compared."""
 
     def identity(self, session: Session) -> Identity:
-        return Identity(session.scope, self.run, self.agent, session.draft.id)
+        return Identity(session.scope, self.ids.run, self.ids.agent, session.draft.id)
+
+    def chore(self, draft: Draft) -> Chore | None:
+        """What a call is for, if the client will not go on from its history."""
+        conversation, history = draft.conversation, draft.conversation.history
+        kind = object_in(self._headers.get("x-codex-turn-metadata", "")).get("request_kind")
+        if kind == "compaction" or conversation.dialect.asks_for_summary(conversation.body):
+            return "compaction"
+        said = (each.text for each in history.exhibits_in(history.unanswered) if not each.tool)
+        return next((chore for text in said for words, chore in _CHORES.items() if text.startswith(words)), None)
 
     def report_of(self, session: Session, response: Json | None, began: float, error: str) -> Finished:
         """What every kind of call reports."""
+        user_agent = self._headers.get("user-agent", "")
         return Finished(
             api=session.dialect.api,
             body=session.body,
             response=response,
             latency=time.perf_counter() - began,
             scope=session.scope,
-            session=self.run,
-            agent=self.agent,
+            session=self.ids.run,
+            agent=self.ids.agent,
+            client=next((name for start, name in _CLIENTS.items() if user_agent.startswith(start)), ""),
             group=self.group,
             error="" if response else error,
             secrets=credentials_in(self._headers),
@@ -42,6 +60,3 @@ class Reporter:
         for listener in self.listeners:
             with surviving("report a call"):
                 listener(finished)
-
-    def _header(self, *names: str) -> str:
-        return next(filter(None, map(self._headers.get, names)), "")

@@ -1,93 +1,95 @@
-"""The calls that Foveal makes for its own ends, when the caller has asked for them: summaries and keep-warm."""
+"""A side call is a request of Foveal's own, sent in the background to where a client's call went."""
 
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
-from typing import TypeAlias
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.connect.drivers import Head
+from foveal.connect.drivers import Resend
 from foveal.connect.reporter import Reporter
-from foveal.connect.warm import Pause, Warmer
 from foveal.context.faults import surviving
-from foveal.context.hidden.rounds import Rounds
 from foveal.context.session import Session
 from foveal.curate.account import Account
-from foveal.errors import InputError
-from foveal.meter.warming import SMALLEST_PROMPT
-from foveal.traces.finished import Finished
-from foveal.wire.fields import object_in
 from foveal.wire.model import Json, Usage
 
-Resend: TypeAlias = Callable[[Json], tuple[Head, bytes]]
+INTERRUPTED, UNUSABLE = "interrupted", "unusable reply"
+_LONGEST = 240  # Seconds. A request that a stopped event loop holds for longer would find its cache cold.
 
 
-class SummaryCall:
-    """Asks the conversation's own model for a summary, just before a cut."""
+class Gate:
+    """What one scope's side calls pass through. Once it is shut, they send, store and report nothing more."""
 
-    def __init__(self, rounds: Rounds, reporter: Reporter) -> None:
-        self._rounds, self._reporter, self._began = rounds, reporter, 0.0
+    def __init__(self) -> None:
+        self.is_open, self.lock = True, threading.RLock()
+        self.running: set[SideCall] = set()
 
-    def request(self) -> Json | None:
-        """None unless a cut is due."""
-        session, self._began = self._rounds.session, time.perf_counter()
-        with surviving("ask for a summary"), suppress(InputError):
-            if body := session.summary_request():
-                return session.dialect.reply().measurable(body)
-        return None
-
-    def take(self, head: Head, content: bytes) -> None:
-        session = self._rounds.session
-        with surviving("read a summary"):
-            response = session.dialect.reply().whole(content) if head.status == 200 else None
-            session.summarised(response)
-            self._rounds.discarded += filter(None, [response])
-            finished = self._reporter.report_of(session, response, self._began, str(head.status))
-            self._reporter.tell(_for("summary", finished, session.draft.account()))
+    def shut(self, *, is_erased: bool) -> None:
+        """Gives up the calls in flight. They are reported, unless that would leave a record of an erased scope."""
+        with self.lock:
+            self.is_open &= not is_erased
+            for call in [*self.running]:
+                call.end()
+            self.is_open = False
 
 
-class KeepWarm:
-    """Hands the warmer the pause that follows a call, with the means to renew its cache."""
+class Origin(Struct, frozen=True):
+    """The client's call that a side call follows. `resend` holds the client's credential."""
 
-    def __init__(self, warmer: Warmer, reporter: Reporter) -> None:
-        self._warmer, self._reporter = warmer, reporter
-        self._pause: Pause | None = None
-        self._conversation = ("", "", "")
-
-    def sending(self, session: Session, account: Account, sent: Json, resend: Resend | None) -> None:
-        if account.tokens < SMALLEST_PROMPT:
-            return
-        # By the client's own id where it has one, so that a conversation which it has replaced is let go.
-        self._conversation = session.scope, self._reporter.run or account.conversation, self._reporter.agent
-        self._warmer.end(self._conversation)
-        warming = session.dialect.prewarming(sent)
-        renew = partial(_renew, self._reporter, session, account, resend, warming) if warming and resend else None
-        cache = session.draft.cache
-        self._pause = Pause(session.scope, account.model, self._warmer.clock(), cache, account.tokens, renew)
-
-    def answered(self, rounds: Rounds, response: Json) -> None:
-        pause, self._pause = self._pause, None
-        usage = rounds.session.dialect.usage_in(response) if pause else None
-        if pause and usage and usage.cache_read + usage.cache_write:
-            is_finished_helper = self._reporter.agent and not rounds.calls_in(response)
-            if not is_finished_helper:
-                self._warmer.begin(self._conversation, pause)
+    session: Session
+    account: Account
+    reporter: Reporter
+    resend: Resend
+    gate: Gate
 
 
-def _renew(reporter: Reporter, session: Session, account: Account, resend: Resend, body: Json) -> Usage | None:
-    began = time.perf_counter()
-    head, content = resend(body)
-    response = object_in(content) if head.status == 200 else None
-    finished = _for("keep-warm", reporter.report_of(session, response, began, str(head.status)), account)
-    reporter.tell(finished)
-    if usage := finished.usage():
-        session.renewed()
-    return usage
+class SideCall:
+    """It starts at once. `take` stores what the response brings, and says whether that was of any use."""
 
+    def __init__(self, origin: Origin, purpose: str, body: Json, take: Callable[[Json], bool]) -> None:
+        self.error: Future[str] = Future()
+        """Set at the end, to nothing, an HTTP status, `INTERRUPTED` or `UNUSABLE`."""
+        self.error.set_running_or_notify_cancel()  # Whoever gives up waiting for it then cannot cancel it.
+        self._origin, self._purpose, self._take, self._began = origin, purpose, take, time.perf_counter()
+        with origin.gate.lock:
+            if not origin.gate.is_open:
+                self.error.set_result(INTERRUPTED)
+                return
+            self._exchange = origin.resend(body)
+            origin.gate.running.add(self)
+        threading.Thread(target=self._await_end, name=f"foveal-{purpose}", daemon=True).start()
 
-def _for(purpose: str, finished: Finished, main: Account) -> Finished:
-    """`main` is the account of the client's own call."""
-    account = Account(main.conversation, main.api, main.model, main.budget, (finished.usage() or Usage()).input)
-    return replace(finished, account=account, hidden=True, purpose=purpose)
+    def end(self) -> None:
+        """Takes in the response if it has come, and otherwise gives it up."""
+        gate, error = self._origin.gate, INTERRUPTED
+        with gate.lock:
+            if self not in gate.running:
+                return
+            gate.running.remove(self)
+            self._exchange.cancel()
+            if gate.is_open:
+                with surviving(f"read the reply to its {self._purpose} request"):
+                    error = self._take_in()
+            self.error.set_result(error)
+
+    def _await_end(self) -> None:
+        with suppress(Exception):  # `end` looks at how it went.
+            self._exchange.result(_LONGEST)
+        self.end()
+
+    def _take_in(self) -> str:
+        session, main, reporter = self._origin.session, self._origin.account, self._origin.reporter
+        response, error = None, INTERRUPTED
+        if not (self._exchange.cancelled() or self._exchange.exception()):
+            head, content = self._exchange.result()
+            if head.status != 200:
+                error = str(head.status)
+            elif response := session.dialect.reply().whole(content):
+                error = "" if self._take(response) else UNUSABLE
+        finished = reporter.report_of(session, response, self._began, error)
+        account = Account(main.conversation, main.api, main.model, main.budget, (finished.usage() or Usage()).input)
+        reporter.tell(replace(finished, account=account, hidden=True, purpose=self._purpose, error=error))
+        return error

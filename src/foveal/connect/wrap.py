@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 from foveal.connect.relay import Setup
 from foveal.connect.sdks import anthropic, bedrock, google, openai
 from foveal.connect.sdks.link import Link
-from foveal.connect.warm import Warmer
+from foveal.connect.tally import Meter
 from foveal.context import Context
 from foveal.context.conversation import check_scope
 from foveal.errors import InputError
@@ -34,17 +34,20 @@ def wrap(
     scope: str = "",
     observe: bool = False,
     tracer: Tracer | None = None,
-    summary: bool = False,
+    meter: Meter | None = None,
+    summary: bool | None = None,
     keep_warm: bool = False,
 ) -> Client:
     """A copy of an `anthropic`, `openai`, `google-genai` or boto3 Bedrock client whose calls go through Foveal.
 
     `budget` is short for `context=Context(budget)`. With `observe`, calls go out unchanged and are only measured,
-    into `tracer` or else the user's trace folder. For one call, the header `Foveal-Bypass: 1` leaves Foveal out
-    and `Foveal-Scope` overrides `scope`. Like `with_options`, the copy shares the client's connections.
+    into `tracer` or else the user's trace folder. For one call, the header `Foveal-Bypass: 1` leaves Foveal out,
+    `Foveal-Scope` overrides `scope`, and `Foveal-Conversation` names the conversation. Like `with_options`, the copy
+    shares the client's connections. A `meter` adds up what the calls cost, and would have cost without Foveal.
 
-    With `summary`, the conversation's own model is asked for one before each cut. With `keep_warm`, the prompt cache
-    is renewed through a pause. Both make requests that the caller pays for.
+    `summary` says whether the conversation's own model is asked for one, in the background, before a cut is due. By
+    default it is, if it is a hosted model with a cache in use. With `keep_warm`, the prompt cache is renewed through a
+    pause. Both make requests that the caller pays for.
     """
     if context is not None and budget is not None:
         raise InputError("Give `budget` or `context`, not both: a context has its own budget.")
@@ -56,6 +59,6 @@ def wrap(
         raise InputError(f"wrap takes a client of the anthropic, openai, google-genai or boto3 SDK, but got {kind}.")
     tracer = tracer or (Tracer() if observe else None)
     context = context or Context(budget)
-    warmer = Warmer(context.clock) if keep_warm else None
-    setup = Setup(context, observe, [tracer.call] if tracer else [], summary, warmer)
+    listeners = [*([tracer.call] if tracer else []), *([meter.add] if meter else [])]
+    setup = Setup(context, observe, listeners, summary, keep_warm)
     return cast(Client, sdk.attach(client, Link(setup, scope), is_async=is_async))

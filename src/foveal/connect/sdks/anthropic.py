@@ -1,15 +1,14 @@
 """The `anthropic` SDK, entered as its innermost middleware. Bedrock and Vertex rewrite and sign further in."""
 
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from foveal.connect.headers import is_own_header
 from foveal.connect.relay import Relay
-from foveal.connect.sdks.link import Link, changed, respond, respond_async
+from foveal.connect.sdks.link import Answer, Link, changed, respond, respond_async
 from foveal.wire.model import Json
 
 if TYPE_CHECKING:
-    import httpx2
     from anthropic import APIRequest, APIResponse, AsyncAPIResponse, AsyncCallNext, CallNext
 
 
@@ -30,30 +29,28 @@ class _Blocking(_Seam):
     def __call__(self, request: "APIRequest", call_next: "CallNext") -> "APIResponse[Any]":
         if (relay := self._relay(request)) is None:
             return call_next(_outgoing(request, None))
-        sent: list[APIResponse[Any]] = []
 
-        def send(body: Json | None) -> "httpx2.Response":
-            sent.append(call_next(_outgoing(request, body)))
-            return sent[-1].http_response
+        def send(body: Json | None) -> Answer:
+            native = call_next(_outgoing(request, body))
+            return native.http_response, native
 
-        response = respond(relay, send)
-        sent[-1].http_response = response
-        return sent[-1]
+        response, native = respond(relay, send)
+        native.http_response = response
+        return cast("APIResponse[Any]", native)
 
 
 class _Async(_Seam):
     async def __call__(self, request: "APIRequest", call_next: "AsyncCallNext") -> "AsyncAPIResponse[Any]":
         if (relay := self._relay(request)) is None:
             return await call_next(_outgoing(request, None))
-        sent: list[AsyncAPIResponse[Any]] = []
 
-        async def send(body: Json | None) -> "httpx2.Response":
-            sent.append(await call_next(_outgoing(request, body)))
-            return sent[-1].http_response
+        async def send(body: Json | None) -> Answer:
+            native = await call_next(_outgoing(request, body))
+            return native.http_response, native
 
-        response = await respond_async(relay, send)
-        sent[-1].http_response = response
-        return sent[-1]
+        response, native = await respond_async(relay, send)
+        native.http_response = response
+        return cast("AsyncAPIResponse[Any]", native)
 
 
 def _outgoing(request: "APIRequest", body: Json | None) -> "APIRequest":

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import httpx2
 
 from foveal.connect.drivers import head_of
-from foveal.connect.sdks.link import Body, Link, respond, subclassed
+from foveal.connect.sdks.link import Answer, Body, Link, respond, subclassed
 from foveal.errors import InputError
 from foveal.wire.fields import encode, object_in
 from foveal.wire.model import Json
@@ -31,15 +31,14 @@ class _Seam:
         body = object_in(request["body"]) if operation.name in _OPERATIONS else None
         if (relay := self._foveal.relay(request["method"], request["url_path"], body, request["headers"])) is None:
             return sdk._make_request(operation, request, context)
-        sent: list[Any] = []
 
-        def send(body: Json | None) -> httpx2.Response:
+        def send(body: Json | None) -> Answer:
             outgoing = request if body is None else {**request, "body": encode(body)}
-            sent[:] = sdk._make_request(operation, outgoing, context)
-            return _as_httpx(sent[0], relay.is_streamed)
+            http, parsed = sdk._make_request(operation, outgoing, context)
+            return _as_httpx(http, relay.is_streamed), (http, parsed)
 
-        response = respond(relay, send)
-        return self._parsed(response, operation, sent[1]) if response.is_success else tuple(sent)
+        response, (http, parsed) = respond(relay, send)
+        return self._parsed(response, operation, parsed) if response.is_success else (http, parsed)
 
     def _parsed(self, response: httpx2.Response, operation: Any, last: Json) -> tuple[Any, Json]:
         from botocore.awsrequest import AWSResponse

@@ -14,7 +14,7 @@ import httpx2
 from foveal.connect.drivers import Head, head_of
 from foveal.connect.headers import is_own_header
 from foveal.connect.relay import Relay
-from foveal.connect.sdks.link import AsyncBody, Body, Link, respond, respond_async, subclassed
+from foveal.connect.sdks.link import Answer, AsyncBody, Body, Link, respond, respond_async, subclassed
 from foveal.wire.fields import encode
 from foveal.wire.model import Json
 from foveal.wire.sse import frame
@@ -46,14 +46,14 @@ class _Seam(_Borrowing):
         if call.relay is None:
             return sdk._request(call.outgoing(None), http_options, stream)
 
-        def send(body: Json | None) -> httpx2.Response:
+        def send(body: Json | None) -> Answer:
             try:
                 answer = sdk._request(call.outgoing(body), http_options, stream)
             except call.errors as error:
                 return call.refused(error)
             return call.answered(answer, Body(_events(answer)))
 
-        return call.outcome(respond(call.relay, send))
+        return call.outcome(*respond(call.relay, send))
 
     async def _async_request(self, http_request: Any, http_options: Any = None, stream: bool = False) -> Any:
         sdk: Any = super()
@@ -61,20 +61,17 @@ class _Seam(_Borrowing):
         if call.relay is None:
             return await sdk._async_request(call.outgoing(None), http_options, stream)
 
-        async def send(body: Json | None) -> httpx2.Response:
+        async def send(body: Json | None) -> Answer:
             try:
                 answer = await sdk._async_request(call.outgoing(body), http_options, stream)
             except call.errors as error:
                 return call.refused(error)
             return call.answered(answer, AsyncBody(_async_events(answer)))
 
-        return call.outcome(await respond_async(call.relay, send))
+        return call.outcome(*await respond_async(call.relay, send))
 
 
 class _Call:
-    _error: Exception
-    _answer: Any
-
     def __init__(self, link: Link, request: Any, stream: bool) -> None:
         from google.genai.errors import APIError
 
@@ -85,20 +82,18 @@ class _Call:
         headers = {name: value for name, value in self._request.headers.items() if not is_own_header(name)}
         return replace(self._request, headers=headers, data=self._request.data if body is None else body)
 
-    def refused(self, error: Any) -> httpx2.Response:
-        self._error = error
-        return self._response(error.code, getattr(error.response, "headers", {}), content=encode(error.details))
+    def refused(self, error: Any) -> Answer:
+        return self._response(error.code, getattr(error.response, "headers", {}), content=encode(error.details)), error
 
-    def answered(self, answer: Any, events: Body | AsyncBody) -> httpx2.Response:
-        self._answer = answer
+    def answered(self, answer: Any, events: Body | AsyncBody) -> Answer:
         if self._stream:
-            return self._response(200, {**answer.headers, "content-type": "text/event-stream"}, stream=events)
-        return self._response(200, answer.headers, content=answer.response_stream[0].encode())
+            return self._response(200, {**answer.headers, "content-type": "text/event-stream"}, stream=events), answer
+        return self._response(200, answer.headers, content=answer.response_stream[0].encode()), answer
 
-    def outcome(self, response: httpx2.Response) -> Any:
+    def outcome(self, response: httpx2.Response, native: Any) -> Any:
         if not response.is_success:
-            raise self._error
-        return type(self._answer)(dict(response.headers), response if self._stream else [response.text])
+            raise native
+        return type(native)(dict(response.headers), response if self._stream else [response.text])
 
     def _response(self, status: int, headers: Any, **body: Any) -> httpx2.Response:
         named = dict(head_of(status, headers.items()).headers)

@@ -3,18 +3,21 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
 from datetime import timedelta
 from time import perf_counter
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import anyio.to_thread
 import httpx2
 from msgspec import Struct
 
-from foveal.connect.drivers import Head, drive, drive_async, exchange, exchange_on_this_loop, head_of
+from foveal.connect.drivers import Head, drive, drive_async, exchange_in_a_thread, exchange_on_this_loop, head_of
 from foveal.connect.headers import SCOPE, bypasses
 from foveal.connect.loop import run
 from foveal.connect.relay import Relay, Setup
 from foveal.wire.formats import dialect_at
 from foveal.wire.model import Json
+
+Answer: TypeAlias = tuple[httpx2.Response, Any]
+"""A response, and what the SDK made of it. A seam keeps no state of its own, since side calls use its `send` too."""
 
 
 class Link(Struct, frozen=True):
@@ -45,24 +48,25 @@ def subclassed(original: Any, seam: type, **attributes: object) -> Any:
     return copy
 
 
-def respond(relay: Relay, send: Callable[[Json | None], httpx2.Response]) -> httpx2.Response:
-    upstream, relay.resend = _Upstream(send), lambda body: exchange(_Upstream(send), body)
+def respond(relay: Relay, send: Callable[[Json | None], Answer]) -> Answer:
+    """The client's response, with what the SDK made of the round whose head it has."""
+    upstream, relay.resend = _Upstream(send), exchange_in_a_thread(lambda: _Upstream(send))
     output = drive(run(relay), upstream)
     body = Body(output)
     response = _response(cast(Head, next(output)), body, upstream.response)
     if not relay.is_streamed or not response.is_success:
         response.read()
-    return response
+    return response, upstream.native
 
 
-async def respond_async(relay: Relay, send: Callable[[Json | None], Awaitable[httpx2.Response]]) -> httpx2.Response:
+async def respond_async(relay: Relay, send: Callable[[Json | None], Awaitable[Answer]]) -> Answer:
     upstream, relay.resend = _AsyncUpstream(send), exchange_on_this_loop(lambda: _AsyncUpstream(send))
     output = drive_async(run(relay), upstream, anyio.to_thread.run_sync)
     body = AsyncBody(output)
     response = _response(cast(Head, await anext(output)), body, upstream.response)
     if not relay.is_streamed or not response.is_success:
         await response.aread()
-    return response
+    return response, upstream.native
 
 
 def _response(head: Head, body: "Body | AsyncBody", last: httpx2.Response) -> httpx2.Response:
@@ -113,11 +117,11 @@ class AsyncBody(_Timed, httpx2.AsyncByteStream):
 class _Upstream:
     response: httpx2.Response
 
-    def __init__(self, send: Callable[[Json | None], httpx2.Response]) -> None:
+    def __init__(self, send: Callable[[Json | None], Answer]) -> None:
         self._send = send
 
     def send(self, body: Json | None) -> Head:
-        self.response = self._send(body)
+        self.response, self.native = self._send(body)
         self._chunks = self.response.iter_bytes()
         return head_of(self.response.status_code, self.response.headers.multi_items())
 
@@ -132,11 +136,11 @@ class _Upstream:
 class _AsyncUpstream:
     response: httpx2.Response
 
-    def __init__(self, send: Callable[[Json | None], Awaitable[httpx2.Response]]) -> None:
+    def __init__(self, send: Callable[[Json | None], Awaitable[Answer]]) -> None:
         self._send = send
 
     async def send(self, body: Json | None) -> Head:
-        self.response = await self._send(body)
+        self.response, self.native = await self._send(body)
         self._chunks = self.response.aiter_bytes()
         return head_of(self.response.status_code, self.response.headers.multi_items())
 

@@ -11,7 +11,7 @@ import httpx2
 
 from foveal.connect.headers import is_own_header
 from foveal.connect.relay import Relay
-from foveal.connect.sdks.link import Link, changed, respond, respond_async, subclassed
+from foveal.connect.sdks.link import Answer, Link, changed, respond, respond_async, subclassed
 from foveal.wire.fields import encode
 from foveal.wire.formats import dialect_at
 from foveal.wire.model import Json
@@ -54,14 +54,13 @@ class _Blocking(_Seam):
     def _send_request(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         sdk: Any = super()
 
-        def send(body: Json | None) -> httpx2.Response:
+        def send(body: Json | None) -> Answer:
             outgoing = _outgoing(request, body)
             sdk._prepare_request(outgoing)
-            response: httpx2.Response = sdk._send_request(outgoing, **options)
-            return response
+            return sdk._send_request(outgoing, **options), None
 
         relay = self._foveal_relay(request)
-        return send(None) if relay is None else respond(relay, send)
+        return (send(None) if relay is None else respond(relay, send))[0]
 
 
 class _Async(_Seam):
@@ -71,14 +70,13 @@ class _Async(_Seam):
     async def _send_request(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         sdk: Any = super()
 
-        async def send(body: Json | None) -> httpx2.Response:
+        async def send(body: Json | None) -> Answer:
             outgoing = _outgoing(request, body)
             await sdk._prepare_request(outgoing)
-            response: httpx2.Response = await sdk._send_request(outgoing, **options)
-            return response
+            return await sdk._send_request(outgoing, **options), None
 
         relay = self._foveal_relay(request)
-        return await (send(None) if relay is None else respond_async(relay, send))
+        return (await (send(None) if relay is None else respond_async(relay, send)))[0]
 
 
 def _outgoing(request: httpx2.Request, body: Json | None) -> httpx2.Request:
