@@ -362,7 +362,7 @@ def test_summaries_and_hidden_rounds_are_in_the_bill():
 
 def test_keeping_warm_in_vain_is_said_to_have_cost_more():
     rig = test_keep_warm.Rig()
-    with rig.warmer, live(Context(clock=lambda: rig.now), script=lambda _: "Done.", warmer=rig.warmer) as run:
+    with live(rig.context, script=lambda _: "Done.", keep_warm=True) as run:
         run.agent.ask(test_keep_warm.LARGE)
         rig.wait(720)
         assert "Foveal raised the bill" in run.said()

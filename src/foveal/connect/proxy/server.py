@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.connect import uncurated
+from foveal.connect.background import Background
 from foveal.connect.drivers import Head, drive_async, exchange_on_this_loop
 from foveal.connect.headers import bypasses
 from foveal.connect.loop import run
@@ -71,7 +72,6 @@ class Proxy:
         self.tally = Meter()
         self._setup, self._options, self._board = setup, options, Board()
         self._erasers = [setup.context.forget, self._board.forget, *erasers]
-        self._erasers += [setup.warmer.forget] if setup.warmer else []
         self._live: routes.Routes | None = None
         self._calls: set[asyncio.Task[object]] = set()
         self._draining = False
@@ -112,9 +112,11 @@ class Proxy:
                     self._live = routes.Routes(self._board, front, self.totals, self.url)
                 yield
                 self._draining = True
+                Background.of(self._setup.context).close()  # No call in flight waits for a summary any longer.
                 if self._calls:
                     await asyncio.wait(self._calls, timeout=self._options.drain)
             finally:
+                Background.of(self._setup.context).close()
                 await runner.cleanup()
                 self._workers.close()
 
