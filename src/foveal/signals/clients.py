@@ -37,7 +37,7 @@ class Frame:
 
     def __init__(self, meaning: Meaning, pattern: str, name: str = "", tools: str = "") -> None:
         self.meaning, self.name, self.tools = meaning, name, re.compile(tools) if tools else None
-        self.match = re.compile(rf"\s*(?:{pattern})", re.DOTALL).match
+        self.match = re.compile(rf"\s*+(?:{pattern})", re.DOTALL).match
 
 
 class Client(Struct, frozen=True, kw_only=True):
@@ -82,7 +82,7 @@ _CLAUDE_CODE = Client(
         Frame(
             "words",
             r"The user sent (?:a|a new|the following) message[^\n]*\n(?P<quote>.*?)"
-            r"(?:\n+(?:This is how Claude Code|IMPORTANT: After completing|Please address this message)[^\n]*)?\s*\Z",
+            r"(?:\n(?:This is how Claude Code|IMPORTANT: After completing|Please address this message)[^\n]*\s*)?\Z",
         ),
         Frame("mode goes on", r"(?P<name>\w+) mode still active"),
         Frame("instructions", r"Contents of (?P<name>[^\n]+?\.md)\b"),
@@ -129,7 +129,7 @@ _CODEX = Client(
         Frame("setting", r"<(?P<name>(?:collaboration|multi_agent|persistent)_mode|multi_agent_role|git_attribution)>"),
         Frame("setting", r"<(?P<name>(?:permissions |(?:catalog_)?apps_|environments_|plugins_)instructions)>"),
         Frame("setting", r"<(?P<name>managed_developer_instructions|model_switch|model_catalog|side_conversation)>"),
-        Frame("words", r'<codex_internal_context source="user_goal">\s*(?P<quote>.*?)\s*</codex_internal_context>'),
+        Frame("words", r'<codex_internal_context source="user_goal">(?P<quote>.*?)</codex_internal_context>'),
         Frame("words", r"# (?:Context from my IDE|Files mentioned by the user).*## My request for Codex:(?P<quote>.*)"),
         Frame("instructions", r'<(?P<name>codex_internal_context(?: source="\w+")?|codex_delegation|goal_context)'),
         Frame("instructions", r"# AGENTS\.md instructions(?: for (?P<name>[^\n]+)|\n)|<user_instructions>", "rules"),
@@ -177,13 +177,13 @@ _OPENCODE = Client(
 
 # Cline and Roo Code. Their calls are XML in a reply or native, and the results open alike either way.
 _RESULT = r"\[\w+(?: (?:for|to|in) [^\n]*)?\] Result:\s*"
-_FEEDBACK = r"<(feedback|answer|user_message)>\s*(?P<quote>.*?)\s*</\1>"
+_FEEDBACK = r"<(feedback|answer|user_message)>(?P<quote>.*?)</\1>"
 _FROM_THE_USER = (
     Frame("refusal", rf"(?:{_RESULT})?The user denied this operation.*?{_FEEDBACK}"),
     Frame("refusal", rf"(?:{_RESULT})?The user denied this operation(?P<quote>)"),
     Frame("refusal", r'\{"status": ?"denied".*?"feedback": ?"(?P<quote>.*)"\}'),
     Frame("words", rf"(?:{_RESULT})?(?:The user (?:has )?(?:provided|approved)[^<]*)?{_FEEDBACK}"),
-    Frame("words", r"Command is still running in the user's terminal.*<feedback>\s*(?P<quote>.*?)\s*</feedback>"),
+    Frame("words", r"Command is still running in the user's terminal.*<feedback>(?P<quote>.*?)</feedback>"),
 )
 _CLINE = Client(
     wrappers={"<environment_details>": "</environment_details>"},
@@ -191,7 +191,7 @@ _CLINE = Client(
         *_FROM_THE_USER,
         Frame("output follows", _RESULT),
         Frame("setting", r"# (?:VSCode|Visual Studio Code) .*?(?P<quote># Current Mode\n.*?)(?:\n\n#|\Z)", "mode"),
-        Frame("words", r"\[TASK RESUMPTION\].*?<user_message>\s*(?P<quote>.*?)\s*</user_message>"),
+        Frame("words", r"\[TASK RESUMPTION\].*?<user_message>(?P<quote>.*?)</user_message>"),
         Frame("event", r"\[TASK RESUMPTION\]"),
         Frame("passing", r"\[ERROR\] You did not use a tool|# (?:VSCode|Visual Studio Code) |# task_progress"),
     ),
@@ -206,7 +206,7 @@ _GEMINI_CLI = Client(
     wrappers={"<hook_context>": "</hook_context>", _FOLDER_RULES: "--- End Project Context ---"},
     attachments={r"\s*(?:--- Content from referenced .*|Content from @.*:)\s*\Z": r"\s*--- End of content ---\Z"},
     texts=(
-        Frame("words", r"User (?:steering update|hints):\s*<user_input>\s*(?P<quote>.*?)\s*</user_input>"),
+        Frame("words", r"User (?:steering update|hints):\s*<user_input>(?P<quote>.*?)</user_input>"),
         Frame("setting", r"<session_context>", "environment"),
         Frame("instructions", rf"{_FOLDER_RULES}\s*(?P<quote>(?:--- Context from: (?P<name>[^\n]+) ---)?.*)\n"),
         Frame("instructions", r"<(?:state_snapshot|intent_summary)>|### \[System Note: Conversation Hist", "summary"),
@@ -253,7 +253,7 @@ _AIDER = Client(
         Frame("instructions", r"These are some files we have been discussing that we may", "files in the chat"),
         Frame("instructions", r"Here are some READ ONLY files", "read-only files"),
         Frame("instructions", r"I spoke to you previously about a number of things", "summary"),
-        Frame("words", r"# Question: (?P<quote>.*?)\n+# Relevant docs:"),
+        Frame("words", r"# Question: (?P<quote>.*?)\n# Relevant docs:"),
         Frame("output", r"Here are summaries of some files|I ran this command:|# \d+ SEARCH/REPLACE blocks? failed"),
         Frame("output", r"# Fix any errors below, if possible|Here is the content of http\S+:\n\n|UnifiedDiffNo"),
         Frame("output", r"I am working with you on code in a git repository\.\s+Here are summaries"),

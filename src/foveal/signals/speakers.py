@@ -167,6 +167,8 @@ def _framed(text: str, start: int, end: int, frames: Iterable[Frame]) -> Remark 
     for frame in frames if start < end else ():
         if found := frame.match(text, start, end):
             groups = found.groupdict()
-            span = found.span("quote") if groups.get("quote") is not None else (start, end)
-            return Remark(frame.meaning, *span, groups.get("name") or frame.name)
+            if (quote := groups.get("quote")) is not None:
+                start = found.end("quote") - len(quote.lstrip())
+                end = start + len(quote.strip())
+            return Remark(frame.meaning, start, end, groups.get("name") or frame.name)
     return None
