@@ -83,8 +83,8 @@ def _sent(traces: Sequence[CallTrace]) -> Sent | None:
     for trace in sorted(traces, key=lambda trace: trace.time):
         conversations[trace.scope, trace.session, trace.agent, trace.conversation].append(trace)
     net = sum(map(_net_of, conversations.values()), Net())
-    dollars = (None, None) if net.unpriced else (net.with_foveal, net.without_foveal)
-    return Sent(sum(trace.tokens for trace in traces), original, *dollars, net.assumptions)
+    ours, theirs = (None, None) if net.unpriced else (net.with_foveal, net.without_foveal)
+    return Sent(sum(trace.tokens for trace in traces), original, ours, theirs, net.assumptions)
 
 
 def _net_of(conversation: Sequence[CallTrace]) -> Net:
