@@ -15,6 +15,7 @@ BENCHMARKS = {
     "history": "time and memory along one conversation of 5,000 calls",
     "wrap": "what `wrap` adds to an SDK's call",
     "proxy": "what the proxy adds to a call, beside Headroom's",
+    "start": "what `foveal init` adds to an agent's start",
     "streams": "the proxy's memory with 200 streams open",
     "conversations": "the proxy's memory over 10,000 conversations",
     "report": "`foveal report`, from one small log to a folder of 400 MB",

@@ -7,14 +7,16 @@ import re
 import shlex
 import shutil
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
 
 from tests.clients.isolation import ROOT, isolated
 from tests.clients.programs import FOVEAL, KEY, QUIET, run
+from tests.clients.task import PROMPT, Task, write_parts
 from tests.clients.test_agents import GEMINI_SETTINGS, settle
-from tests.clients.test_claude import CLAUDE
+from tests.clients.test_claude import BUDGET, CLAUDE, cat
 from tests.clients.test_codex import OWN_PROVIDER, SETTINGS
 from tests.support.outside import program
 from tests.support.provider import Provider, Stall
@@ -125,6 +127,26 @@ def test_pi_falls_back_from_its_websocket(tmp_path):
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | QUIET, input=b"", capture_output=True)
     assert gateway.other_requests == ["POST /codex/responses"], done.stderr  # The stand-in has no such route.
     assert b"foveal: Calls: 1" in done.stderr
+
+
+@isolated
+def test_a_long_conversation_can_leave_foveal_once_it_is_compacted(tmp_path):
+    def size(*words, off="0"):
+        run(
+            [*FOVEAL, "run", str(CLAUDE), "--allowedTools=Bash", "--permission-mode=default", "-p", *words],
+            tmp_path,
+            FOVEAL_OFF=off,
+        )
+        return gateway.log[-1].usage.input
+
+    write_parts(tmp_path)
+    with Provider(Task(cat, parts=16)) as gateway:
+        settle(own_settings(gateway.url) | {".config/foveal/foveal.toml": f"budget = {BUDGET}"})
+        assert size(PROMPT, "--session-id", session := str(uuid.uuid4())) <= BUDGET
+        gateway.script = lambda _: "<summary>Read.</summary>"
+        assert size("Go on.", "--resume", session, "--fork-session", off="1") > BUDGET
+        size("/compact", "--resume", session)
+        assert size("Go on.", "--resume", session, off="1") < BUDGET
 
 
 def started(command, **variables):

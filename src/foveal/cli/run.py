@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     except Exception as error:
         if child is None:
             return directly(given, error)
-        _say("The proxy has failed", error)
+        _say(f"Quit {given.name} and start it again, since the proxy has failed", error)
     child.share_its_fate()
     return child.wait()
 

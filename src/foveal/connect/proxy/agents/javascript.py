@@ -39,9 +39,7 @@ def opencode(proxy: Entrance, command: Command) -> Command:
         settings["plugin"] = [_reroute(proxy).as_uri(), *theirs]
     except (ValueError, TypeError, AttributeError):
         raise InputError("OPENCODE_CONFIG_CONTENT must be a JSON object with no comments, to take a plugin.") from None
-    return command.with_variables(
-        OPENCODE_CONFIG_CONTENT=json.dumps(settings), OPENCODE_EXPERIMENTAL_WEBSOCKETS="false"
-    )
+    return command.with_variables(OPENCODE_CONFIG_CONTENT=json.dumps(settings))
 
 
 def pi(proxy: Entrance, command: Command) -> Command:
