@@ -98,6 +98,7 @@ def test_the_agent_starts_after_foveal_is_uninstalled(typed, shell):
         *((shell, "alias claude='~/bin/claude mine'") for shell in ("bash", "zsh", "fish")),
         *((shell, 'claude() { A=1 command claude mine "$@"; }') for shell in ("bash", "zsh")),
         ("bash", "alias claude='command claude mine'"),
+        ("bash", "alias claude='cd . && claude mine'"),
         ("zsh", "alias claude='A=1 claude mine'"),
         ("pwsh", "function claude { foveal run claude mine @args }"),
     ],

@@ -140,9 +140,10 @@ def test_a_long_conversation_can_leave_foveal_once_it_is_compacted(tmp_path):
         return gateway.log[-1].usage.input
 
     write_parts(tmp_path)
+    session = str(uuid.uuid4())
     with Provider(Task(cat, parts=16)) as gateway:
         settle(own_settings(gateway.url) | {".config/foveal/foveal.toml": f"budget = {BUDGET}"})
-        assert size(PROMPT, "--session-id", session := str(uuid.uuid4())) <= BUDGET
+        assert size(PROMPT, "--session-id", session) <= BUDGET
         gateway.script = lambda _: "<summary>Read.</summary>"
         assert size("Go on.", "--resume", session, "--fork-session", off="1") > BUDGET
         size("/compact", "--resume", session)

@@ -65,6 +65,13 @@ def test_claude_keeps_its_base_url_wherever_it_was_set(point, tmp_path, files, w
     assert Path(settings).read_text() == gateway(via(OWN))
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_claude_reads_settings_as_windows_saves_them(point, tmp_path, encoding):
+    plant(tmp_path, {USER: ""})
+    (tmp_path / USER).write_text(gateway(OWN, name="?").replace("?", "é"), encoding)
+    assert point("claude").environment["ANTHROPIC_BASE_URL"] == via(OWN)
+
+
 def test_claude_keeps_the_rest_of_the_settings_in_its_flag(point):
     command = point("claude", "--settings", gateway(OWN, model="opus"), "--", "--settings")
     assert Path(command.arguments[3]).read_text() == gateway(via(OWN), model="opus")

@@ -31,6 +31,7 @@ function foveal_wrap {
             *foveal_run* | *"foveal run "* | *"foveal serve "* | "$name "*) ;;
             "command $name "*) alias "$name=foveal_run ${own#command }" ;;
             *"command $name "* | *"env "*) around=alias ;;
+            *[\;\&\|]" $name "* | "noglob $name "*) ;;
             *) case ${own%% *} in
                 *=*) [[ "$own " == *" $name "* ]] || around=alias ;;
                 */"$name" | */"$name"[\"\']) alias "$name=foveal_run $own" ;;

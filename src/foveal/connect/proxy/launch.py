@@ -52,8 +52,8 @@ class Child:
         status = self._process.wait()
         return status if status >= 0 else 128 - status
 
-    def share_its_fate(self) -> None:
-        """A shell leaves a loop only if its command died of Ctrl-C, so an exit status will not do."""
+    def pass_on_ctrl_c(self) -> None:
+        """If it died of that, so does this process. A shell leaves a loop for such a death, and for no status."""
         if self._process.wait() == -signal.SIGINT:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             signal.raise_signal(signal.SIGINT)

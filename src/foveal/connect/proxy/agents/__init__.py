@@ -6,17 +6,15 @@ would go around the proxy, or might be sent to the wrong provider, `DirectError`
 
 from importlib import import_module
 
-from foveal.connect.proxy.command import Command
+from foveal.connect.proxy.command import AGENTS, Command
 from foveal.connect.proxy.detour import Entrance
 
-# Each has a function of the agent's name. Only the one in use is imported.
-_MODULES = {"aider": "aider", "claude": "claude", "codex": "codex"} | dict.fromkeys(
-    ("gemini", "opencode", "pi"), "javascript"
-)
+_IN_JAVASCRIPT = ("gemini", "opencode", "pi")
 
 
 def pointed_at(proxy: Entrance, command: Command) -> Command:
-    if module := _MODULES.get(command.name):
+    if command.name in AGENTS:  # Each has a function of its name. Only the one in use is imported.
+        module = "javascript" if command.name in _IN_JAVASCRIPT else command.name
         pointed: Command = getattr(import_module(f"{__name__}.{module}"), command.name)(proxy, command)
         return pointed
     # Without a key for Gemini, Google's variable could only disturb a program that signs in some other way.

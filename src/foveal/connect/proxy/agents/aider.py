@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import yaml
 from dotenv import dotenv_values
 
-from foveal.connect.proxy.agents.files import repository, table_at
+from foveal.connect.proxy.agents.files import repository, table_at, text_of
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.detour import Entrance
 
@@ -141,4 +141,4 @@ def _as_list(value: Any) -> list[str]:
 
 def _texts(files: Iterable[Path | str | None]) -> list[str]:
     paths = [Path(file) for file in files if file]
-    return [path.read_text(encoding="utf-8-sig") for path in paths if path.is_file()]
+    return [text_of(path) for path in paths if path.is_file()]

@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 
 from foveal.connect.headers import TOKEN
-from foveal.connect.proxy.agents.files import Table, by_system, repository, table_at, table_in
+from foveal.connect.proxy.agents.files import Table, by_system, repository, table_at, table_in, text_of
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.detour import MAKERS, Entrance
 
@@ -85,7 +85,7 @@ def _configured(command: Command) -> Table:
 def _main_checkout(here: Path) -> Path:
     """A worktree shares the local settings, and the trust, of the checkout that it was made from."""
     root = repository(here) or here
-    link = (root / ".git").read_text(encoding="utf-8", errors="replace") if (root / ".git").is_file() else ""
+    link = text_of(root / ".git") if (root / ".git").is_file() else ""
     found = re.match(r"gitdir: (.+)/\.git/worktrees/", link)
     return (root / found[1]).resolve() if found else root
 
@@ -97,7 +97,7 @@ def _flagged(command: Command) -> Table:
         is_file = not text.lstrip().startswith("{")
         if is_file and not Path(text).is_file():  # Reading a pipe would leave it nothing.
             raise ValueError(text)
-        return table_at(json.loads(Path(text).read_text(encoding="utf-8-sig") if is_file else text))
+        return table_at(json.loads(text_of(Path(text)) if is_file else text))
     except (OSError, ValueError):
         raise DirectError("its --settings are neither JSON nor a file of it") from None
 

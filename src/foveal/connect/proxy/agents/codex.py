@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from foveal.connect.headers import TOKEN
-from foveal.connect.proxy.agents.files import Table, by_system, table_at, table_in
+from foveal.connect.proxy.agents.files import Table, by_system, table_at, table_in, text_of
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.detour import Entrance
 
@@ -68,7 +68,7 @@ def _settings(command: Command) -> Table:
     own = ["config.toml", *(f"{name}.config.toml" for name in command.values("-p", "--profile")[-1:])]
     files = [SYSTEM / "config.toml", *(home / name for name in own if not command.given("--ignore-user-config"))]
     try:
-        layers = [tomllib.loads(path.read_text(encoding="utf-8-sig")) for path in files if path.is_file()]
+        layers = [tomllib.loads(text_of(path)) for path in files if path.is_file()]
     except (OSError, ValueError) as error:  # Codex takes a newer TOML than Python may.
         raise DirectError(f"Foveal cannot read its settings: {error}") from None
     return table_at(reduce(_merged, [*layers, *map(_assigned, command.values(*_OVERRIDE))], {}))

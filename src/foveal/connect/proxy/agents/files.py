@@ -9,10 +9,16 @@ from typing import Any, TypeAlias
 Table: TypeAlias = dict[str, Any]
 
 
+def text_of(path: Path) -> str:
+    """As leniently as the agents read it, since a file that only they could read would lead around the proxy."""
+    content = path.read_bytes()
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
 def table_in(path: Path, parse: Callable[[str], Any] = json.loads) -> Table:
     """Empty if the file is missing or malformed, which the agent will either pass over or report itself."""
     try:
-        return table_at(parse(path.read_text(encoding="utf-8-sig"))) if path.is_file() else {}
+        return table_at(parse(text_of(path))) if path.is_file() else {}
     except (OSError, ValueError, RecursionError):
         return {}
 

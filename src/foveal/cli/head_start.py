@@ -1,0 +1,77 @@
+"""Starting an agent before its proxy has loaded, which is most of the wait. Early calls queue at the bound port.
+
+An agent that has started cannot be pointed elsewhere. So it gets this head start only if the proxy opened last time,
+with the same packages and places. Otherwise it waits, and can still start directly.
+"""
+
+import argparse
+import sys
+from contextlib import ExitStack
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from foveal.cli import running
+from foveal.cli.run import directly, explain
+from foveal.cli.settings import Settings, load
+from foveal.connect.proxy import launch
+from foveal.connect.proxy.command import Command
+
+if TYPE_CHECKING:
+    from foveal.connect.proxy.server import Proxy
+
+_HOST = "127.0.0.1"
+
+
+def through_the_proxy(given: Command) -> int:
+    child = None
+    try:
+        with ExitStack() as stack:
+            settings = load(argparse.Namespace(host=_HOST, port=0))  # Those in the file are the standing proxy's.
+            preparing = launch.prepared(given, _HOST, 0, bool(settings.upstream), running.addresses())
+            bound, command = stack.enter_context(preparing)
+            proxy = None if running.last_opened() == _circumstances(settings) else _open(stack, settings, given)
+            child = launch.Child(command)
+            proxy = proxy or _open_late(stack, settings, given)
+
+            from foveal.cli.serve import attend
+
+            attend(proxy, bound, lambda: child)
+    except Exception as error:
+        if child is None:
+            return directly(given, error)
+        explain(f"Quit {given.name} and start it again, since the proxy has failed", error)
+    child.pass_on_ctrl_c()
+    return child.wait()
+
+
+def _circumstances(settings: Settings) -> str:
+    """Installing or removing a package changes the time of its folder."""
+    folders = [(folder, folder.stat().st_mtime_ns) for folder in map(Path, sys.path) if folder.is_dir()]
+    places = (settings.upstream, settings.store, settings.memory, settings.traces, settings.otel, settings.policy)
+    return sha256(ascii((folders, places)).encode()).hexdigest()
+
+
+def _open(stack: ExitStack, settings: Settings, given: Command, *, observe: bool = False) -> "Proxy":
+    from foveal.cli import serve
+
+    serve.configure(parser := argparse.ArgumentParser())
+    args = parser.parse_args([given.name], argparse.Namespace(observe=observe))
+    # No variable names an upstream here, so calls go where the agent itself would have sent them.
+    proxy = stack.enter_context(serve.opened(args, settings, environment={}))
+    if not observe:
+        running.note_opened(_circumstances(settings))
+    return proxy
+
+
+def _open_late(stack: ExitStack, settings: Settings, given: Command) -> "Proxy":
+    """If the store, say, has gone since last time, the agent's calls are passed on unchanged."""
+    import logging
+
+    try:
+        return _open(stack, settings, given)
+    except Exception as error:
+        running.note_opened("")
+        proxy = _open(stack, Settings(upstream=settings.upstream, traces=False), given, observe=True)
+        logging.getLogger("foveal").error("Calls go out unchanged, since Foveal could not start: %s", error)
+        return proxy
