@@ -92,8 +92,8 @@ def test_relative_paths_start_at_the_users_file(user):
 
 
 def test_a_file_saved_on_windows_reads_the_same(project):
-    project.write_bytes("\ufeffbudget = 60_000\r\n\r\n[tuning]\r\npatience = 2\r\n".encode())
-    assert load(Namespace()) == Settings(budget=60_000, tuning=Tuning(patience=2))
+    project.write_bytes("\ufeffbudget = 60_000\r\n\r\n[tuning]\r\ndepth = 0.2\r\n".encode())
+    assert load(Namespace()) == Settings(budget=60_000, tuning=Tuning(depth=0.2))
 
 
 @pytest.mark.parametrize(

@@ -46,9 +46,10 @@ def test_a_command_runs_through_it_and_the_saving_is_told(tmp_path):
 
     assert (done.returncode, done.stdout) == (3, "finished\n")
     assert max(each.usage.input for each in provider.log) <= 2_500
-    assert re.search(r"Calls: 12, cuts: \d+\n.*Sent [\d,]+ input tokens in place of [\d,]+\.", done.stderr)
+    assert re.search(r"Calls: 1\d, cuts: \d+, summary calls: \d\n.*Sent [\d,]+ input tokens in place of [\d,]+\.", done.stderr)
     assert re.search(r"\$[\d.]+ in place of \$[\d.]+, \d+% (more|less)", done.stderr)
-    assert f"The provider counted {sum(each.usage.input for each in provider.log):,} in" in done.stderr
+    billed = sum(each.usage.input for each in [*provider.log, *provider.summaries])
+    assert f"The provider counted {billed:,} in" in done.stderr
     assert f"foveal report {tmp_path}/.local/state/foveal/traces" in done.stderr
     written = [path for path in (tmp_path / ".local").rglob("*") if path.is_file()]
     assert {path.suffix for path in written} >= {".db", ".jsonl"}
@@ -84,7 +85,7 @@ def test_observing_goes_to_the_gateway_that_the_environment_names(tmp_path):
 
     assert provider.log[-1].usage.input > 2_500
     assert re.search(r"the bill would have been about \$[\d.]+ in place of", done.stderr)
-    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["live.key"]
 
 
 def test_old_traces_expire_at_the_start_though_no_call_comes(tmp_path):

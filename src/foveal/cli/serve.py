@@ -28,7 +28,6 @@ from foveal.connect.proxy.server import Proxy, Serving
 from foveal.connect.proxy.upstream import Detours, Upstreams
 from foveal.connect.proxy.workers import share_one_heap
 from foveal.connect.relay import Setup
-from foveal.connect.warm import Warmer
 from foveal.context import Context
 from foveal.curate.policies import NEED_A_MODEL
 from foveal.errors import InputError
@@ -49,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--upstream", metavar="URL", help="the provider's base URL (default: as its SDK would choose)")
     add("--store", metavar="PATH|URL", help="where decisions are kept (default: a file in your data folder)")
     add("--policy", metavar="NAME", help="foveal (the default), or lossless to cut only when the budget forces it")
-    add("--summary", action=switch, help="ask the conversation's model for a summary before each cut")
+    add("--summary", action=switch, help="have the model summarise for cuts (default: if hosted, with a cache)")
     add("--keep-warm", action=switch, help="renew the prompt cache through pauses, at the price of a read")
     add("--observe", action="store_true", help="measure what Foveal would save, and change nothing")
     add("--holdout", type=fraction, metavar="SHARE", help="send this share of conversations unchanged, to compare")
@@ -95,8 +94,15 @@ def opened(args: argparse.Namespace, settings: Settings, environment: Mapping[st
             tracer.expire()
             listeners, erasers = [tracer.call], [tracer.forget]
             folder = tracer.sink.folder if isinstance(tracer.sink, TraceFiles) else None
-        warmer = stack.enter_context(Warmer()) if settings.keep_warm else None
-        setup = Setup(context, args.observe, listeners, settings.summary, warmer, settings.holdout)
+        setup = Setup(
+            context,
+            args.observe,
+            listeners,
+            settings.summary,
+            settings.keep_warm,
+            settings.holdout,
+            summary_in_pauses=bool(args.command),
+        )
         yield (proxy := Proxy(setup, options, erasers))
     for message, count in held.messages.items():
         _say(f"{message} ({count} times)" if count > 1 else message)

@@ -38,7 +38,8 @@ class Settings(Struct, frozen=True):
     effects: dict[str, Literal["reads", "changes"]] = {}
 
     pins: tuple[Annotated[str, Meta(pattern=r"\S")] | Pin, ...] = ()
-    summary: bool = False
+    summary: bool | None = None
+    """Whether the model is asked for summaries. By default it is, where that is known to pay."""
     keep_warm: bool = False
     holdout: Annotated[float, Meta(ge=0, le=1)] = 0
     live: bool | None = None
