@@ -46,7 +46,9 @@ def test_a_command_runs_through_it_and_the_saving_is_told(tmp_path):
 
     assert (done.returncode, done.stdout) == (3, "finished\n")
     assert max(each.usage.input for each in provider.log) <= 2_500
-    assert re.search(r"Calls: 1\d, cuts: \d+, summary calls: \d\n.*Sent [\d,]+ input tokens in place of [\d,]+\.", done.stderr)
+    assert re.search(
+        r"Calls: 1\d, cuts: \d+, summary calls: \d\n.*Sent [\d,]+ input tokens in place of [\d,]+\.", done.stderr
+    )
     assert re.search(r"\$[\d.]+ in place of \$[\d.]+, \d+% (more|less)", done.stderr)
     billed = sum(each.usage.input for each in [*provider.log, *provider.summaries])
     assert f"The provider counted {billed:,} in" in done.stderr
