@@ -4,6 +4,7 @@ import gc
 import socket
 import subprocess
 import sys
+import time
 import tracemalloc
 from argparse import Namespace
 from contextlib import contextmanager
@@ -20,12 +21,13 @@ from foveal.context import Context
 from foveal.meter.models import price
 from foveal.render.live import page
 from foveal.render.live.words import summary
+from foveal.render.text import money
 from foveal.traces.finished import Identity
 from foveal.wire.model import Usage
 from tests.connect import test_keep_warm
 from tests.connect.harness import APIS, KEY, Agent, client_for, file_text, proxy_to
 from tests.support.conversations import Talk
-from tests.support.provider import Call, Provider, Reply, Reset, Status
+from tests.support.provider import SUMMARY, Call, Provider, Reply, Reset, Status
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
 
@@ -169,6 +171,19 @@ def test_a_failed_call_is_shown_as_one(fault):
         run.work(1)
         shown = run.shown()
     assert (shown["failure"], [code in each["text"] for each in shown["failures"]]) == ("", [True])
+
+
+def test_a_summary_is_shown_with_when_it_was_asked_for_and_what_it_cost():
+    with live(summary=True) as run:
+        began = int(time.time())
+        while not (run.provider.log and SUMMARY in run.sent):
+            run.work(1)
+        shown = run.shown()
+    [summary], [asked] = shown["summaries"], run.provider.summaries
+    at, cost = summary["size"].removeprefix("asked for at ").split(" · ")
+    assert (summary["text"], cost, SUMMARY in shown["cut"]["ledger"]) == (SUMMARY, money(dollars([asked])), True)
+    assert summary["kind"] == f"Call {len(asked.request.results) + 1}"
+    assert at in (time.strftime("%H:%M:%S", time.localtime(each)) for each in range(began, int(time.time()) + 1))
 
 
 def test_a_token_count_is_never_negative():

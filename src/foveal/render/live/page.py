@@ -28,6 +28,8 @@ _FAILURES = {
     "502": "the provider could not be reached (502)",
     "504": "the provider did not answer in time (504)",
     "529": "the provider is overloaded (529)",
+    "interrupted": "no reply came",
+    "unusable reply": "the reply was cut off, or was no summary",
     "failed reply": "the reply ended in an error",
 }
 _LABEL = 120  # Characters.
