@@ -130,9 +130,9 @@ def test_a_cut_shows_what_left_and_the_very_ledger_that_was_sent(api):
             run.work(1)
         shown = run.shown()
         assert all(text in run.sent for text in run.texts(row for row in shown["rows"] if row["kind"] != "Call"))
+        assert shown["cut"]["ledger"] == "\n\n".join(run.texts(row for row in shown["rows"] if row["kind"] == "Foveal"))
         assert file_text("f0.py") in run.texts(shown["cut"]["left"])
         assert run.get(has=run.get().json()["version"]).status_code == 204
-    assert shown["cut"]["ledger"] in run.sent
     assert [point[1] for point in shown["points"]] == [each.usage.input for each in run.provider.log]
     assert any("f0.py" in row["label"] for row in shown["cut"]["left"])
     assert not any("f0.py" in row["label"] for row in shown["rows"])
