@@ -19,7 +19,7 @@ BENCHMARKS = {
     "streams": "the proxy's memory with 200 streams open",
     "conversations": "the proxy's memory over 10,000 conversations",
     "report": "`foveal report`, from one small log to a folder of 400 MB",
-    "replay": "`foveal replay`, and the share of each policy",
+    "replay": "`foveal replay`: its time, and the bill by the engine and from sizes",
     "search": "search quality and speed, beside bm25s",
     "mcp": "`foveal mcp`, beside the reference memory server",
     "logs": "reading logs, beside json.loads",

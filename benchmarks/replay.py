@@ -1,44 +1,33 @@
-"""How long `foveal replay` takes, and how much of that is its own scoring rather than the policy."""
+"""How long `foveal replay` takes as a user runs it, and what it finds, on the recorded conversations."""
 
 import sys
 import time
 
-from benchmarks.run import BUDGET, Run
+from benchmarks.run import Run
 from benchmarks.timing import time_command
-from foveal.context import Context
-from foveal.curate.policies import NEED_A_MODEL, POLICIES
 from foveal.measure.replay import Replayer, Setup
-from foveal.measure.replay_views import Requests
+from foveal.measure.replay_results import Score
 
-LOGS = ("logs/claude-code*", "logs/codex*")
-
-
-def prepare_alone(replayer, policy):
-    requests, now = Requests(replayer.recording), 0.0
-    context = Context(BUDGET, clock=lambda: now, policy=policy, window=10**9)
-    for call in replayer.calls:
-        now = call.time or now
-        context.prepare(requests.body(call), api=replayer.recording.api)
+LOGS = "conversations/*"
 
 
 def main(run: Run) -> None:
-    paths = run.sample(*LOGS)
-    for title, inputs in {"the example": ["--example"], f"logs ({len(paths)})": [*paths, f"--budget={BUDGET}"]}.items():
-        took = time_command([sys.executable, "-m", "foveal", "replay", *inputs], runs=1)
-        print(f"The command on {title}: {took.wall:.2f} s, {took.cpu:.2f} s of CPU, peak {took.megabytes:.0f} MB")
-    start = time.process_time()
-    replayers = [Replayer(recording) for recording in run.recordings(*LOGS)]
-    calls = sum(len(replayer.calls) for replayer in replayers)
-    print(f"{calls:,} calls, read, counted and labelled in {time.process_time() - start:.2f} s of CPU")
-    for policy in (name for name in POLICIES if name not in NEED_A_MODEL):
-        start = time.process_time()
-        for replayer in replayers:
-            replayer.run(policy, Setup(BUDGET))
-        middle = time.process_time()
-        for replayer in replayers:
-            prepare_alone(replayer, policy)
-        whole, alone = (1_000 * spent / calls for spent in (middle - start, time.process_time() - middle))
-        print(f"{policy:<8} {whole:.2f} ms a call, against {alone:.2f} ms for prepare alone")
+    for flags in ([], ["--policy=foveal"]):
+        command = [sys.executable, "-m", "foveal", "replay", *run.sample(LOGS), *flags]
+        wall, cpu, memory = time_command(command, 1 if run.quick else 3)
+        print(f"{' '.join(['replay', *flags]):24}{wall:6.2f} s, {cpu:.2f} s of CPU, peak {memory:.0f} MB")
+    replayers = [Replayer(recording) for recording in run.recordings(LOGS)]
+    alone = [each.run("full").score for each in replayers]
+    print(f"{'':24}{'bill':>6}{'worst':>7}{'summaries':>11}{'extra calls':>13}{'µs a call':>11}")
+    setups = {"default": Setup(), "kept warm": Setup(keep_warm=True), "no summary": Setup(summary=False)}
+    for name, setup in setups.items():
+        for way, method in {"engine": Replayer.run, "sizes": Replayer.estimate}.items():
+            start = time.process_time()
+            scores = [method(each, "foveal", setup).score for each in replayers]
+            spent, total = time.process_time() - start, sum(scores, Score())
+            bill, worst = total.against(sum(alone, Score())), max(map(Score.against, scores, alone))
+            counts = f"{total.summaries:11}{total.extra_calls:13}{1e6 * spent / total.calls:11.0f}"
+            print(f"{f'{name}, {way}':24}{bill:6.3f}{worst:7.3f}{counts}")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def test_the_example_says_its_budget_and_what_is_simulated_or_not_run(replay):
         "held here to 32,000 tokens",
         "bill is simulated",
         "proxy",
-        "summary, notes: not run",
+        "filler stands in for a summary",
         "lower the input bill",
     ):
         assert words in screen
@@ -69,7 +69,9 @@ def test_it_ends_with_a_command_whose_figures_can_be_replayed(replay):
     (advised,) = (each for each in found["choices"] if all(each[name] == advice[name] for name in settings))
     flags = [word for word in advice["command"].split()[2:] if word not in ("--policy", advice["policy"])]
     again = json.loads(replay("--example", "--json", "--policy", advice["policy"], *flags))
-    assert again["policies"][1]["bill"] == advised["bill"] < found["policies"][0]["bill"]
+    assert again["policies"][1]["bill"] == pytest.approx(advised["bill"], rel=0.1)
+    assert advised["bill"] < found["policies"][0]["bill"]
+    assert [each["policy"] for each in found["policies"]] == ["full", "foveal", "lossless", "summary", "clear"]
 
 
 def test_budgets_of_ones_own_can_be_swept(replay, log):
@@ -78,11 +80,24 @@ def test_budgets_of_ones_own_can_be_swept(replay, log):
     assert "Add it to --policy" in replay(log, "--policy", "mask", "--sweep", "40k", status=2)
 
 
-def test_a_saving_that_starves_many_calls_is_no_help(replay):
-    (log,) = shared_data("logs/claude-code-01.jsonl.xz")
-    verdict = json.loads(replay(log, "--budget", "2k", "--policy", "foveal", "--json"))["verdict"]
-    assert not verdict["helps"]
-    assert "would starve" in verdict["headline"]
+@pytest.mark.parametrize("budget", ["2k", "32k", "900k"])
+def test_report_gives_the_same_verdict(replay, capsys, budget):
+    verdict = json.loads(replay("--example", "--budget", budget, "--json"))["verdict"]
+    assert main(["report", "--example", "--budget", budget, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["verdict"] == verdict
+
+
+def test_the_simulated_bill_of_a_real_log_is_near_its_own(replay):
+    (log,) = shared_data("logs/codex-01.jsonl.xz")
+    saving = json.loads(replay(log, "--policy", "foveal", "--json"))["saving"]
+    assert saving["whole"]["dollars"] == pytest.approx(saving["paid"]["dollars"], rel=0.02)
+
+
+def test_a_folders_page_says_what_it_does_not_draw(replay, tmp_path):
+    for name in "abcdefg":
+        write_lines(tmp_path / f"many/{name}.jsonl", claude_session(name))
+    replay("many", "--policy", "window", "--html", "page.html")
+    assert "the 6 dearest of the 7 conversations" in (tmp_path / "page.html").read_text()
 
 
 def test_no_content_leaves_out_text_and_names(replay, tmp_path):

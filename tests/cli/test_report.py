@@ -179,10 +179,10 @@ def test_a_mistaken_command_is_explained(report, arguments, message):
 def test_the_saving_is_in_money_on_the_screen_the_page_and_in_json(report, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "foveal.toml").write_text("budget = 40000")
-    log = write_log(tmp_path / "log.jsonl")
+    log = write_log(tmp_path / "log.jsonl", calls=20)
     saving = json.loads(report(log, "--json"))["saving"]
     whole, saved = saving["whole"]["dollars"], saving["saved"]["dollars"]
-    words = f"{money(whole - saved)} in place of {money(whole)}"
+    words = f"from {money(whole)} to {money(whole - saved)}"
     assert (saving["budget"], saved > 0) == (40_000, True)
     assert words in " ".join(report(log, "--html", "page.html").split())
     assert words in (tmp_path / "page.html").read_text()

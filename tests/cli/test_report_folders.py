@@ -13,7 +13,8 @@ from foveal.cli import main
 from foveal.cli.quantities import since, until
 from foveal.measure.report.period import project_name
 from tests.cli.test_report import write_log
-from tests.support.logs import reply_row, text, user_row, write_lines
+from tests.cli.test_tune import conversation
+from tests.support.logs import reply_row, text, user_row, write_json, write_lines
 
 
 def session(name, *stamps, tokens=1_000, model="claude-opus-4-5", project="/srv/shop", **usage):
@@ -214,16 +215,31 @@ def test_a_batch_call_costs_half(report, tmp_path):
     assert dollars("batch") == pytest.approx(dollars("standard") / 2)
 
 
-def test_a_folders_saving_is_estimated_from_a_sample_that_is_stated(report, tmp_path):
-    logs = [write_log(tmp_path / f"logs/{number}.jsonl", calls=5 + number) for number in range(9)]
-    write_log(tmp_path / "logs/short.jsonl", calls=1)
-    saving = report("logs", "--budget", "50k", "--json")["saving"]
-    exact = sum(report(log, "--budget", "50k", "--json")["saving"]["saved"]["dollars"] for log in logs)
-    assert 3 <= saving["replayed"] <= 5 < saving["among"] == 9
-    assert saving["saved"]["dollars"] == pytest.approx(exact, rel=0.2)
-    assert f"Estimated from {saving['replayed']} of the 9 long logs" in " ".join(
-        report("logs", "--budget", "50k").split()
+def test_a_folders_saving_covers_every_log(report, tmp_path):
+    (tmp_path / "logs").mkdir()
+    bodies = ({"model": "claude-sonnet-4-5", "messages": conversation(number)} for number in range(7))
+    logs = [write_json(tmp_path / f"logs/{number}.json", body) for number, body in enumerate(bodies)]
+    saving = report("logs", "--budget", "16k", "--json")["saving"]
+    exact = [report(log, "--budget", "16k", "--json")["saving"] for log in logs]
+    assert (saving["replayed"], saving["calls"]) == (7, sum(each["calls"] for each in exact))
+    assert saving["saved"]["dollars"] == pytest.approx(
+        sum(each["saved"]["dollars"] for each in exact), abs=0.05 * saving["whole"]["dollars"]
     )
+    assert saving["cuts"] >= 7
+    assert "from the sizes in every log" in " ".join(report("logs", "--budget", "16k").split())
+
+
+@pytest.mark.parametrize(("model", "helps"), [("claude-sonnet-4-5", True), ("a-local-model", False)])
+def test_many_logs_assume_their_fetching_unless_other_settings_must_be_tried(
+    report, tmp_path, monkeypatch, model, helps
+):
+    monkeypatch.setattr("foveal.measure.report.overview._FEW_LOGS", 1)
+    for number in range(2):
+        messages = conversation(number)[: None if helps else 8]
+        write_lines(tmp_path / f"logs/{number}.json", [{"model": model, "messages": messages * (1 + 3 * helps)}])
+    value = report("logs", "--json")
+    assert value["verdict"]["helps"] == any("assumes the usual rate" in note for note in value["notes"]) == helps
+    assert bool(value["saving"]["extra_calls"]) == helps
 
 
 def as_a_new_user(home, *arguments):

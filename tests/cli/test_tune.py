@@ -11,7 +11,7 @@ from tests.support.logs import write_json
 from tests.support.probes import reply
 from tests.support.provider import Provider
 
-FLAGS = ("--budget", "16k", "--only", "budget")
+FLAGS = ("--budget", "16k", "--only", "budget", "--no-summary")  # More summaries would eat so small a saving.
 FACT = """version = 1
 [[fact]]
 statement = "The door code is {value}."

@@ -22,12 +22,12 @@ def quotes(*messages, tools=None):
 
 
 def test_a_line_is_recognised_without_its_number_or_diff_sign():
-    assert quotes(result(f"   41→    {LINE}"), call(patch=f"@@\n-    {LINE}\n+    pass")) == (Quote(LINE, 0),)
+    assert quotes(result(f"   41→    {LINE}"), call(patch=f"@@\n-    {LINE}\n+    pass")) == (Quote(LINE, 0, True),)
 
 
 def test_a_name_is_traced_to_the_newest_message_that_holds_it():
     history = (result("src/billing.py"), result("see billing.py."), result("nothing"))
-    assert quotes(*history, call(path="/home/me/src/billing.py")) == (Quote("billing.py", 1),)
+    assert quotes(*history, call(path="/home/me/src/billing.py")) == (Quote("billing.py", 1, True),)
 
 
 def test_plain_words_round_numbers_new_names_reasoning_and_the_tools_own_terms_are_no_quotes():

@@ -11,8 +11,7 @@ from foveal.logs.example import FACT_HOST, RULE, RULE_TICKET, example
 from foveal.logs.read import read_log
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.policies import find_policy
-from foveal.measure.replay import Replayer, Setup
-from foveal.measure.replay_logs import replay_log, show_call
+from foveal.measure.replay import Replayer, Setup, replay_log, show_call
 from foveal.measure.replay_views import Requests, View, Views, tokens_of
 from foveal.meter.sizes import count_message, count_tool
 from foveal.wire.formats import DIALECTS, read_request
@@ -36,12 +35,16 @@ def chat(*times, usage=None):
     for turn, time in enumerate(times, 1):
         reply = "It was order_2000." if turn == len(times) > 2 else "Noted."
         messages += [Message("user", (Text(f"Remember order_{turn}000."),)), Message("assistant", (Text(reply),))]
-        calls.append(RecordedCall(len(messages) - 1, len(messages), "amazon.nova-99", time, usage))
+        calls.append(RecordedCall(len(messages) - 1, len(messages), "", time, usage))
     return Recording("chat", "test", "chat", tuple(messages), tuple(calls))
 
 
 def sizes(recording):
     return [sum(map(count_message, recording.messages[: call.prompt_end])) for call in recording.calls]
+
+
+def unchanged(turn):
+    return turn.plan
 
 
 def newest_only(turn):
@@ -95,7 +98,7 @@ def test_the_baseline_is_the_same_with_and_without_the_engine(incident):
 def warmed(*times, **fields):
     """The bill in units of one prompt, whose own messages are too small to matter, and the keep-warm requests."""
     recording = replace(chat(*times, usage=Usage(input=40_000)), **fields)
-    score = Replayer(recording).run("full", Setup(keep_warm=True)).score
+    score = Replayer(recording).run(unchanged, Setup(keep_warm=True)).score
     return round(score.bill / 40_000, 2), score.warmings
 
 
@@ -129,8 +132,8 @@ def test_the_engine_is_told_that_a_kept_cache_is_warm():
 
 
 def test_the_baseline_of_a_comparison_is_never_kept_warm():
-    (replayed,) = replay_log([chat(0, 720, usage=Usage(input=40_000))], ["foveal"], Setup(keep_warm=True))
-    assert (replayed.runs["full"].score.warmings, replayed.runs["foveal"].score.warmings) == (0, 5)
+    (replayed,) = replay_log([chat(0, 720, usage=Usage(input=40_000))], ["lossless"], Setup(keep_warm=True))
+    assert (replayed.runs["full"].score.warmings, replayed.runs["lossless"].score.warmings) == (0, 5)
 
 
 def test_a_cut_says_what_left_and_what_came():
@@ -140,6 +143,18 @@ def test_a_cut_says_what_left_and_what_came():
     (cut,) = Replayer(chat(0, 1, 2)).run(noted, with_cuts=True).cuts
     assert [(each.kind, each.text) for each in cut.left] == [("reply", "Noted."), ("user", "Remember order_2000.")]
     assert (cut.step, [(each.kind, "Two orders." in each.text) for each in cut.came]) == (2, [("note", True)])
+
+
+def test_what_left_names_its_tools(incident):
+    left = incident.run("window", TIGHT, with_cuts=True).cuts[0].left
+    tools = {call.name for message in incident.recording.messages for call in message.calls}
+    assert {each.tool for each in left if each.kind == "result"} <= tools
+    assert any(each.kind == "result" for each in left)
+
+
+def test_filler_for_a_summary_says_what_it_is_and_is_never_in_a_view_to_be_sent(incident):
+    assert "stands in" in json.dumps(incident.show(89, "foveal", TIGHT).body)
+    assert not any("stands in" in json.dumps(sent.prepared.body) for sent in incident.play("foveal", TIGHT))
 
 
 @pytest.mark.parametrize("policy", ["foveal", "mask", "window"])
@@ -169,18 +184,19 @@ def test_a_starved_call_is_named_and_pays_for_a_look_up():
     task, wanted = sum(map(count_message, recording.messages[:2])), count_message(recording.messages[2])
     last = run.steps[-1]
     assert [step.missing for step in run.steps] == [(), (), ("order_2000",)]
-    assert last.bill == pytest.approx(0.1 * task + 1.25 * (last.tokens - task) + 0.1 * last.tokens + 1.25 * wanted)
+    fetching = 0.1 * last.tokens + 1.25 * wanted + 5 * 100
+    assert last.bill == pytest.approx(0.1 * task + 1.25 * (last.tokens - task) + fetching)
     assert (run.score.starved_share, run.score.said, run.score.kept, run.score.cuts) == (1, 3, 2, 1)
 
 
 def test_a_replay_sends_what_a_live_context_would(incident):
-    requests, now = Requests(incident.recording), 0.0
-    live, steps = Context(budget=24_000, clock=lambda: now), incident.run("foveal", TIGHT).steps
+    requests, now, setup = Requests(incident.recording), 0.0, replace(TIGHT, summary=False)
+    live, steps = Context(budget=24_000, clock=lambda: now), incident.run("foveal", setup).steps
     for call, step in zip(incident.calls, steps, strict=True):
         now = call.time
         prepared = live.curate(json.loads(json.dumps(requests.body(call))))
         assert step.tokens == pytest.approx(prepared.account.tokens, rel=0.01)
-    assert incident.show(len(steps) - 1, "foveal", TIGHT).body == prepared.body
+    assert incident.show(len(steps) - 1, "foveal", setup).body == prepared.body
 
 
 def test_on_the_example_a_window_loses_the_rule_and_the_fact(incident):

@@ -51,7 +51,7 @@ def test_foveal_keeps_both_facts_on_54_percent_fewer_tokens():
     full, ours = Retention([example_story(0, Audience())], conditions(["full", "foveal"])[1:3], SETUP).rows()
     assert ours.in_view == ALL
     assert ours.all_calls <= 0.46 * full.all_calls
-    last_request = Replayer(example.example()).run("foveal", SETUP).steps[-2]
+    last_request = Replayer(example.example()).run("foveal", replace(SETUP, summary=False)).steps[-2]
     assert not {example.RULE_TICKET, example.FACT_HOST} & set(last_request.missing)
 
 

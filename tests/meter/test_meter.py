@@ -5,7 +5,6 @@ import struct
 import pypdf
 import pytest
 
-from foveal.meter.cache import PromptCache
 from foveal.meter.calibration import Gauge
 from foveal.meter.media import count_media
 from foveal.meter.models import CachePrices, model_named, price
@@ -95,13 +94,6 @@ def test_a_gauge_learns_overhead_and_density(overhead, density):
     for counted in (8_000, 40_000):
         assert gauge.estimate(counted) == pytest.approx(overhead + density * counted, rel=0.04)
         assert gauge.estimate(gauge.allowance(overhead + counted)) <= overhead + counted
-
-
-def test_the_cache_reads_a_shared_prefix_while_it_is_warm():
-    cache = PromptCache(CachePrices())
-    assert cache.send("ab", [10, 20], 0) == Usage(30, cache_write=30)
-    assert cache.cost(cache.send("ac", [10, 40], 299)) == 1 + 50
-    assert cache.send("ac", [10, 40], 600).cache_read == 0
 
 
 @pytest.mark.parametrize(

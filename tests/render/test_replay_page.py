@@ -1,7 +1,6 @@
 from foveal.cli import main
 from foveal.logs.example import example
-from foveal.measure.replay import Setup
-from foveal.measure.replay_logs import replay_log
+from foveal.measure.replay import Setup, replay_log
 from foveal.measure.replay_results import Comparison
 from foveal.render.replay.html import replay_page
 from tests.support.browser import chromium, spilling, visit
@@ -31,6 +30,7 @@ def test_a_cut_can_be_picked_and_budgets_compared(tmp_path):
         for cut in page.locator(".cut").all()[:2]:
             cut.locator("summary").click()
             assert cut.locator(".left p", has_text="Result").first.is_visible()
+            assert cut.locator(".left b").first.inner_text()  # The tool's name.
             assert "Foveal's note" in cut.locator(".came").inner_text()
         assert page.locator(".cut[open]").count() == 1
         assert (spilling(page), page.evaluate("document.documentElement.scrollWidth")) == ([], 380)

@@ -52,7 +52,7 @@ def left_out(found: Survey) -> list[Outcome[Any]]:
 
 def setup(settings: Settings, *, is_example: bool) -> Setup:
     budget = settings.budget or (EXAMPLE_BUDGET if is_example else None)
-    return Setup(budget, shares=settings.shares, tuning=settings.tuning, caps=settings.caps)
+    return Setup(budget, shares=settings.shares, tuning=settings.tuning, caps=settings.caps, summary=settings.summary)
 
 
 def title(named: list[Path]) -> str:

@@ -16,16 +16,18 @@ from foveal.curate.turn import Summariser
 from foveal.errors import InputError
 from foveal.logs.folders import Survey
 from foveal.logs.read import ACCEPTED
-from foveal.measure import advice
+from foveal.measure.advice import choices_for
 from foveal.measure.anonymous import anonymous
-from foveal.measure.batch import Cores, Outcome, map_logs
-from foveal.measure.policies import find_policy, runnable
-from foveal.measure.replay_logs import replay_log, show_call
-from foveal.measure.replay_results import BASELINE, Choice, Comparison, Replayed
+from foveal.measure.batch import Outcome, map_logs
+from foveal.measure.policies import find_policy
+from foveal.measure.replay import replay_log, show_call
+from foveal.measure.replay_results import BASELINE, Comparison, Replayed
 from foveal.measure.setup import Setup
 from foveal.render.replay import data, html, terminal
 from foveal.render.replay.words import example_note, featured_among
 from foveal.render.text import plural
+
+_REAL_CHOICES = (BASELINE, "foveal", "lossless", "summary", "clear")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         dest="policies",
         action="append",
         metavar="NAMES",
-        help=f"any of {', '.join(POLICIES)}, or module:function; repeat it or use commas (default: all)",
+        help=f"any of {', '.join(POLICIES)}, or module:function; repeat it or use commas "
+        f"(default: {', '.join(_REAL_CHOICES)})",
     )
     add("--show", type=int, metavar="N", help="print call N as the model would see it")
     flags.add_outputs(parser)
@@ -52,9 +55,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--keep-warm", action="store_true", help="keep the cache warm through pauses, as foveal serve can")
     add = parser.add_argument_group(
         "summaries",
-        f"{' and '.join(NEED_A_MODEL)} run only with --model, and send it the log's text. "
+        f"Summaries are assumed, and paid for. With --model, {' and '.join(NEED_A_MODEL)} send it the log's text. "
         "The key is read from ANTHROPIC_API_KEY or OPENAI_API_KEY.",
     ).add_argument
+    add("--summary", action=argparse.BooleanOptionalAction, help="whether Foveal asks for them (default: as live)")
     add("--model", metavar="NAME", help="the model that summarises")
     add("--url", help="its server (default: the provider)")
     add("--max-cost", type=float, metavar="DOLLARS", help="stop once this much is spent (default: 5)")
@@ -68,11 +72,11 @@ def run(args: argparse.Namespace) -> int:
     named = flags.names(args.policies)
     for name in named:
         find_policy(name)
-    with _summariser(args, settings) as summarise, Cores(1 if summarise else None) as cores:
+    with _summariser(args, settings) as summarise:
         if args.show is not None:
             _show(args, list(found.logs), named or ["foveal"], setup, summarise)
         else:
-            _report(args, _compare(args, found, named, setup, summarise, cores))
+            _report(args, _compare(args, found, named, setup, summarise))
     return 0
 
 
@@ -111,14 +115,32 @@ def _show(
 
 
 def _compare(
-    args: argparse.Namespace, found: Survey, named: list[str], setup: Setup, summarise: Summariser | None, cores: Cores
+    args: argparse.Namespace, found: Survey, named: list[str], setup: Setup, summarise: Summariser | None
 ) -> Comparison:
-    policies, waiting = runnable(named or POLICIES, has_model=bool(summarise))
-    choices = advice.choices_for(policies, setup, args.sweep or ([] if named else advice.budgets_around(setup)))
-    if args.sweep and not choices:
+    wanted = named or _REAL_CHOICES
+    # A summary alone can be estimated with no model. Clearing is, unless it was asked for, to spare the engine's time.
+    estimated = [*["summary"] * (not summarise), *["clear"] * (not named)]
+    waiting = tuple(name for name in wanted if name in NEED_A_MODEL and name not in estimated and not summarise)
+    policies = [name for name in dict.fromkeys((BASELINE, *wanted)) if name not in waiting]
+    if args.sweep and "foveal" not in policies:
         raise InputError("--sweep compares budgets for the policy foveal. Add it to --policy.")
-    replayed = partial(_replayed, args, found.logs, setup, summarise, cores)
-    outcomes = [*replayed(policies, choices), *inputs.left_out(found)]
+    job = partial(
+        replay_log,
+        policies=policies,
+        setup=setup,
+        summarise=summarise,
+        estimated=estimated,
+        choices=choices_for(policies, setup, args.sweep or ()),
+        cuts_of=featured_among(policies) if args.html else "",
+    )
+    if args.example or (len(found.logs) == 1 and not args.dask):
+        recordings, passes = inputs.recordings(list(found.logs)), len(set(policies) - {BASELINE, *estimated})
+        with output.progress(passes * sum(len(each.calls) for each in recordings), "calls") as advance:
+            outcomes = [Outcome(found.logs[0] if found.logs else Path("example"), job(recordings, progress=advance))]
+    else:
+        done = map_logs(job, found.logs, dask=args.dask, workers=1 if summarise else None)
+        outcomes = output.gathered(done, len(found.logs))
+    outcomes += inputs.left_out(found)
     problems = [each.problem for each in outcomes if each.problem and not each.harmless]
     skipped = [each.problem for each in outcomes if each.harmless]
     if not (replays := _replays(outcomes)):
@@ -126,31 +148,7 @@ def _compare(
     passed = f"Passed over {plural(len(skipped), 'file')} with no calls, or only calls that another file has."
     name = "example" if args.example else found.logs[0].name if len(found.logs) == 1 else inputs.title(args.paths)
     notes = (example_note(replays[0]),) if args.example else (passed,) if skipped else ()
-    comparison = Comparison(name, replays, waiting, notes, tuple(problems), setup.keep_warm)
-    if not (last := advice.untried(comparison)):
-        return comparison
-    more = {(r.path, r.name): r.choices for r in _replays(replayed([], [last]))}
-    merged = (replace(each, choices=each.choices | more.get((each.path, each.name), {})) for each in replays)
-    return replace(comparison, replays=tuple(merged))
-
-
-def _replayed(
-    args: argparse.Namespace,
-    paths: Sequence[Path],
-    setup: Setup,
-    summarise: Summariser | None,
-    cores: Cores,
-    policies: list[str],
-    choices: list[Choice],
-) -> list[Outcome[list[Replayed]]]:
-    cuts_of = featured_among(policies) if args.html and policies else ""
-    job = partial(replay_log, policies=policies, setup=setup, summarise=summarise, choices=choices, cuts_of=cuts_of)
-    if args.example or (len(paths) == 1 and not args.dask):
-        recordings = inputs.recordings(list(paths))
-        runs = len({*(Choice(policy, setup.budget, setup.keep_warm) for policy in (BASELINE, *policies)), *choices})
-        with output.progress(runs * sum(len(each.calls) for each in recordings), "calls") as advance:
-            return [Outcome(paths[0] if paths else Path("example"), job(recordings, progress=advance))]
-    return output.gathered(map_logs(job, paths, dask=args.dask, cores=cores), len(paths))
+    return Comparison(name, replays, waiting, notes, tuple(problems), setup.keep_warm)
 
 
 def _replays(outcomes: Sequence[Outcome[list[Replayed]]]) -> tuple[Replayed, ...]:

@@ -19,12 +19,13 @@ from foveal.errors import InputError
 from foveal.logs.folders import Survey
 from foveal.logs.read import ACCEPTED, read_log, read_traces
 from foveal.measure.anonymous import anonymous
-from foveal.measure.batch import Cores, Job, Outcome, map_logs
+from foveal.measure.batch import Job, Outcome, map_logs
 from foveal.measure.report.build import Options, build_report
 from foveal.measure.report.exact import Count
 from foveal.measure.report.overview import build_overview
 from foveal.measure.report.period import Period
 from foveal.measure.report.values import By, Overview, Report
+from foveal.render.replay.words import verdict
 from foveal.render.report.html import report_page
 from foveal.render.text import one_line
 from foveal.store.location import is_url
@@ -138,12 +139,11 @@ def _overview(args: argparse.Namespace, found: Survey) -> Overview:
         raise InputError("--count takes one log.")
 
     def each_log(job: Job[Any], paths: Sequence[Path]) -> list[Outcome[Any]]:
-        return output.gathered(map_logs(job, paths, dask=args.dask, cores=cores), len(paths), "Reading")
+        return output.gathered(map_logs(job, paths, dask=args.dask), len(paths), "Reading")
 
     name = inputs.title(args.paths) if args.paths else "Your agents' logs"
     folder = args.paths[0] if len(args.paths) == 1 else None
-    with Cores() as cores:
-        return build_overview(name, found.logs, _options(args), each_log, folder, inputs.left_out(found))
+    return build_overview(name, found.logs, _options(args), each_log, folder, inputs.left_out(found))
 
 
 @contextmanager
@@ -163,6 +163,7 @@ def _data(report: Report | Overview) -> Json:
     if isinstance(report, Overview):
         report = replace(report, logs=[replace(log, detail=None) for log in report.logs])
     value: Json = msgspec.to_builtins(report)
+    value["verdict"] = report.saving and msgspec.to_builtins(verdict(report.saving))
     for log in value.get("logs", ()):
         del log["detail"]
     for history in value.get("histories", ()):

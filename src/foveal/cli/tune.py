@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--only", action="append", metavar="NAMES", help="settings to vary, as budget,depth or shares (default: all)")
     points = flags.number_up_to(100)
     add("--tolerance", type=points, default=100 * TOLERANCE, metavar="POINTS", help="how far recall may fall (1)")
+    add("--summary", action=argparse.BooleanOptionalAction, help="whether to assume summaries (default: as live)")
     add("--fixtures", type=Path, metavar="FILE", help="your own facts, to plant and keep in view")
     flags.add_outputs(parser)
     add("--dask", metavar="ADDRESS", help="run on this Dask cluster instead of this machine's cores")

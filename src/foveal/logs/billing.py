@@ -22,8 +22,9 @@ def reported(usage: Usage | None) -> Usage | None:
 
 
 def check_counts(counts: Iterable[int]) -> None:
-    if not all(0 <= count < _MOST_TOKENS for count in counts):
-        raise FieldError("A count of tokens", f"is negative, or {_MOST_TOKENS:,} or more")
+    for count in counts:
+        if not 0 <= count < _MOST_TOKENS:
+            raise FieldError("A count of tokens", f"is negative, or {_MOST_TOKENS:,} or more")
 
 
 def whole(counts: Usage, total: int = 0, *, cache_apart: bool = False, reasoning_apart: bool = False) -> Usage | None:

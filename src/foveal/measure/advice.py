@@ -1,18 +1,26 @@
-"""Which ways of running `foveal serve` to replay, and which of them to advise.
+"""Which ways of running `foveal serve` to compare, which of them to advise, and what the given one saves.
 
-Budgets, and ways of keeping the cache, are first tried apart. The best of each are then tried together, so the figures
-of the advice always come from a replay of exactly that.
+`foveal replay` and `foveal report` both end here, so they cannot disagree.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import product, starmap
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.curate.settings import DEFAULT_BUDGET
+from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.clients import CLIENTS, Client
-from foveal.measure.replay_results import BASELINE, Choice, Comparison, Score
+from foveal.measure.estimates import estimate
+from foveal.measure.replay_results import BASELINE, Choice, Comparison, Paid, Run, Score
+from foveal.measure.report.prices import rates_of
+from foveal.measure.report.profile import Moment
+from foveal.measure.report.values import Alternative, Cost, Saving
 from foveal.measure.setup import Setup
+from foveal.measure.sketch import HOUR, Sketch
+from foveal.meter.models import claude_version
+from foveal.wire.model import Usage
 
 OFFERED = ("foveal", "lossless")
 """The policies meant for live use. The others are there to be compared with."""
@@ -27,67 +35,133 @@ class Advice(Struct, frozen=True):
     command: str
 
 
-def budgets_around(setup: Setup) -> list[int]:
-    return [max(1, round((setup.budget or DEFAULT_BUDGET) * factor)) for factor in _BUDGET_FACTORS]
-
-
-def choices_for(policies: Sequence[str], setup: Setup, budgets: Sequence[int]) -> list[Choice]:
-    """With no budgets to sweep, only what is replayed anyway."""
+def choices_for(policies: Sequence[str], setup: Setup, budgets: Sequence[int] = ()) -> list[Choice]:
+    """The given settings first. Then, for the policy foveal, each budget with each way of keeping the cache."""
     given = [Choice(policy, setup.budget, setup.keep_warm) for policy in OFFERED if policy in policies]
-    if not budgets:
+    if OFFERED[0] not in policies:
         return given
-    others = [budget for budget in budgets if budget != (setup.budget or DEFAULT_BUDGET)]
-    swept = [replace(choice, budget=budget) for choice in given[:1] for budget in others]
+    budget = setup.budget or DEFAULT_BUDGET
+    others = budgets or [max(1, round(budget * factor)) for factor in _BUDGET_FACTORS]
     caches = [(False, False), (True, False), *([(False, True)] if setup.cache_lifetime is None else [])]
-    kept = [replace(choice, keep_warm=keep_warm, hour=hour) for choice in given for keep_warm, hour in caches]
-    return list(dict.fromkeys([*given, *swept, *kept]))
+    grid = product((setup.budget, *(each for each in others if each != budget)), caches)
+    return list(dict.fromkeys([*given, *(Choice(OFFERED[0], each, *cache) for each, cache in grid)]))
 
 
-def untried(comparison: Comparison) -> Choice | None:
-    """The best budget with the best way to keep the cache, unless that was tried."""
-    if not (tried := list(comparison.choices)):
-        return None
-    given = tried[0]
-    budget = _best(comparison, [each for each in tried if replace(each, budget=given.budget) == given])
-    alike = [each for each in tried if (each.policy, each.budget) == (given.policy, given.budget)]
-    usable = [each for each in alike if _can_be_asked_for(each, comparison)]
-    both = budget and replace(min(usable, key=lambda each: _ratio(comparison, each)), budget=budget.budget)
-    return None if both in tried else both
+def swept(
+    sketch: Sketch, setup: Setup, default: int, choices: Sequence[Choice], runs: Mapping[str, Run]
+) -> dict[Choice, Score]:
+    """Each choice's score: that of its run, if it has one, or else an estimate. `default` is the model's budget."""
+    # Only Claude sells an hour, and only a client can ask for it.
+    has_hour = bool(claude_version(sketch.calls[-1].recorded.model) and CLIENTS.get(sketch.client, Client()).hour)
+    scores = {Choice(name, setup.budget, setup.keep_warm): run.score for name, run in runs.items()}
+    for choice in choices:
+        if choice not in scores and (has_hour or not choice.hour):
+            chosen = replace(
+                setup, keep_warm=choice.keep_warm, cache_lifetime=HOUR if choice.hour else setup.cache_lifetime
+            )
+            scores[choice] = estimate(sketch, choice.policy, chosen, choice.budget or default).score
+    return {choice: scores[choice] for choice in choices if choice in scores}
 
 
 def advise(comparison: Comparison) -> Advice | None:
-    """None if nothing that was tried saves money without harm."""
-    best = _best(comparison, [each for each in comparison.choices if _can_be_asked_for(each, comparison)])
-    if best is None or _ratio(comparison, best) > 1 - WORTHWHILE:
+    """Of the choices that cost about the least, the plainest. None if nothing saves.
+
+    Extra calls are in the bill, so they need no rule of their own.
+    """
+    scores, baseline = comparison.choices, comparison.scores[BASELINE]
+    given = next(iter(scores), None)
+    usable = [choice for choice in scores if given and _is_usable(choice, given, scores)]
+    ratios = {choice: ratio for choice in usable if (ratio := scores[choice].against(baseline) or 1) <= 1 - WORTHWHILE}
+    if not (cheap := [choice for choice, ratio in ratios.items() if ratio <= min(ratios.values()) + WORTHWHILE]):
         return None
-    return Advice(best, comparison.choices[best], _command(best, _client(comparison)))
+    best = min(cheap, key=lambda each: (each != given, each.keep_warm or each.hour, scores[each].extra_calls))
+    return Advice(best, scores[best], _command(best, comparison))
 
 
-def _best(comparison: Comparison, choices: Sequence[Choice]) -> Choice | None:
-    """Of the harmless ones that cost about the least, the one that starves least, and then the plainest."""
-    scores = comparison.choices
-    harmless = [each for each in choices if not (scores[each].harms or scores[each].overflows or scores[each].faults)]
-    ratios = {each: _ratio(comparison, each) for each in harmless}
-    saving = {each: ratio for each, ratio in ratios.items() if ratio <= 1 - WORTHWHILE} or ratios
-    cheap = [each for each, ratio in saving.items() if ratio <= min(saving.values()) + WORTHWHILE]
-    return min(cheap, key=lambda each: (scores[each].starved, each.keep_warm, each.hour), default=None)
+def _is_usable(choice: Choice, given: Choice, scores: Mapping[Choice, Score]) -> bool:
+    """A smaller budget is no use if fewer calls can be held to it, or if it leaves the messages less than half."""
+    score, budget = scores[choice], choice.budget or DEFAULT_BUDGET
+    is_cramped = budget < (given.budget or DEFAULT_BUDGET) and score.heads > score.calls * budget / 2
+    return not (score.faults or is_cramped or score.over > scores[given].over)
 
 
-def _ratio(comparison: Comparison, choice: Choice) -> float:
-    return comparison.choices[choice].against(comparison.scores[BASELINE]) or 1
+def saving_of(comparison: Comparison) -> Saving | None:
+    """Under the given settings. None if no policy that is meant for use was run."""
+    if not (given := next(iter(comparison.choices), None)):
+        return None
+    ours, baseline = comparison.choices[given], comparison.scores[BASELINE]
+    runs = [each.runs[given.policy] for each in comparison.replays]
+    is_priced, paid = baseline.is_priced, sum((e.paid for e in comparison.replays), Paid())
+    helps = (ours.against(baseline) or 1) <= 1 - WORTHWHILE
+    advice = None if helps else advise(comparison)
+    return Saving(
+        budget=max(run.budget for run in runs),
+        whole=Cost(round(baseline.bill), baseline.dollars if is_priced else None),
+        saved=Cost(round(baseline.bill - ours.bill), baseline.dollars - ours.dollars if is_priced else None),
+        helps=helps,
+        calls=ours.calls,
+        quoting=ours.quoting,
+        starved=ours.starved,
+        extra_calls=ours.extra_calls,
+        summaries=ours.summaries,
+        summary_size=ours.summary_output // (ours.summaries or 1),
+        cuts=ours.cuts,
+        over=ours.over,
+        faults=ours.faults,
+        unpriced=ours.unpriced * is_priced,
+        is_estimate=any(run.is_estimate for run in runs),
+        better=Alternative(advice.command, 1 - (advice.score.against(baseline) or 1)) if advice else None,
+        simulated_tokens=baseline.tokens,
+        paid=Cost(paid.tokens, paid.dollars if is_priced else None) if paid.calls else None,
+        paid_in_all=paid.total if is_priced and paid.calls else None,
+        gap=_gap(paid, baseline),
+    )
 
 
-def _client(comparison: Comparison) -> Client:
+def paid_for(recordings: Sequence[Recording]) -> Paid:
+    def price(call: RecordedCall, usage: Usage) -> float:
+        return rates.total if (rates := rates_of(Moment(call, usage, 0, {}, {}, None, 0))) else 0
+
+    billed = [(call, call.usage) for each in recordings for call in each.calls if call.usage]
+    openings = [(each.opening, each.calls) for each in recordings]
+    whole = [(call, call.usage) for at, calls in openings for call in calls if call.usage and call.prompt_end > at]
+    return Paid(
+        calls=len(whole),
+        tokens=sum(usage.input for _, usage in whole),
+        cached=sum(usage.cache_read for _, usage in whole),
+        dollars=sum(price(call, replace(usage, output=0, searches=0)) for call, usage in whole),
+        total=sum(starmap(price, billed)),
+        curated=sum(call.curated for call, _ in whole),
+    )
+
+
+def _gap(paid: Paid, simulated: Score) -> str:
+    """Why the simulated baseline is not what the log says was paid, if it is not."""
+
+    def differ(one: float, other: float) -> bool:
+        return abs(one - other) > 2 * WORTHWHILE * max(one, other)
+
+    real, ours = (paid.dollars, simulated.dollars) if simulated.is_priced else (paid.tokens, simulated.tokens)
+    if not (paid.tokens and simulated.tokens and differ(real, ours)):
+        return ""
+    if paid.curated:
+        return "the log is of a run through Foveal, and the simulation is of one without it"
+    if differ(paid.calls, simulated.calls):
+        return f"the log has no usage for {simulated.calls - paid.calls:,} of its calls"
+    if differ(paid.tokens, simulated.tokens):
+        excess = paid.tokens / simulated.tokens - 1
+        if excess > 0:
+            return f"the provider counted {excess:.0%} more tokens than Foveal finds in the log"
+        return f"the provider counted {-excess:.0%} fewer tokens than the log holds"
+    shares = paid.cached / paid.tokens, simulated.cached / simulated.tokens
+    if abs(shares[0] - shares[1]) > WORTHWHILE / 2:
+        return "the cache served {:.0%} of the input by the log, and {:.0%} in the simulation".format(*shares)
+    return "the calls were billed at other rates, such as those for a batch or a region"
+
+
+def _command(choice: Choice, comparison: Comparison) -> str:
     first, *others = {each.client for each in comparison.replays}
-    return Client() if others else CLIENTS.get(first, Client())
-
-
-def _can_be_asked_for(choice: Choice, comparison: Comparison) -> bool:
-    """A cache's lifetime is the client's to set."""
-    return not choice.hour or bool(_client(comparison).hour)
-
-
-def _command(choice: Choice, client: Client) -> str:
+    client = Client() if others else CLIENTS.get(first, Client())
     words = (
         choice.hour and client.hour,
         "foveal serve",

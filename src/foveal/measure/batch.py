@@ -7,7 +7,6 @@ import os
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
@@ -50,17 +49,14 @@ def map_logs(
     *,
     dask: str | None = None,
     workers: int | None = None,
-    cores: "Cores | None" = None,
 ) -> Iterator[Outcome[T]]:
     """`job(recordings)` for each file, in order. A file that fails does not stop the rest.
 
     A forked session copies earlier calls into its own file, so a call that an earlier file had is left out.
-    `job` and its result must pickle: use a module's function, or a `functools.partial` of one. Several passes
-    can share their `cores`, and so start them only once.
+    `job` and its result must pickle: use a module's function, or a `functools.partial` of one.
     """
     attempt, counted = partial(_attempt, job), set[str]()
-    with ExitStack() as stack:
-        cores = cores or stack.enter_context(Cores(workers))
+    with Cores(workers) as cores:
         for outcome in _on_cluster(job, paths, dask) if dask else cores.map(attempt, paths):
             repeats = not counted.isdisjoint(outcome.calls)
             yield replace(attempt(outcome.path, counted), whole=outcome.value) if repeats else outcome

@@ -37,6 +37,8 @@ class Quote(Struct, frozen=True):
     text: str
     source: int
     """The index of the newest message in the call's prompt that holds it."""
+    is_in_opening: bool = False
+    """The system prompt or the task holds it too, and so it stays in view."""
 
 
 def hindsight(recording: Recording, texts: Sequence[str] = ()) -> list[tuple[Quote, ...]]:
@@ -50,13 +52,17 @@ def hindsight(recording: Recording, texts: Sequence[str] = ()) -> list[tuple[Quo
     sought = set[str]().union(*replies)
     newest: dict[str, int] = {}
     labels: list[tuple[Quote, ...]] = []
+    opening: set[str] | None = None
     read_to = 0
     for call, reply in zip(recording.calls, replies, strict=True):
         for index in range(read_to, call.prompt_end):
+            if opening is None and recording.messages[index].role == "assistant":
+                opening = set(newest)
             newest.update(zip(sought.intersection(_words(texts[index])), repeat(index)))
             newest.update(zip(sought.intersection(_lines(texts[index])), repeat(index)))
         read_to = max(read_to, call.prompt_end)
-        labels.append(tuple(Quote(text, newest[text]) for text in sorted(reply) if text in newest))
+        lasting = newest if opening is None else opening
+        labels.append(tuple([Quote(text, newest[text], text in lasting) for text in sorted(reply & newest.keys())]))
     return labels
 
 
@@ -100,7 +106,8 @@ def _quotable(text: str) -> set[str]:
 def _words(text: str) -> Iterator[str]:
     """Runs of letters, digits and underscores, with any inner dots and hyphens, in no order."""
     # One character beyond ASCII makes `str.translate` many times slower, so it gets only the runs that have one.
-    spaced = text.encode(errors="replace").translate(_ASCII_SEPARATORS_TO_SPACES).decode()
+    # The commonest is the arrow after each line's number.
+    spaced = text.replace("→", " ").encode(errors="replace").translate(_ASCII_SEPARATORS_TO_SPACES).decode()
     runs = set(spaced.split())
     if not spaced.isascii():
         others = list(filterfalse(str.isascii, runs))

@@ -2,26 +2,26 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from operator import add
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from foveal.curate.account import Explanation
 from foveal.wire.model import Json
 
 BASELINE = "full"
-"""The policy that sends everything. Every bill is also given against its bill."""
-MOST_HARM = 0.05
-"""The share of calls that may be starved, or over the budget, for a saving to be called one."""
+"""The client on its own, as the log has it. Every bill is also given against its bill."""
 
 
-class Score(Struct, frozen=True):
+class Score(Struct):
     """Sums over calls, so the scores of several conversations add up."""
 
     calls: int = 0
     tokens: int = 0
     """Sent over all calls, with what the log omits."""
     bill: float = 0.0
-    """The simulated input bill, in uncached tokens. It includes look-ups, summaries and keeping warm."""
+    """The simulated input bill, in uncached tokens. It includes extra calls, summaries and keeping warm."""
     dollars: float = 0.0
     unpriced: int = 0
     """Calls to a model of unknown price, which `dollars` leaves out."""
@@ -38,28 +38,29 @@ class Score(Struct, frozen=True):
     kept: int = 0
     """Of those, the ones still whole in the last request."""
     summary_tokens: int = 0
-    """What a summarising model read and wrote. The bill includes them, at the price of uncached input."""
+    """What was read and written for summaries."""
     faults: int = 0
     """Calls on which the policy failed, and Foveal fell back."""
     warmings: int = 0
     """Keep-warm requests, with those that no call followed."""
     warming_bill: float = 0.0
     """Their part of the bill."""
+    extra_calls: int = 0
+    """Those in which the model fetched what a starved call lacked. It then has that until the next cut."""
+    summaries: int = 0
+    summary_output: int = 0
+    """The tokens of them all."""
+    cached: int = 0
+    """The part of `tokens` that was read from the cache."""
+    heads: int = 0
+    """The part that no cut can take: the system prompt, the tools and the task."""
 
     def __add__(self, other: "Score") -> "Score":
-        return Score(*(getattr(self, field) + getattr(other, field) for field in self.__struct_fields__))
+        return Score(*map(add, astuple(self), astuple(other)))
 
     @property
     def starved_share(self) -> float | None:
         return self.starved / self.quoting if self.quoting else None
-
-    @property
-    def harms(self) -> bool:
-        return (self.starved_share or 0) > MOST_HARM
-
-    @property
-    def overflows(self) -> bool:
-        return self.over > MOST_HARM * self.calls
 
     @property
     def kept_share(self) -> float | None:
@@ -69,9 +70,13 @@ class Score(Struct, frozen=True):
     def price(self) -> float | None:
         return None if self.unpriced == self.calls else self.dollars
 
+    @property
+    def is_priced(self) -> bool:
+        return self.dollars > 0 and self.unpriced < self.calls / 2
+
     def against(self, baseline: "Score") -> float | None:
-        """This bill as a multiple of another: in dollars, or in tokens where a price is unknown."""
-        if baseline.dollars and not baseline.unpriced:
+        """This bill as a multiple of another: in dollars, or in tokens where most prices are unknown."""
+        if baseline.is_priced:
             return self.dollars / baseline.dollars
         return self.bill / baseline.bill if baseline.bill else None
 
@@ -92,6 +97,7 @@ class Passage(Struct, frozen=True):
     kind: str
     tokens: int
     text: str
+    tool: str = ""
 
 
 class Cut(Struct, frozen=True):
@@ -115,6 +121,8 @@ class Run(Struct, frozen=True):
     """The first, if there was any."""
     cuts: tuple[Cut, ...] = ()
     """Only where they were asked for."""
+    is_estimate: bool = False
+    """It was worked out from sizes, and not by the engine."""
 
 
 class Choice(Struct, frozen=True):
@@ -126,6 +134,23 @@ class Choice(Struct, frozen=True):
     keep_warm: bool = False
     hour: bool = False
     """The client asks for a cache that lasts an hour."""
+
+
+class Paid(Struct, frozen=True):
+    """A log's own bill, by the usage that it records. Dollars are for the calls whose price is known."""
+
+    calls: int = 0
+    tokens: int = 0
+    cached: int = 0
+    dollars: float = 0.0
+    """So far, all is about the input of the calls that can be replayed."""
+    total: float = 0.0
+    """With output, and with the calls whose prompts the log lacks."""
+    curated: int = 0
+    """Calls that went through Foveal."""
+
+    def __add__(self, other: "Paid") -> "Paid":
+        return Paid(*map(add, astuple(self), astuple(other)))
 
 
 class Replayed(Struct, frozen=True):
@@ -144,6 +169,8 @@ class Replayed(Struct, frozen=True):
     path: str = ""
     gaps: tuple[str, ...] = ()
     """What its log lacks."""
+    paid: Paid = Paid()
+    """The first recording of a log has that of them all."""
 
 
 class Comparison(Struct, frozen=True, dict=True):
@@ -172,7 +199,7 @@ class Comparison(Struct, frozen=True, dict=True):
         return {choice: sum((each.choices[choice] for each in self.replays), Score()) for choice in tried}
 
     def worst(self, score_of: Callable[[Replayed], Score]) -> tuple[Replayed, float]:
-        """The conversation whose bill is highest against sending everything, and that ratio."""
+        """The conversation whose bill is highest against its baseline, and that ratio."""
         ratios = ((each, score_of(each).against(each.runs[BASELINE].score) or 1) for each in self.replays)
         return max(ratios, key=lambda pair: pair[1])
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from msgspec import Struct
@@ -10,15 +10,18 @@ from msgspec import Struct
 from foveal.curate.entry import digest_of
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.hindsight import readable
-from foveal.meter.cache import shared_prefix
+from foveal.measure.replay_results import Cut, Passage
+from foveal.measure.sketch import shared_prefix
 from foveal.meter.models import model_named
 from foveal.meter.sizes import MESSAGE_FRAME, count_message, count_tool
+from foveal.signals.exhibits import exhibits_of
 from foveal.wire.fields import to_json
 from foveal.wire.formats import DIALECTS
-from foveal.wire.model import Json, Message, Request, Text, Tool
+from foveal.wire.model import Call, Json, Message, Request, Result, Text, Tool
 from foveal.wire.units import Unit
 
 _FILLER = " a"  # One token.
+_OPENING, _LONGEST = 240, 100_000  # The characters that are shown of a message that left, and of one that came.
 
 
 class Requests:
@@ -93,6 +96,24 @@ class Views:
         pairs = zip(recording.messages, self.recorded, strict=True)
         self._by_item = {tuple(map(id, message.items)): piece for message, piece in pairs}
 
+    def cut(self, step: int, reason: str, change: "Change", density: float) -> Cut:
+        """What a change took out of view, and what the policy wrote in its place."""
+        recorded = {piece.identity for piece in self.recorded}
+        tools = {call.id: call.name for piece in self.recorded if piece.message for call in piece.message.calls}
+        before, after = ({piece.identity for piece in pieces} for pieces in (change.dropped, change.added))
+
+        def passage(piece: Piece, length: int) -> Passage:
+            text = piece.text if len(piece.text) <= length else f"{piece.text[:length]}…"
+            kind = _kind(piece, piece.identity in recorded)
+            return Passage(kind, round(density * piece.tokens), text, _tools_in(piece, tools))
+
+        written = [piece for piece in change.added if piece.identity not in before and piece.identity not in recorded]
+        # Where roles must alternate, a message may be joined to a note. It has not left.
+        joined = "\n".join(piece.text for piece in written)
+        gone = (piece for piece in change.dropped if piece.identity not in after)
+        left = (passage(piece, _OPENING) for piece in gone if not (piece.text and joined.startswith(piece.text)))
+        return Cut(step, reason, tuple(left), tuple(passage(piece, _LONGEST) for piece in written))
+
     def pieces(self, body: Json) -> list[Piece]:
         return [self.head(body), *self.of(self.dialect.units(self.dialect.items(body)))]
 
@@ -127,6 +148,22 @@ class Views:
     def _piece(self, message: Message) -> Piece:
         tokens = count_message(message, self._model)  # It tells a message from itself without its reasoning.
         return Piece(hash((digest_of(message), tokens)), tokens, readable(message), message)
+
+
+def _kind(piece: Piece, is_recorded: bool) -> str:
+    message = piece.message
+    exhibits = exhibits_of(message, 0, 0, lambda _: None) if message else []
+    if not message or not exhibits:
+        return "reasoning"
+    if is_recorded or message.role == "assistant":
+        return max(exhibits, key=lambda exhibit: len(exhibit.text)).kind
+    return "shortened" if message.results else "note"
+
+
+def _tools_in(piece: Piece, names: Mapping[str, str]) -> str:
+    parts = piece.message.parts if piece.message else ()
+    used = (names.get(p.id if isinstance(p, Call) else p.call_id) for p in parts if isinstance(p, Call | Result))
+    return ", ".join(dict.fromkeys(filter(None, used)))
 
 
 class Change(Struct, frozen=True):

@@ -18,6 +18,8 @@ class Setup(Struct, frozen=True):
     tuning: Tuning = Tuning()
     caps: bool = False
     keep_warm: bool = False
+    summary: bool | None = None
+    """Whether the model is asked for summaries. By default it is where a live call's would be."""
 
     def leaving(self, omitted: int) -> "Setup":
         """For requests that go to a real model without what their log omits: the budget less that, down to half."""

@@ -28,7 +28,7 @@ def test_a_tool_that_is_never_called_is_charged_for_every_call():
     diary = (
         Diary((READ, DEPLOY, replace(DEPLOY, name="later", deferred=True))).say("Go.").use("read_file", "ok").chat(9)
     )
-    report = build_report("log", [diary.recording()])
+    report = build_report("log", [diary.recording()], Options(hindsight=False))
     (finding,) = report.findings
     size = next(row.definition_tokens for row in report.tools if row.tool == "deploy")
     assert (finding.kind, [each.tool for each in finding.evidence]) == ("unused_tools", ["deploy"])
@@ -47,7 +47,7 @@ def test_a_long_description_is_charged_for_its_excess():
 @pytest.mark.parametrize("deferred", [False, True])
 def test_tool_search_that_defers_nothing(deferred):
     tools = (Tool("tool_search_tool_bm25"), READ, replace(DEPLOY, deferred=deferred))
-    found = findings(Diary(tools).say("Go.").use("read_file", "ok").chat(1).recording())
+    found = findings(Diary(tools).say("Go.").use("read_file", "ok").chat(1).recording(), hindsight=False)
     assert found.keys() == (set() if deferred else {"idle_tool_search", "unused_tools"})
 
 
@@ -107,7 +107,7 @@ def test_a_cache_that_is_never_read():
     diary = warm().chat(2)
     diary.calls = [replace(call, usage=replace(call.usage, cache_read=0, cache_write=0)) for call in diary.calls]
     found = findings(diary.recording())
-    assert found.keys() == {"cache_unused"}
+    assert found.keys() == {"cache_unused", "foveal"}  # Foveal would turn it on.
     assert found["cache_unused"].cost.tokens == sum(call.usage.input for call in diary.calls[1:-1])
 
 
@@ -173,12 +173,11 @@ def test_findings_are_ranked_by_cost():
     assert costs == sorted(costs, reverse=True)
 
 
-def test_the_saving_is_the_replays_share_of_the_real_bill():
+def test_the_saving_is_the_replays():
     report = build_report("log", [example()], Options(setup=Setup(20_000)))
     ours, full = (Replayer(example()).run(policy, Setup(20_000)).score for policy in ("foveal", "full"))
-    share = 1 - ours.against(full)
     saved = next(finding for finding in report.findings if finding.kind == "foveal")
-    assert saved.cost.dollars == pytest.approx(share * report.bill.input_tokens * 3 / 1e6)
+    assert saved.cost.dollars == pytest.approx(full.dollars - ours.dollars)
 
 
 def test_a_saving_is_net_and_may_be_a_loss():

@@ -33,6 +33,7 @@ class Agent:
         self._shape: Request | None = None
         self._reminders: Turn | None = None
         self._side_model = ""
+        self._billed: tuple[str | None, Json | None] = None, None
         self.summaries = self.side_calls = 0
 
     def add(self, row: Row) -> None:
@@ -113,7 +114,8 @@ class Agent:
         call = turn.call or RecordedCall(0, 0, content.model or "", time, id=content.id or "")
         if self._shape and not turn.call:
             call = replace(call, system=self._shape.system, tools=self._shape.tools)
-        turn.call = billed(call, content.usage or {})
+        if not turn.call or (content.id, content.usage) != self._billed:  # Each row of a reply may repeat its usage.
+            turn.call, self._billed = billed(call, content.usage or {}), (content.id, content.usage)
         if content.id:
             self._by_reply[content.id] = turn
         for tool_call in message.calls:

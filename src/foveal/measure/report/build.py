@@ -87,7 +87,7 @@ def report_on(name: str, whole: Sequence[Recording], options: Options) -> tuple[
     exchanges, breaks = exchanges_in(timeline), cache_breaks(timeline)
     again = losses.refetches(timeline, exchanges)
     labels = label(timeline) if options.hindsight and has_text else None
-    saved = saving(recordings, timeline, options.setup) if options.hindsight else None
+    saved = saving(recordings, options.setup) if options.hindsight else None
     evidence = chain(
         definition_evidence(timeline, marginal),
         unknown_tool_evidence(timeline, exchanges),

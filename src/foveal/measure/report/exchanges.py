@@ -9,6 +9,7 @@ from foveal.lazy import cached_property
 from foveal.measure.report.pieces import NO_TOOL
 from foveal.measure.report.timeline import Timeline, Track
 from foveal.measure.report.values import Cost
+from foveal.signals.actions import Action
 from foveal.signals.exhibits import Exhibit, exhibits_of
 from foveal.signals.speakers import read_result
 from foveal.wire.fields import to_json
@@ -18,6 +19,7 @@ _WORD = re.compile(r"[\w-]+")
 _DEEP_FOLDERS = re.compile(r"(?<!\S)/(?:[^\s/]+/){3,}(?=[^\s/]+/[^\s/])")  # A path is known by its end.
 _FIGURE = re.compile(r"-?[\d.]+|true|false|null|\[\]|\{\}")
 _SUBJECT_LENGTH = 300
+_UNFRAMED = Action("reads")  # What a read shows is not searched for the client's wordings, which takes long.
 
 
 class Place(Struct, frozen=True):
@@ -51,7 +53,7 @@ class Exchange(Struct, dict=True):
     def output(self) -> str:
         """Without what the client put around it, which differs from run to run."""
         text = self.result.text
-        start, end = read_result(text, self.call.name, failed=self.result.failed).body
+        start, end = read_result(text, "", failed=False, action=_UNFRAMED).body
         return text[start:end].strip() or text
 
     @property

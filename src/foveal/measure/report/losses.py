@@ -30,9 +30,11 @@ def refetches(timeline: Timeline, exchanges: Sequence[Exchange]) -> list[Refetch
         if not track.compacted_from:
             continue
         opening = track.steps[0].moment.end
-        discarded = _lines_of(track.compacted_from, len(track.compacted_from.pieces)) - _lines_of(track, opening)
-        for exchange in made[track]:
-            lines = _long_lines(exchange.output)
+        later = [(exchange, _long_lines(exchange.output)) for exchange in made[track]]
+        discarded = set[str]().union(*(lines for _, lines in later))
+        discarded = discarded.intersection(_lines_of(track.compacted_from, len(track.compacted_from.pieces)))
+        discarded.difference_update(_lines_of(track, opening))
+        for exchange, lines in later:
             again = lines & discarded
             mostly = len(again) >= max(_LEAST_LINES, _LEAST_SHARE * len(lines))
             if mostly and exchange.places[0].result >= opening and exchange.only_looks:
@@ -53,8 +55,8 @@ def loss_evidence(again: Sequence[Refetch], lost: Sequence[tuple[int, str]]) -> 
         yield "compaction_losses", Evidence(note, Cost(), tuple(sorted({n for n, _ in lost})), quote=examples)
 
 
-def _lines_of(track: Track, end: int) -> set[str]:
-    return set(_lines("\n".join([piece.text for piece in track.pieces[:end]])))
+def _lines_of(track: Track, end: int) -> Iterator[str]:
+    return _lines("\n".join([piece.text for piece in track.pieces[:end]]))
 
 
 def _long_lines(text: str) -> set[str]:

@@ -12,25 +12,15 @@ from msgspec.structs import astuple, replace
 
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
+from foveal.measure.advice import saving_of
 from foveal.measure.batch import Outcome
+from foveal.measure.replay_results import Comparison, Replayed
 from foveal.measure.report.bill import combined, dearest_first
 from foveal.measure.report.build import Options, report_on
 from foveal.measure.report.findings import findings_of
-from foveal.measure.report.findings.saving import (
-    Exposure,
-    Sampled,
-    estimate,
-    exposure,
-    long_among,
-    sample,
-    sampled,
-    saving_evidence,
-)
-from foveal.measure.report.joined import with_traces
+from foveal.measure.report.findings.saving import estimates, saving_evidence
 from foveal.measure.report.period import merged, names_in, unknown_name
-from foveal.measure.report.profile import profile_log
 from foveal.measure.report.selection import billed
-from foveal.measure.report.timeline import Timeline
 from foveal.measure.report.values import (
     VERSION,
     Evidence,
@@ -47,6 +37,8 @@ from foveal.signals.speakers import read_text
 
 MapLogs: TypeAlias = Callable[[Callable[[list[Recording]], Any], Sequence[Path]], Iterable[Outcome[Any]]]
 _REQUEST_LENGTH = 200
+_FEW_LOGS = 24
+_USUAL_FETCHING = "With so many logs, the saving assumes the usual rate of extra calls. foveal replay finds each one."
 
 
 class Summary(Struct, frozen=True):
@@ -56,13 +48,13 @@ class Summary(Struct, frozen=True):
     """None if it has no call in the period."""
     undated: int
     groups: list[Group] = []
-    exposure: Exposure = Exposure()
+    estimates: list[Replayed] = []
     traced: Traced | None = None
     other_names: frozenset[str] = frozenset()
     """If nothing in it has the name that was asked for, the names that it does have."""
 
 
-def summarise(options: Options, recordings: list[Recording]) -> Summary:
+def summarise(options: Options, recordings: list[Recording], *, thorough: bool = False) -> Summary:
     """The job for one file. Each finding keeps only its dearest evidence, so that little crosses between processes."""
     period = options.period
     undated = period.undated(recordings)
@@ -88,7 +80,8 @@ def summarise(options: Options, recordings: list[Recording]) -> Summary:
         search=report.search,
         detail=replace(report, findings=[]) if options.items else None,
     )
-    return Summary(row, undated, report.groups, exposure(timeline.tracks, options.setup), report.traced)
+    estimated = estimates(inside, timeline, options.setup, thorough=thorough) if options.hindsight else []
+    return Summary(row, undated, report.groups, estimated, report.traced)
 
 
 def build_overview(
@@ -100,7 +93,8 @@ def build_overview(
     left_out: Sequence[Outcome[Any]] = (),
 ) -> Overview:
     """Files are named from `folder`, if they are all in one. `left_out` are those that a search did not try."""
-    outcomes: list[Outcome[Summary]] = [*map_logs(partial(summarise, options), paths), *left_out]
+    thorough = len(paths) <= _FEW_LOGS
+    outcomes: list[Outcome[Summary]] = [*map_logs(partial(summarise, options, thorough=thorough), paths), *left_out]
     unread = [Unread(_name(each.path, folder), each.problem, each.harmless) for each in outcomes if not each.value]
     summaries = {each.path: each.value for each in outcomes if each.value}
     if not summaries:
@@ -109,7 +103,10 @@ def build_overview(
         raise unknown_name(options.period.only, {name for each in summaries.values() for name in each.other_names})
     counted = {path: _placed(each.row, path, folder) for path, each in summaries.items() if each.row}
     logs = [_whole(counted[each.path], each.whole) for each in outcomes if each.path in counted]
-    saved = _saving(summaries, options, map_logs) if options.hindsight and counted else None
+    saved = _saving(summaries.values())
+    if saved and not (saved.helps or thorough):  # Only then does the verdict need other settings.
+        again = map_logs(partial(summarise, replace(options, items=False), thorough=True), paths)
+        saved, thorough = _saving(each.value for each in again if each.value), True
     evidence = [
         (finding.kind, _in_log(finding.evidence[0], log))
         for row, log in zip(counted.values(), logs, strict=True)
@@ -126,7 +123,7 @@ def build_overview(
         unread=unread,
         saving=saved,
         groups=merged(group for each in summaries.values() for group in each.groups),
-        notes=_notes(list(summaries.values()), logs),
+        notes=_notes(list(summaries.values()), logs) + [_USUAL_FETCHING] * bool(saved and not thorough),
         period=options.period.described(),
         traced=_summed([each.traced for each in summaries.values() if each.traced]),
     )
@@ -187,16 +184,11 @@ def _whole(counted: LogRow, whole: Summary | None) -> LogRow:
     return replace(whole.row, name=counted.name, path=counted.path, repeated_calls=repeated)
 
 
-def _saving(summaries: dict[Path, Summary], options: Options, map_logs: MapLogs) -> Saving | None:
-    paths, exposures = list(summaries), [each.exposure for each in summaries.values()]
-    picked = [paths[at] for at in sample(exposures)]
-    outcomes = map_logs(partial(_replayed, options, len(picked) == long_among(exposures)), picked)
-    return estimate(exposures, [each.value for each in outcomes if each.value], options.setup)
-
-
-def _replayed(options: Options, whole: bool, recordings: list[Recording]) -> Sampled | None:
-    inside = options.period.of(with_traces(recordings, options.traces))
-    return sampled(inside, Timeline(profile_log(billed(inside), quick=True)), options.setup, whole=whole)
+def _saving(read: Iterable[Summary]) -> Saving | None:
+    summaries = [each for each in read if each.row]
+    replays = tuple(each for summary in summaries for each in summary.estimates)
+    found = saving_of(Comparison("", replays)) if replays else None
+    return found and replace(found, replayed=sum(bool(each.estimates) for each in summaries), among=len(summaries))
 
 
 def _notes(summaries: Sequence[Summary], logs: Sequence[LogRow]) -> list[str]:

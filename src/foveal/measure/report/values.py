@@ -133,22 +133,47 @@ class Group(Struct, frozen=True):
     bill: Bill
 
 
+class Alternative(Struct, frozen=True):
+    command: str
+    share: float
+    """What it would save."""
+
+
 class Saving(Struct, frozen=True):
-    """What Foveal would have made of the input bill, in simulation."""
+    """What Foveal would have made of the input bill, in simulation. Its tokens are at the price of uncached ones."""
 
     budget: int
     whole: Cost
-    """The input, as it was billed."""
+    """Without Foveal."""
     saved: Cost
     """Below zero if Foveal would have cost more."""
+    helps: bool
+    calls: int
     quoting: int
     starved: int
-    """Of the replayed calls that quoted their history, those that lacked something."""
+    """Of the calls that quoted their history, those whose view lacked something."""
+    extra_calls: int
+    summaries: int
+    summary_size: int
+    cuts: int
+    over: int
     faults: int
-    """Replayed calls on which Foveal failed, and fell back."""
+    """Calls on which Foveal failed, and fell back."""
+    unpriced: int
+    """Calls that the dollars leave out."""
+    is_estimate: bool
+    """It was worked out from sizes, and not by the engine."""
+    better: Alternative | None
+    """Settings that would help, where the given ones do not."""
+    simulated_tokens: int
+    paid: Cost | None
+    """The same calls' input by the log's own usage, in plain tokens like `simulated_tokens`."""
+    paid_in_all: float | None
+    gap: str
+    """Why `paid` is not `whole`, if the two are far apart."""
     replayed: int = 1
     among: int = 1
-    """For a folder: how many logs were replayed, among those that are long enough to be cut."""
+    """For a folder: how many logs it covers, among them all. Some have no text, or went through Foveal."""
 
     @property
     def share(self) -> float:

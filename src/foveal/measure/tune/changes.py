@@ -36,7 +36,8 @@ class Change(Struct, frozen=True):
 
 
 def values_of(setup: Setup) -> dict[str, Value]:
-    inner = {f"{table}.{name}": value for table in _TABLES for name, value in asdict(getattr(setup, table)).items()}
+    tables = {table: asdict(getattr(setup, table)) for table in _TABLES}
+    inner = {f"{table}.{name}": value or 0.0 for table, fields in tables.items() for name, value in fields.items()}
     return {"budget": setup.budget or DEFAULT_BUDGET, **inner}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from foveal.errors import InputError
@@ -30,7 +30,7 @@ class Planting(Struct, frozen=True):
 
 
 class Figures(Struct, frozen=True):
-    score: Score = Score()
+    score: Score = field(default_factory=Score)
     facts: Rate = Rate()
     """Questions for which a planted fact was in view."""
     answered: Rate = Rate()

@@ -2,7 +2,7 @@
 
 from msgspec import to_builtins
 
-from foveal.measure.advice import advise
+from foveal.measure.advice import advise, saving_of
 from foveal.measure.replay_results import BASELINE, Comparison, Replayed, Score, Shown
 from foveal.render.replay import words
 from foveal.wire.model import Json
@@ -12,11 +12,16 @@ VERSION = 1
 
 def comparison_data(comparison: Comparison) -> Json:
     scores, advice = comparison.scores, advise(comparison)
+    saving, runs = saving_of(comparison), comparison.replays[0].runs
     return {
         "version": VERSION,
         "name": comparison.name,
-        "verdict": to_builtins(words.verdict(comparison)),
-        "policies": [_score(policy, score, scores[BASELINE]) for policy, score in scores.items()],
+        "verdict": saving and to_builtins(words.verdict(saving)),
+        "saving": to_builtins(saving),
+        "policies": [
+            _score(policy, score, scores[BASELINE]) | {"is_estimate": runs[policy].is_estimate}
+            for policy, score in scores.items()
+        ],
         "worst": _worst(comparison),
         "choices": [
             _score(choice.policy, score, scores[BASELINE]) | to_builtins(choice)

@@ -6,7 +6,8 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from foveal.curate.settings import DEFAULT_BUDGET
-from foveal.measure.replay_results import BASELINE, MOST_HARM, Comparison, Replayed, Run
+from foveal.measure.advice import saving_of
+from foveal.measure.replay_results import BASELINE, Comparison, Replayed, Run
 from foveal.render.charts import Chart, Series
 from foveal.render.page import render_page
 from foveal.render.replay import words
@@ -25,6 +26,7 @@ def replay_page(comparison: Comparison) -> str:
     return render_page(
         "replay.html",
         comparison=comparison,
+        saving=saving_of(comparison),
         scores=comparison.scores,
         baseline=BASELINE,
         policy=policy,
@@ -44,11 +46,10 @@ def _budgets(comparison: Comparison) -> list[Chart]:
     if len(swept) < 2:
         return []
     bills = Series(alike[0].policy, [(budget, score.against(full) or 1) for budget, score in swept])
-    starved = Series(alike[0].policy, [(budget, score.starved_share or 0) for budget, score in swept])
-    top = max(MOST_HARM, *(share for _, share in starved.points))
+    extra = Series(alike[0].policy, [(budget, score.extra_calls) for budget, score in swept])
     return [
-        Chart("The bill, against sending everything", [bills], "budget", y_format="{:g}×".format),
-        Chart("Starved calls", [starved], "budget", y_format="{:.0%}".format, y_max=top),
+        Chart("The bill, against that without Foveal", [bills], "budget", y_format="{:g}×".format),
+        Chart("Extra calls, to fetch what left", [extra], "budget"),
     ]
 
 
@@ -62,5 +63,5 @@ def _charts(replayed: Replayed) -> list[Chart]:
     bills = series(lambda run: accumulate(step.bill / whole for step in run.steps))
     return [
         Chart("Tokens sent on each call", sizes, "call"),
-        Chart("The bill so far, against sending everything", bills, "call", y_format="{:g}×".format),
+        Chart("The bill so far, against that without Foveal", bills, "call", y_format="{:g}×".format),
     ]

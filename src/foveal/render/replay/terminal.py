@@ -7,7 +7,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from foveal.measure.advice import saving_of
 from foveal.measure.replay_results import BASELINE, Comparison, Shown
+from foveal.measure.report.values import Saving
 from foveal.render.replay import words
 from foveal.render.terminal import ACCENT, WARNING, figure_table, lines, stacked, title, unbroken
 from foveal.render.text import compact, one_line, safe, sparkline
@@ -21,7 +23,7 @@ _ROLES = {"system": "light_slate_grey", "user": "orange3", "assistant": "dark_cy
 def screen(comparison: Comparison, width: int) -> Group:
     return stacked(
         title(comparison.name, words.lead(comparison)),
-        _verdict(comparison),
+        verdict(saving_of(comparison)),
         _policies(comparison, width),
         _conversations(comparison) if len(comparison.replays) > 1 else _curves(comparison),
         _choices(comparison, width),
@@ -51,10 +53,12 @@ def call_screen(shown: Shown, number: int, policy: str) -> Text:
     return Text("\n").join(rows)
 
 
-def _verdict(comparison: Comparison) -> Iterator[Text]:
-    if verdict := words.verdict(comparison):
-        yield Text(verdict.headline, "bold green" if verdict.helps else "bold")
-        yield Text(verdict.detail)
+def verdict(saving: Saving | None) -> Iterator[Text]:
+    if saving:
+        said = words.verdict(saving)
+        yield Text(said.headline, "bold green" if said.helps else "bold")
+        yield Text(said.detail)
+        yield from lines(filter(None, [said.reality]))
 
 
 def _policies(comparison: Comparison, width: int) -> Iterator[RenderableType]:
@@ -63,15 +67,15 @@ def _policies(comparison: Comparison, width: int) -> Iterator[RenderableType]:
     shown = [width >= _ROOMY or heading not in ("tokens", "", "cuts") for heading in headings]
     table = figure_table("policy", *compress(headings, shown))
     ratios = {policy: score.against(scores[BASELINE]) or 1 for policy, score in scores.items()}
-    for policy, score in scores.items():
+    for policy, row in words.policy_rows(comparison).items():
         ours = policy == words.featured(comparison)
-        cells = [_cell(cell) for cell in words.cells(score, scores[BASELINE])]
+        cells = list(map(_cell, row))
         bar = "━" * max(1, round(_BAR * ratios[policy] / max(ratios.values())))
         cells.insert(2, Text(bar, ACCENT if ours else "grey58", justify="left"))
         table.add_row(Text(one_line(policy)), *compress(cells, shown), style="bold" if ours else "")
     yield table
     if comparison.needs_model:
-        yield Text(f"{', '.join(comparison.needs_model)}: not run, since summarising needs a model (--model)", "dim")
+        yield Text(f"{', '.join(comparison.needs_model)}: not run, since it needs a model (--model)", "dim")
 
 
 def _curves(comparison: Comparison) -> Iterator[RenderableType]:
@@ -89,11 +93,13 @@ def _curves(comparison: Comparison) -> Iterator[RenderableType]:
 
 def _conversations(comparison: Comparison) -> Iterator[RenderableType]:
     policy, replays = words.featured(comparison), words.costliest(comparison)
-    yield Text(f"{'calls':>5} {'bill':>6} {'cost':>8} {'starved':>8}  {one_line(policy, 24)}, by conversation", "dim")
+    yield Text(
+        f"{'calls':>5} {'bill':>6} {'cost':>8} {'extra calls':>12}  {one_line(policy, 24)}, by conversation", "dim"
+    )
     for each in replays[:_ROWS]:
         score = each.runs[policy].score
         row = unbroken(f"{score.calls:>5,}")
-        for cell, room in zip(words.cells(score, each.runs[BASELINE].score)[1:4], (7, 9, 9), strict=True):
+        for cell, room in zip(words.cells(score, each.runs[BASELINE].score)[1:4], (7, 9, 13), strict=True):
             row.append(cell.text.rjust(room), WARNING if cell.warns else "")
         yield row.append(f"  {words.place(each)}")
     if len(replays) > _ROWS:

@@ -1,33 +1,36 @@
 """What a replay's figures mean, in the words that the terminal, the page and the JSON share."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from foveal.curate.settings import DEFAULT_BUDGET
 from foveal.measure.advice import OFFERED, WORTHWHILE, advise
-from foveal.measure.replay_results import BASELINE, MOST_HARM, Choice, Comparison, Replayed, Score
-from foveal.render.text import NO_FIGURE, compact, money, net, one_line, pasteable, percent, plural, times
+from foveal.measure.replay_results import BASELINE, Choice, Comparison, Replayed, Score
+from foveal.measure.report.values import Saving
+from foveal.render.text import compact, money, net, one_line, pasteable, percent, plural, times
 
 DESCRIPTIONS = {
-    "full": "send everything",
-    "foveal": "cut rarely and deeply, and keep a ledger of what left",
+    "full": "the client on its own, as it was",
+    "foveal": "cut to the model's summary, quote what binds it, and recall the rest",
     "lossless": "say nothing twice, and cut only when the budget forces it",
     "window": "drop the oldest exchanges on every call",
     "mask": "hide all but the newest results on every call",
     "clear": "clear old results in batches",
     "words": "keep the user's words and the last turns",
-    "summary": "have a model summarise older turns",
+    "summary": "a summary alone, when the budget is full",
     "notes": "have a model keep notes on older turns",
 }
-HEADINGS = ("tokens", "bill", "cost", "starved", "over budget", "words kept", "cuts")
+HEADINGS = ("tokens", "bill", "cost", "extra calls", "over budget", "words kept", "cuts")
 METHOD = (
-    "The bill is simulated: input only, at list prices, with a prompt cache and one look-up for each starved call.",
-    "A call is starved when its recorded reply quoted something that this view left out. That is a proxy for harm, "
-    "not a measure of task success.",
+    "The bill is simulated: the client's input, with a prompt cache, and all that a policy adds to it.",
+    "Where a recorded reply quoted something out of view, an extra call fetches it. That is a proxy for harm, not a "
+    "measure of task success.",
 )
 _GAPS_SHOWN = 3
-CHOICE_HEADINGS = ("budget", "cache", "bill", "cost", "starved", "over budget")
+CHOICE_HEADINGS = ("budget", "cache", "bill", "cost", "extra calls", "over budget")
 KINDS = {
     "user": "User",
     "system": "System",
@@ -51,6 +54,7 @@ class Verdict(Struct, frozen=True):
     helps: bool
     headline: str
     detail: str
+    reality: str
 
 
 class Ending(Struct, frozen=True):
@@ -75,29 +79,45 @@ def lead(comparison: Comparison) -> str:
     return " · ".join(filter(None, parts))
 
 
-def cells(score: Score, baseline: Score) -> list[Cell]:
+def cells(score: Score, baseline: Score, *, is_estimate: bool = False) -> list[Cell]:
     """One for each of `HEADINGS`."""
     ratio = score.against(baseline)
     return [
         Cell(compact(score.tokens)),
-        Cell(times(ratio), round(ratio or 0, 2) > 1),
+        Cell("≈" * is_estimate + times(ratio), round(ratio or 0, 2) > 1),
         Cell(money(score.price)),
-        Cell(NO_FIGURE if score.starved_share is None else f"{score.starved_share:.1%}", score.harms),
+        Cell(f"{score.extra_calls:,}"),
         Cell(f"{score.over:,}", score.over > 0),
         Cell(percent(score.kept_share), score.kept < score.said),
         Cell(f"{score.cuts:,}"),
     ]
 
 
+def policy_rows(comparison: Comparison) -> dict[str, list[Cell]]:
+    scores, runs = comparison.scores, comparison.replays[0].runs
+    return {name: cells(scores[name], scores[BASELINE], is_estimate=run.is_estimate) for name, run in runs.items()}
+
+
 def choice_rows(comparison: Comparison) -> list[tuple[str, list[Cell], bool]]:
-    """Each choice's policy, its cells under `CHOICE_HEADINGS`, and whether it is advised. One alone needs no table."""
+    """Each choice's policy, its cells under `CHOICE_HEADINGS`, and whether it is advised.
+
+    Those are left out that change two things at once, unless they are advised, and those that change nothing.
+    """
     scores, advice, rows = comparison.choices, advise(comparison), []
+    given = next(iter(scores), None)
     for choice in sorted(scores, key=lambda each: (each.policy, each.hour, each.keep_warm, _budget(each))):
-        cache = "one hour" if choice.hour else "kept warm" if choice.keep_warm else "as it was"
-        figures = cells(scores[choice], comparison.scores[BASELINE])[1:5]
         is_advised = advice is not None and advice.choice == choice
-        rows.append((choice.policy, [Cell(f"{_budget(choice):,}"), Cell(cache), *figures], is_advised))
+        is_plain = given and (choice.budget == given.budget or replace(choice, budget=given.budget) == given)
+        is_idle = choice.keep_warm and choice != given and not scores[choice].warmings
+        if is_advised or (is_plain and not is_idle):
+            cache = "one hour" if choice.hour else "kept warm" if choice.keep_warm else "as it was"
+            figures = cells(scores[choice], comparison.scores[BASELINE], is_estimate=_is_estimate(choice, comparison))
+            rows.append((choice.policy, [Cell(f"{_budget(choice):,}"), Cell(cache), *figures[1:5]], is_advised))
     return rows if len(rows) > len({choice.policy for choice in scores}) else []
+
+
+def _is_estimate(choice: Choice, comparison: Comparison) -> bool:
+    return choice != replace(next(iter(comparison.choices)), policy=choice.policy)
 
 
 def _budget(choice: Choice) -> int:
@@ -122,30 +142,53 @@ def costliest(comparison: Comparison) -> list[Replayed]:
     return sorted(comparison.replays, key=lambda each: -each.runs[BASELINE].score.bill)
 
 
-def verdict(comparison: Comparison) -> Verdict | None:
-    """A saving counts as help only if few calls suffer for it."""
-    if (policy := featured(comparison)) not in OFFERED:
-        return None
-    ours, full = comparison.scores[policy], comparison.scores[BASELINE]
-    ratio = ours.against(full) or 1
-    amounts = "" if ours.unpriced else f", from {money(full.price)} to {money(ours.price)}"
-    change = f"{'lower' if ratio < 1 else 'raise'} the input bill by {percent(abs(1 - ratio))}{amounts}"
-    if ratio > 1 - WORTHWHILE and not (full.over or ours.harms):
-        dearer = f"It would {change}. " if ratio > 1 else ""
-        why = f"The largest request has {comparison.peak(BASELINE):,} tokens, which is within the budget"
-        return Verdict(False, "Foveal would not help here.", f"{dearer}{why}.")
-    held = f"{plural(ours.over, 'call')} would still be over budget" if ours.over else "Every call fits the budget"
-    detail = f"{held}, and {_starved(ours)}." if ours.quoting else f"{held}."
-    if abs(1 - ratio) < WORTHWHILE:
-        return Verdict(False, f"Foveal would not lower this bill: {times(ratio)} that of sending everything.", detail)
-    if ours.harms or ours.overflows:
-        share = (
-            f"starve {percent(ours.starved_share)}" if ours.harms else f"overrun on {percent(ours.over / ours.calls)}"
-        )
-        return Verdict(
-            False, f"This budget is too small: Foveal would {share} of calls.", f"It would {change}. {detail}"
-        )
-    return Verdict(ratio < 1, f"Foveal would {change}.", detail)
+def verdict(saving: Saving) -> Verdict:
+    """For `foveal replay` and `foveal report` alike."""
+    whole, share = saving.whole.dollars, saving.share
+    amounts = f", from {money(whole)} to {money(whole * (1 - share))}" if whole else ""
+    size = "about " * saving.is_estimate + percent(abs(share))
+    change = f"{'lower' if share > 0 else 'raise'} the input bill by {size}{amounts}"
+    if saving.helps:
+        headline = f"Foveal would {change}."
+    elif better := saving.better:
+        headline = f"Foveal would help with other settings: {better.command} saves about {percent(better.share)}."
+    else:
+        headline = "Foveal would not help here."
+    logs = f"{saving.replayed:,} of {saving.among:,} logs" if saving.replayed < saving.among else "every log"
+    remarks = {
+        _work(saving): True,
+        f"That would {change}.": share <= -WORTHWHILE,
+        f"{plural(saving.over, 'call')} would still be over the budget.": saving.over,
+        f"Foveal failed on {plural(saving.faults, 'call')}.": saving.faults,
+        f"This leaves out {plural(saving.unpriced, 'call')} with no known price.": saving.unpriced,
+        f"It is worked out from the sizes in {logs}.": saving.is_estimate,
+    }
+    return Verdict(saving.helps, headline, " ".join(compress(remarks, remarks.values())), _reality(saving))
+
+
+def _work(saving: Saving) -> str:
+    summaries = "1 summary" if saving.summaries == 1 else f"{saving.summaries:,} summaries"
+    costs = {
+        f"{summaries} (assumed, of {saving.summary_size:,} tokens)": saving.summaries,
+        f"{plural(saving.extra_calls, 'extra call')} to fetch what left": saving.extra_calls,
+    }
+    paid = " and ".join(compress(costs, costs.values()))
+    cuts = f"{plural(saving.cuts, 'cut')} in {plural(saving.calls, 'call')}"
+    return f"At a budget of {saving.budget:,} it makes {cuts}{paid and f', and pays for {paid}'}."
+
+
+def _reality(saving: Saving) -> str:
+    """The log's own bill, beside the simulated one."""
+    if not (paid := saving.paid):
+        return "With no usage to go by, the simulation assumes that the client used the prompt cache."
+    gap = f": {saving.gap}" * bool(saving.gap)
+    if paid.dollars is None:
+        simulated = compact(saving.simulated_tokens)
+        return f"The real input was {compact(paid.tokens)} tokens, against {simulated} simulated{gap}."
+    return (
+        f"The real bill was {money(saving.paid_in_all)}, of which these calls' input was {money(paid.dollars)}, "
+        f"against {money(saving.whole.dollars)} simulated{gap}."
+    )
 
 
 def worst(comparison: Comparison) -> tuple[str, str]:
@@ -159,24 +202,19 @@ def ending(comparison: Comparison) -> Ending | None:
     if not comparison.choices:
         return None
     if not (advice := advise(comparison)):
-        limit = f"with at most {MOST_HARM:.0%} of calls starved or over the budget"
-        return Ending("", f"Nothing that was tried lowers this bill by {WORTHWHILE:.0%} {limit}.")
+        return Ending("", f"Nothing that was tried lowers this bill by {WORTHWHILE:.0%}.")
     ours, full = advice.score, comparison.scores[BASELINE]
-    priced = full.dollars and not full.unpriced
-    saving = net(ours.dollars, full.dollars) if priced else net(ours.bill, full.bill, in_dollars=False)
-    risks = [_starved(ours) if ours.quoting else "no reply quoted its history, so harm is not measured"]
+    saving = net(ours.dollars, full.dollars) if full.is_priced else net(ours.bill, full.bill, in_dollars=False)
+    fetches = f"{plural(ours.extra_calls, 'extra call')} beside {ours.calls:,}, to fetch what left"
+    risks = [fetches if ours.quoting else "no reply quoted its history, so harm is not measured"]
     if ours.warmings:
         share = percent(ours.warming_bill / ours.bill)
         risks.append(f"{plural(ours.warmings, 'request')} in your absence would be {share} of that bill")
     if len(comparison.replays) > 1:
         _, ratio = comparison.worst(lambda each: each.choices[advice.choice])
         risks.append(f"the worst single conversation would cost {times(ratio)}")
-    return Ending(advice.command, f"Input bill: {saving} than sending everything.", f"Risk: {'; '.join(risks)}.")
-
-
-def _starved(score: Score) -> str:
-    count = f"{score.starved:,}" if score.starved else "none"
-    return f"{count} of the {plural(score.quoting, 'call')} that quoted their history would lack something"
+    about = "about " * _is_estimate(advice.choice, comparison)
+    return Ending(advice.command, f"Input bill: {about}{saving} than without Foveal.", f"Risk: {'; '.join(risks)}.")
 
 
 def example_note(replayed: Replayed) -> str:
@@ -189,7 +227,7 @@ def example_note(replayed: Replayed) -> str:
     for name, needed in (("rule", example.RULE_TICKET), ("fact", example.FACT_HOST)):
         losers = [policy for policy, run in replayed.runs.items() if any(needed in step.missing for step in run.steps)]
         note += f" The {name} is out of view under {one_line(', '.join(losers)) or 'no policy'}."
-    return note
+    return f"{note} Foveal's own policies can recall what is."
 
 
 def warnings(comparison: Comparison) -> list[str]:
@@ -207,6 +245,13 @@ def warnings(comparison: Comparison) -> list[str]:
 
 def notes(comparison: Comparison) -> list[str]:
     found = [*comparison.notes, *METHOD]
+    if any(score.summaries for score in comparison.scores.values()):
+        found.append(
+            "Where no model is called, filler stands in for a summary: it is paid for, and holds nothing. Foveal asks "
+            "for summaries as under foveal serve -- COMMAND, so also in pauses, even one that never ends."
+        )
+    if len(comparison.choices) > 1 or any(run.is_estimate for run in comparison.replays[0].runs.values()):
+        found.append("≈ marks a bill that is worked out from sizes, and not by the engine.")
     if omitted := costliest(comparison)[0].omitted:
         found.append(
             f"What a client sent and did not log, such as its system prompt and tools (here about {compact(omitted)} "

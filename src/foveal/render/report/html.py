@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from foveal.measure.report.values import CallRow, Item, Overview, Report
 from foveal.render.page import render_page
+from foveal.render.replay.words import verdict
 from foveal.render.report import words
 from foveal.render.text import safe
 
@@ -18,9 +19,10 @@ def report_page(report: Report | Overview) -> str:
         template, logs = "report/overview.html", [log.detail for log in report.logs]
     else:
         template, logs = "report/log.html", [report]
+    said = report.saving and verdict(report.saving)
     places = {log.name: at for at, log in enumerate(report.logs, 1)} if isinstance(report, Overview) else {}
     return render_page(
-        template, scripts=("report/window.js",), data=_data(logs), report=report, words=words, places=places
+        template, scripts=("report/window.js",), data=_data(logs), report=report, words=words, places=places, said=said
     )
 
 

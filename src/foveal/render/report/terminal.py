@@ -8,8 +8,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from foveal.measure.report.pieces import Bucket
-from foveal.measure.report.values import Bill, Finding, LogRow, Looked, Overview, Report, Saving, Search
+from foveal.measure.report.values import Bill, Finding, LogRow, Looked, Overview, Report, Search
 from foveal.measure.report.values import Group as BillGroup
+from foveal.render.replay.terminal import verdict
 from foveal.render.report import words
 from foveal.render.terminal import ACCENT, lines, stacked, title, unbroken
 from foveal.render.text import compact, money, one_line, percent, plural, safe, sparkline
@@ -40,7 +41,8 @@ def _report(report: Report, width: int) -> Iterator[Iterable[RenderableType]]:
     if report.search:
         yield [_trend(report, width), *_search(report.search, report.last_call)]
         return
-    yield [_figures(report), *_models(report.bill), *_saving(report.saving)]
+    yield [_figures(report), *_models(report.bill)]
+    yield verdict(report.saving)
     yield from (_groups(*table, report.bill) for table in words.tables(report))
     yield [_trend(report, width), _window(report)]
     yield _tools(report)
@@ -54,7 +56,8 @@ def _overview(overview: Overview) -> Iterator[Iterable[RenderableType]]:
     if any(log.search for log in overview.logs):
         yield _searches(overview.logs)
     else:
-        yield [_figures(overview), *_models(overview.bill), *_saving(overview.saving)]
+        yield [_figures(overview), *_models(overview.bill)]
+        yield verdict(overview.saving)
         yield from (_groups(*table, overview.bill) for table in words.tables(overview))
         if overview.logs:
             yield [_all_input(overview.bill)]
@@ -80,12 +83,6 @@ def _models(bill: Bill) -> Iterator[Text]:
             price = "no price" if spend.dollars is None else money(spend.dollars)
             yield _line((f"{price:>8}  {spend.model or 'not named'}, {plural(spend.calls, 'call')}", "dim"))
         yield from _more(len(bill.by_model), "model", _IN_FULL)
-
-
-def _saving(saving: Saving | None) -> Iterator[Text]:
-    if saving:
-        change, basis = words.saving(saving)
-        yield Text.assemble(("With Foveal: ", "bold"), change, (f". {basis}", "dim"))
 
 
 def _groups(by: str, groups: Sequence[BillGroup], whole: Bill) -> Iterator[Text]:

@@ -18,7 +18,6 @@ from foveal.measure.report.values import (
     Overview,
     Proxy,
     Report,
-    Saving,
     Search,
     Sent,
     Signal,
@@ -108,24 +107,6 @@ def _price_note(bill: Bill) -> str:
         return "at list prices" if bill.cache_read_tokens or not bill.estimated else "with no cache"
     unpriced = sum(spend.calls for spend in bill.by_model if spend.dollars is None)
     return "no known price" if unpriced == bill.calls else f"and {plural(unpriced, 'unpriced call')}"
-
-
-def saving(found: Saving) -> tuple[str, str]:
-    """What Foveal would have done to the input bill, and how that is known."""
-    if not found.among:
-        return "about the same", f"No prompt comes near the budget of {found.budget:,}."
-    whole, saved = found.whole, found.saved
-    if whole.dollars and saved.dollars is not None:
-        change = net(whole.dollars - saved.dollars, whole.dollars)
-    else:
-        change = net(whole.tokens - saved.tokens, whole.tokens, in_dollars=False)
-    basis = f"Simulated at a budget of {found.budget:,}"
-    if found.replayed < found.among:
-        basis = f"Estimated from {found.replayed:,} of the {found.among:,} long logs, at a budget of {found.budget:,}"
-    harm = f": {found.starved:,} of {plural(found.quoting, 'call')} starved" if found.quoting else ""
-    if found.faults:
-        harm += f". Foveal failed on {plural(found.faults, 'call')}, which foveal replay shows"
-    return f"input of {change}" if whole.dollars else f"an input bill {change}", f"{basis}{harm}."
 
 
 def tables(report: Report | Overview) -> list[tuple[str, list[Group]]]:

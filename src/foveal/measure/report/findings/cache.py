@@ -7,7 +7,7 @@ from msgspec import Struct
 from foveal.measure.report.profile import piece_at
 from foveal.measure.report.timeline import Step, Timeline
 from foveal.measure.report.values import Cost, Evidence
-from foveal.meter.cache import shared_prefix
+from foveal.measure.sketch import shared_prefix
 from foveal.meter.models import model_named
 
 _LEAST_TOKENS, _LEAST_SHARE = 2_048, 0.05  # Caches keep whole blocks, so a little is always sent again.
