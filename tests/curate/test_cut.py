@@ -166,3 +166,10 @@ def test_the_plan_that_was_agreed_outlasts_a_later_refusal(refusal):
         .say(refusal)
     )
     assert plan in text_of(Context(5_000).prepare(talk.work(80).body))
+
+
+def test_the_index_tells_apart_the_results_of_one_call():
+    talk, context = Talk("chat"), Context()
+    for subject in ("Invoice query", "Late parcel"):
+        talk.use("run", {"command": "inbox pop"}, f"{subject}\n{bulk(20)}")
+    assert "→ `Late parcel…`" in text_of(context.prepare(summarised(talk.work(10), context).body))

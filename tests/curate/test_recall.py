@@ -79,3 +79,8 @@ def test_a_search_stays_within_a_handle_and_several_handles_open_at_once(recall)
 def test_it_finds_other_scripts(query, line):
     talk = Talk("chat").use("run", {}, f"{bulk(50)}\n{line}\n{bulk(50, 1)}").work(2)
     assert line in Context().recall(talk.body, query)
+
+
+def test_a_first_row_is_not_shown_as_a_heading():
+    talk = Talk("chat").use("run", {}, "\n".join(f"b{at} linux release pass" for at in range(100, 300))).work(2)
+    assert "b100" not in Context().recall(talk.body, "b250")

@@ -12,11 +12,12 @@ from typing import NamedTuple
 from foveal.curate.quoting import CAPTION, LABELS, caption, fenced, handle_of, joined, merged
 from foveal.meter.tokens import count_text
 from foveal.signals.exhibits import Exhibit
-from foveal.signals.notable import cues_in, line_at
+from foveal.signals.notable import cues_in, line_at, shape
 from foveal.signals.passages import Span, passages
 
 _QUOTED = re.compile(r'["“]([^"“”]*[^"“”\s][^"“”]*)["”]')
 _PLAIN = re.compile(r"[^\W\d_]+")
+_VALUE = re.compile(r"\S{0,8}\d")
 _COLUMNS = re.compile(r"\|?(?:[^\d|\t]+[|\t]){2,}\D*")
 _BETWEEN_WORDS = r"\s+(?:\d+[→\t]\s*)?"  # A phrase may run on to a numbered line.
 _LONGEST_PASSAGE, _HEADING = 800, 240  # Characters.
@@ -141,13 +142,17 @@ def _around(exhibit: Exhibit, spans: Sequence[Span]) -> list[Span]:
 
 
 def _opening(exhibit: Exhibit) -> list[Span]:
-    """The lines that give a letter's subject or a table's columns."""
+    """The lines that give a letter's subject or a table's columns. A first row would pass for a match."""
     if exhibit.kind != "result" or exhibit.lines.numbered:
         return []
     first = line_at(exhibit.text, exhibit.reading.body[0], _HEADING)
     second = line_at(exhibit.text, first[1] + 1, _HEADING)
-    has_columns = _COLUMNS.fullmatch(exhibit.text, *second)
-    return [span for span in (first, *[second] * bool(has_columns)) if 3 < span[1] - span[0] < _HEADING]
+    words, next_words = (set(shape(exhibit.text, span)[1:]) for span in (first, second))
+    is_a_row = 2 * len(words & next_words) >= len(words) or all(
+        _VALUE.match(exhibit.text, at) for at, _ in (first, second)
+    )
+    lines = [first] * (not is_a_row) + [second] * bool(_COLUMNS.fullmatch(exhibit.text, *second))
+    return [span for span in lines if span[1] - span[0] < _HEADING]
 
 
 def _excerpt(exhibit: Exhibit, spans: Sequence[Span], *, handles: bool) -> str:

@@ -61,7 +61,9 @@ def _notes(material: Material, summary: Summary | None, target: int, most: int) 
     if not summarised:
         whole = Note(start, "\n".join(head + _section("What happened, oldest first", after)))
         return [whole, note_of(summary, start)] if summary else [whole]
-    tail = _section("Results that `recall` can open or search", indexed) + _section("Since your notes", after)
+    tail = _section("Foveal's index of results that `recall` can open or search", indexed) + _section(
+        "Since your notes", after
+    )
     if start == len(material.history):
         tail.append("[Carry on from where your notes end.]")
     notes = [Note(start, "\n".join(head)), *([note_of(summary, start)] if summary else ())]

@@ -3,8 +3,8 @@
 It also lists what changed the world outside the files, since a booking that the summary omits would be made again.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections import Counter
+from collections.abc import Iterator
 
 from foveal.curate.ledger.section import Line, Material, stretch, tokens_in
 from foveal.curate.quoting import caption, inline
@@ -12,7 +12,7 @@ from foveal.curate.shaping import digest
 from foveal.signals.exhibits import Exhibit
 
 _LONG = 150  # Tokens.
-_CAPTION, _RECEIPT = 80, 160  # Characters.
+_CAPTION, _OPENING, _RECEIPT = 80, 40, 160  # Characters.
 _MOST_STRETCHES, _STRETCH = 6, 40
 
 
@@ -23,11 +23,11 @@ def index(material: Material, room: int) -> list[Line]:
     events = [each for each in listed if material.is_event(each)]
     lines = _newest((Line.of(each, _event(each)) for each in reversed(events)), room // 2)
     long = [each for each in listed if history.size_of(each) >= _LONG and not material.is_event(each)]
+    long = [*{each.handle: each for each in reversed(long)}.values()][::-1]
+    made = Counter(each.purpose for each in long)
     room = max(0, room - tokens_in(lines))
     stretches = min(_MOST_STRETCHES, room // (4 * _STRETCH) + 1)
-    runs = ([*run][::-1] for _, run in groupby(reversed(long), key=lambda each: caption(each, _CAPTION)))
-    parts = (run[max(0, end - 8) : end] for run in runs for end in range(len(run), 0, -8))
-    newest = _newest(map(_results, parts), room - stretches * _STRETCH)
+    newest = _newest((_result(each, made[each.purpose] > 1) for each in reversed(long)), room - stretches * _STRETCH)
     older = [each for each in long if not newest or each.place < newest[-1].about.place]
     step = len(older) // stretches + 1
     return lines + newest + [stretch(older[at : at + step], handles=True) for at in range(0, len(older), step)]
@@ -42,10 +42,11 @@ def _newest(lines: Iterator[Line], room: int) -> list[Line]:
     return kept
 
 
-def _results(run: Sequence[Exhibit]) -> Line:
-    """Of one call, which may have been made several times in a row."""
-    verdict = " (failed)" * all(each.failure for each in run)
-    return Line.of(run[0], f"- {caption(run[0], _CAPTION)}{verdict} {' '.join(each.handle for each in run)}")
+def _result(result: Exhibit, is_one_of_several: bool) -> Line:
+    """Results of one and the same call are told apart by how they open."""
+    opening = result.body.strip().partition("\n")[0][:_OPENING] * is_one_of_several
+    line = f"- {caption(result, _CAPTION)}{' (failed)' * bool(result.failure)} {result.handle}"
+    return Line.of(result, f"{line} → {inline(f'{opening}…', _OPENING + 1)}" if len(opening) > 3 else line)
 
 
 def _event(result: Exhibit) -> str:
