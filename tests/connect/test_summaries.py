@@ -252,7 +252,6 @@ def test_a_forced_cut_does_not_wait_for_ever(way, monkeypatch):
     assert SUMMARY not in provider.log[-1].request.text
 
 
-@pytest.mark.skip("The proxy does not yet close its background work.")
 def test_calls_that_wait_hold_up_no_other_and_shutdown_lets_them_go(waits):
     def run(agent):
         until_asked(agent, context)
