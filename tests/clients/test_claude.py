@@ -75,7 +75,8 @@ def test_the_sdk_finishes_a_task_with_cuts_a_recall_and_a_sub_agent(tmp_path):
     assert results == [f"Found: {ANSWER}"]
 
     traces = stored_traces()
-    calls, events, helper = calls_in(traces), events_in(traces), helpers[0].request.headers[AGENT]
+    events, helper = events_in(traces), helpers[0].request.headers[AGENT]
+    calls = [call for call in calls_in(traces) if not call.purpose]
     assert [(call.agent, call.usage.input) for call in calls] == [
         (each.request.headers.get(AGENT, ""), each.usage.input) for each in provider.log
     ]
@@ -132,7 +133,7 @@ def test_one_command_runs_claude_code_through_the_proxy(tmp_path, model, budget)
         done = run_claude(provider.url, tmp_path, budget, PROMPT, f"--model={model}")
     check_run(provider.log, budget)
     assert json.loads(done.stdout)["result"] == f"Found: {ANSWER}"
-    assert f"Calls: {len(provider.log)}," in done.stderr
+    assert f"Calls: {len(provider.log) + len(provider.summaries)}," in done.stderr
 
 
 @isolated

@@ -61,7 +61,7 @@ def test_codex_finishes_a_task_with_cuts_and_a_recall(codex, tmp_path, model):
         done = run([*codex, "--model", model, PROMPT], tmp_path)
     check_run(provider.log, BUDGET)
     assert said(done) == [f"Found: {ANSWER}"]
-    calls = calls_in(stored_traces())
+    calls = [call for call in calls_in(stored_traces()) if not call.purpose]
     assert [call.usage.input for call in calls] == [each.usage.input for each in provider.log]
     assert sum(len(call.recalls) for call in calls) == 2
     assert {call.session for call in calls} == {provider.log[0].request.headers["session-id"]}
@@ -75,7 +75,7 @@ def test_one_command_runs_codex_through_the_proxy(codex, tmp_path):
         done = run(command, tmp_path)
     check_run(provider.log, BUDGET)
     assert said(done) == [f"Found: {ANSWER}"]
-    assert f"Calls: {len(provider.log)}," in done.stderr
+    assert f"Calls: {len(provider.log) + len(provider.summaries)}," in done.stderr
 
 
 @isolated
