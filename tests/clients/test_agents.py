@@ -170,7 +170,8 @@ def test_gemini_cli_finishes_a_task_with_cuts_and_a_recall(gemini, work, model):
     assert any("options=[]" in each.request.text for each in provider.log)
 
     # The agent never saw the hidden round, so its log has that round's output and not its input.
-    billed, traced = [each.usage for each in with_tools(provider)], calls_in(stored_traces())
+    billed = [each.usage for each in with_tools(provider)]
+    traced = [call for call in calls_in(stored_traces()) if not call.purpose]
     (log,) = Path.home().glob(".gemini/tmp/*/chats/*.json*")
     calls = [call.usage for recording in read_log(log) for call in recording.calls]
     assert len(calls) == len(billed) - 1

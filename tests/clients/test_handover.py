@@ -11,7 +11,7 @@ from tests.clients.programs import QUIET, run, serving
 from tests.clients.task import write_parts
 from tests.clients.test_codex import OWN_PROVIDER, READS, SETTINGS, configure
 from tests.support.outside import program
-from tests.support.provider import Call, Provider, Reply
+from tests.support.provider import SUMMARY, Call, Provider, Reply
 
 PLAN = "\n".join(f"{number}. Move the {name} table." for number, name in enumerate("abcdefgh", 1))
 RULE, REASON, VERDICT = "Amounts here are whole cents.", "keep that file, the audit needs it", "The rates are sound."
@@ -60,9 +60,9 @@ def claude_steps(folder, seen):
         yield Reply("Done.")
 
 
-@pytest.mark.parametrize("model", ["claude-opus-5-6", "claude-sonnet-4-6"])
+@pytest.mark.parametrize(("model", "flags"), [("claude-opus-5-6", []), ("claude-sonnet-4-6", ["--no-summary"])])
 @isolated
-def test_claude_code_keeps_what_binds_it(tmp_path, model):
+def test_claude_code_keeps_what_binds_it(tmp_path, model, flags):
     write_parts(tmp_path)
     (tmp_path / "billing").mkdir()
     (tmp_path / "billing" / "CLAUDE.md").write_text(RULE)
@@ -97,13 +97,14 @@ def test_claude_code_keeps_what_binds_it(tmp_path, model):
                 await client.query(prompt)
                 _ = [message async for message in client.receive_response()]
 
-    with Provider(script) as provider, serving(provider.url, "--budget=60000") as url:
+    with Provider(script) as provider, serving(provider.url, "--budget=60000", *flags) as url:
         asyncio.run(talk(url))
     assert not provider.rejections
     assert any(item["role"] == "system" for item in seen["planning"].items) == ("opus" in model)
     assert [text for text in (PLANNING, RULE) if text not in seen["planning"].text] == []
     building = seen["building"].text
-    kept = (PLAN, RULE, f"[pending] {TO_DO}", REASON, VERDICT, f"No word yet of the end of `{seen['agent']}`")
+    kept = [PLAN, RULE, f"[pending] {TO_DO}", f"No word yet of the end of `{seen['agent']}`"]
+    kept += [REASON, VERDICT] if flags else [SUMMARY]  # Those two came as plain results, which a summary stands for.
     assert [text for text in kept if text not in building] == []
     assert PLANNING not in building
 

@@ -147,6 +147,9 @@ def chatting(agent, context, text="Go on.", **fields):
         ({"summary": True, "holdout": 1}, {}, "Go on.", {}, False),
         ({"summary": True}, {"x-claude-code-agent-id": "a1"}, "Go on.", {}, False),
         ({"summary": True}, {"x-codex-turn-metadata": '{"request_kind": "compaction"}'}, "Go on.", {}, False),
+        ({"summary": True}, {"x-opencode-session-id": "s1"}, "Go on.", {"tools": []}, False),
+        ({"summary": True}, {"user-agent": "GeminiCLI/0.72"}, "Go on.", {"tools": []}, False),
+        ({"summary": True}, {"foveal-conversation": "c1"}, "Go on.", {"tools": []}, True),
         ({"summary": True}, {}, "CRITICAL: Respond with TEXT ONLY. Do NOT call any tools.", {}, False),
         ({"summary": True}, {}, "[SUGGESTION MODE: Suggest what to type.]", {}, False),
     ],
@@ -159,6 +162,9 @@ def chatting(agent, context, text="Go on.", **fields):
         "holdout",
         "finished helper",
         "codex",
+        "opencode",
+        "gemini cli",
+        "named chat",
         "claude code",
         "suggestion",
     ],
@@ -321,13 +327,20 @@ async def main():
     {call}client.messages.create(**body)
     await asyncio.to_thread(input)
 
-asyncio.run(main())
+{run}(main())
 """
 
 
-@pytest.mark.parametrize(("kind", "call"), [("Anthropic", ""), ("AsyncAnthropic", "await ")])
-def test_a_program_exits_at_once_and_in_silence_with_a_summary_under_way(kind, call):
-    code, stall = EXITING.format(steps=30, kind=kind, call=call, key=KEY), Stall()
+@pytest.mark.parametrize(
+    ("kind", "call", "run"),
+    [
+        ("Anthropic", "", "asyncio.run"),
+        ("AsyncAnthropic", "await ", "asyncio.run"),
+        ("AsyncAnthropic", "await ", "asyncio.new_event_loop().run_until_complete"),
+    ],
+)
+def test_a_program_exits_at_once_and_in_silence_with_a_summary_under_way(kind, call, run):
+    code, stall = EXITING.format(steps=30, kind=kind, call=call, run=run, key=KEY), Stall()
     with Provider() as provider:
         provider.fail_summaries(stall)
         pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

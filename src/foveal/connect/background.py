@@ -112,7 +112,7 @@ class Beside:
         if asked and asked.is_found and not asked.error.result() and (account.cut or not account.wants_summary):
             self._background.summaries.paid(self._identity, account.model)
         chore = self._reporter.chore(draft)
-        # The smallest chores, such as making a title, show only by their size.
+        # A small chore, such as making a title, leaves the conversation as it was.
         if chore != "suggestion" and account.original_tokens >= SMALLEST_PROMPT:
             self._background.pauses.end(self._identity)
         if resend and not chore:
@@ -143,12 +143,12 @@ class Beside:
 
     def _summary_pays(self, sent: _Round, response: Json, usage: Usage) -> bool:
         """Whether the model can recall, has known prices, and has just been served by a cache with cheap reads."""
-        name, cache = sent.origin.account.model, sent.cache
+        account, name, cache = sent.origin.account, sent.origin.account.model, sent.cache
         served_by = str(response.get("model") or name)  # A local server takes any name, but answers with its own.
         is_known = model_named(name).is_hosted and model_named(served_by).is_hosted and list_price(name)
         # A cache that writes for free reports no writes, so one hit is all that can show it.
         is_cached = usage.cache_read + usage.cache_write > (usage.input / 2 if cache.write > 1 else 0)
-        would_be_marked = self._setup.observe and not sent.origin.session.dialect.caches_unasked
+        would_be_marked = self._setup.observe and account.unmarked_tokens >= account.original_tokens
         return bool(is_known) and sent.can_recall and cache.read < 1 and (is_cached or would_be_marked)
 
     def _pause(self, sent: _Round, prompt: int, *, may_ask: bool) -> None:

@@ -16,8 +16,7 @@ from msgspec.structs import replace
 from foveal.connect import uncurated
 from foveal.connect.background import Beside
 from foveal.connect.drivers import Resend, Wait
-from foveal.connect.holdout import group_of
-from foveal.connect.reporter import Reporter
+from foveal.connect.reporter import Reporter, group_of
 from foveal.context import Context
 from foveal.context.draft import Draft
 from foveal.context.faults import surviving
@@ -57,17 +56,13 @@ class Setup(Struct, frozen=True):
     listeners: Sequence[Callable[[Finished], object]] = ()
     summary: bool | None = None
     """Whether the conversation's own model is asked for summaries. By default it is, where that is known to pay."""
-    keep_warm: bool | None = False
+    keep_warm: bool = False
     holdout: float = 0.0
     """The share of conversations that go out unchanged."""
     summary_in_pauses: bool = False
     """Only for someone's own agent. Others would not expect a request while their program makes none."""
     watcher: Watcher | None = None
     notices: uncurated.Notices = field(default_factory=uncurated.Notices)
-
-    @property
-    def warmer(self) -> None:
-        return None
 
 
 class Relay:

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from hashlib import blake2b
 from typing import Literal, TypeAlias
 
-from foveal.connect.headers import credentials_in, ids_in
+from foveal.connect.headers import CONVERSATION, credentials_in, ids_in
 from foveal.context.draft import Draft
 from foveal.context.faults import surviving
 from foveal.context.session import Session
 from foveal.traces.finished import Finished, Identity
+from foveal.traces.records import CURATED, HOLDOUT
 from foveal.wire.fields import object_in
 from foveal.wire.model import Json
 
@@ -23,7 +25,8 @@ class Reporter:
     def __init__(self, listeners: Sequence[Callable[[Finished], object]], headers: Mapping[str, str]) -> None:
         """`headers` are the client's, to be looked up by names in lower case."""
         self.listeners, self._headers = listeners, headers
-        self.ids = ids_in(headers)
+        self.ids, user_agent = ids_in(headers), headers.get("user-agent", "")
+        self._client = next((name for start, name in _CLIENTS.items() if user_agent.startswith(start)), "")
         self.group = ""
         """`curated` or `holdout`, where the two are being compared."""
 
@@ -34,14 +37,15 @@ class Reporter:
         """What a call is for, if the client will not go on from its history."""
         conversation, history = draft.conversation, draft.conversation.history
         kind = object_in(self._headers.get("x-codex-turn-metadata", "")).get("request_kind")
-        if kind == "compaction" or conversation.dialect.asks_for_summary(conversation.body):
+        is_an_agent = self._client or (self.ids.conversation and CONVERSATION not in self._headers)
+        is_bare = is_an_agent and not conversation.preamble.has_tools
+        if kind == "compaction" or is_bare or conversation.dialect.asks_for_summary(conversation.body):
             return "compaction"
         said = (each.text for each in history.exhibits_in(history.unanswered) if not each.tool)
         return next((chore for text in said for words, chore in _CHORES.items() if text.startswith(words)), None)
 
     def report_of(self, session: Session, response: Json | None, began: float, error: str) -> Finished:
         """What every kind of call reports."""
-        user_agent = self._headers.get("user-agent", "")
         return Finished(
             api=session.dialect.api,
             body=session.body,
@@ -50,7 +54,7 @@ class Reporter:
             scope=session.scope,
             session=self.ids.run,
             agent=self.ids.agent,
-            client=next((name for start, name in _CLIENTS.items() if user_agent.startswith(start)), ""),
+            client=self._client,
             group=self.group,
             error="" if response else error,
             secrets=credentials_in(self._headers),
@@ -60,3 +64,21 @@ class Reporter:
         for listener in self.listeners:
             with surviving("report a call"):
                 listener(finished)
+
+
+def group_of(draft: Draft, run: str, share: float) -> str:
+    """Whether a conversation is curated, or goes out unchanged to be compared with the rest. Empty for neither.
+
+    The group follows from a hash, so it is the same on every call, after a restart and on every replica, with nothing
+    stored. Raising the share only adds to the holdout.
+
+    `run` is the client's own id. It outlasts a compaction, and keeps sub-agents with the agent that started them.
+    """
+    conversation, decided = draft.conversation, draft.decision.record.length
+    if not conversation.is_within_reach:
+        return ""
+    name = run or f"{conversation.scope}\n{conversation.id}"
+    if int.from_bytes(blake2b(name.encode(errors="replace"), digest_size=8).digest()) >= share * 2**64:
+        return CURATED
+    # One that Foveal has been curating must stay so: whole, it may not fit, and its reasoning is bound to the view.
+    return "" if decided and conversation.history[decided - 1].turn else HOLDOUT

@@ -1,5 +1,0 @@
-from contextlib import nullcontext
-
-
-def Warmer() -> "nullcontext[bool]":  # noqa: N802
-    return nullcontext(True)
