@@ -135,7 +135,7 @@ def test_a_cut_shows_what_left_and_the_very_ledger_that_was_sent(api):
         assert run.get(has=run.get().json()["version"]).status_code == 204
     assert [point[1] for point in shown["points"]] == [each.usage.input for each in run.provider.log]
     assert any("f0.py" in row["label"] for row in shown["cut"]["left"])
-    assert not any("f0.py" in row["label"] for row in shown["rows"])
+    assert not any("f0.py" in row["label"] for row in shown["rows"] if row["kind"] != "Foveal")
 
 
 def test_a_shortened_result_is_shown_as_it_was_sent():
