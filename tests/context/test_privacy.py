@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from foveal import Context, Memory
+from foveal import Context, Memory, Pin
 from foveal.sources.base import Briefing
-from foveal.store.sealing import seal, unseal
+from foveal.store.memory import MemoryStore
 from tests.connect.harness import connected
 from tests.support.conversations import APIS, Talk, accepted, bulk, text_of
 from tests.support.provider import Call, Provider, Reply
@@ -39,7 +39,7 @@ def test_under_two_prompts_each_keeps_its_own_pins_however_long_they_run_alike(a
         assert names_in(context, ann, pins=pins.pop("Ann", None)) == ["Ann"]
         assert names_in(context, bob, pins=pins.pop("Bob", None)) == (["Bob"] if pins_of_bob else [])
         for talk in (ann, bob):
-            talk.reply("Go on.").say("Help.")
+            talk.work(1, 1)
 
 
 @every_api
@@ -47,31 +47,84 @@ def test_under_one_prompt_the_pins_passed_now_win_and_doubtful_ones_are_not_inhe
     context, ann, bob = Context(), Talk(api, "Hi"), Talk(api, "Hi")
     first = ann.sent_items(context.prepare(ann.body, pins=["Pin of Ann"]))
     assert names_in(context, bob, pins=["Pin of Bob"]) == ["Bob"]
-    assert names_in(context, Talk(api, "Hi").reply("Yes?").say("Who am I?")) == []
-    assert "Pass pins= or scope=" in caplog.text
+    assert names_in(context, Talk(api, "Hi").work(1)) == []
+    assert "Pass conversation=" in caplog.text
     second = ann.sent_items(context.prepare(ann.reply("Hello.").say("Refund.").body, pins=["Pin of Ann"]))
     assert second[: len(first)] == first
     assert "Bob" not in json.dumps(second)
 
 
-@pytest.mark.parametrize("how", ["went on", "went idle"])
-def test_a_later_conversation_with_the_same_first_call_starts_without_pins(how):
-    now, ann = [0], Talk("chat", "Hi")
-    context = Context(clock=lambda: now[0])
-    context.prepare(ann.body, pins=["Pin of Ann"])
-    assert names_in(context, ann) == ["Ann"]  # A retry.
-    if how == "went on":
-        assert names_in(context, ann.reply("Hello.").say("Bye.")) == ["Ann"]
-    else:
-        now[0] = 86_400
-    assert names_in(context, Talk("chat", "Hi")) == []
-
-
-def test_pins_outlast_a_clock_in_the_prompt_but_do_not_reach_another_prompt():
+@pytest.mark.parametrize(
+    "bob",
+    [Talk("chat", "Hi"), Talk("chat", "Hi").reply("Hello.").say("Me?"), Talk("chat", "Hi").work(5)],
+    ids=["the same call", "a chat met at its second call", "a run met late"],
+)
+def test_pins_of_a_first_call_do_not_reach_a_look_alike(bob):
     context = Context()
-    context.prepare(Talk("chat", "Hi", system="It is 9:59.").body, pins=["Pin of Ann"])
-    assert names_in(context, Talk("chat", "Hi", system="Serve Bob.").reply("Hello.").say("Me?")) == []
-    assert names_in(context, Talk("chat", "Hi", system="It is 10:00.").reply("Hello.").say("And?")) == ["Ann"]
+    context.prepare(Talk("chat", "Hi").body, pins=["Pin of Ann"])
+    assert names_in(context, bob) == []
+
+
+@pytest.mark.parametrize("proof", [{"conversation": "ann-1"}, {"scope": "ann"}])
+def test_a_chats_pins_last_under_an_id_or_a_scope(proof):
+    context, ann = Context(), Talk("chat", "Hi")
+    context.prepare(ann.body, pins=["Pin of Ann"], **proof)
+    for _ in range(3):
+        assert names_in(context, ann.reply("Hello.").say("And?"), **proof) == ["Ann"]
+
+
+def test_two_runs_of_one_task_part_where_they_differ():
+    context, ann, bob, ids = Context(), Talk("chat"), Talk("chat"), []
+    for number in range(3):
+        ids.append(context.curate(ann.body, pins=None if number else ["Pin of Ann"]).account.conversation)
+        ann.work(1)
+    assert names_in(context, ann) == ["Ann"]
+    other = context.curate(bob.work(2).use("run", {}, "Something else.").body)
+    assert "Ann" not in text_of(other.body)
+    assert other.account.conversation != context.curate(ann.work(1).body).account.conversation == ids[0]
+
+
+def test_a_reply_that_is_continued_keeps_its_conversation():
+    context, ann = Context(), Talk("messages").work(1)
+    context.prepare(ann.body, pins=["Pin of Ann"])
+    assert names_in(context, ann.reply("It is")) == ["Ann"]
+    ann.items.pop()
+    assert names_in(context, ann.reply("It is done.").say("Thanks.")) == ["Ann"]
+
+
+def test_pins_outlast_a_clock_in_the_prompt_once_a_tool_has_been_called():
+    context, ann = Context(), Talk("chat", system="It is 9:59.").work(1)
+    context.prepare(ann.body, pins=["Pin of Ann"])
+    ann.system = "It is 10:00."
+    assert names_in(context, ann.work(1)) == ["Ann"]
+
+
+@pytest.mark.parametrize("conversation", ["", "session"])
+def test_pins_set_between_calls_reach_the_next_one_in_another_process_and_dropping_them_is_no_cut(conversation):
+    store, ann = MemoryStore(), Talk("chat").work(1)
+    for pins, names in (([Pin("Pin of Ann")], ["Ann"]), ([], [])):
+        session = Context(store=store).session(ann.body, conversation=conversation)
+        session.curate()
+        session.pinboard().store(pins)
+        for _ in range(2):
+            assert names_in(Context(store=store), ann.work(1), conversation=conversation) == names
+    assert Context(store=store).curate(ann.body, conversation=conversation).account.cuts == 0
+
+
+def test_an_id_keeps_its_pins_through_a_compaction_and_from_its_chores_and_other_ids():
+    context, ann = Context(), Talk("messages", "Hi")
+    title = Talk("messages", "Hi", system="Make a title.", tools=())
+    search = Talk("messages", "Search.", tools=())
+    search.tools = [{"type": "web_search_20250305", "name": "web_search"}]
+    context.prepare(title.body, conversation="s")
+    own = context.curate(ann.body, pins=["Pin of Ann"], conversation="s").account.conversation
+    for other, conversation in ((title, "s"), (search, "s"), (ann, "s/helper"), (ann, "")):
+        prepared = context.curate(other.body, conversation=conversation)
+        assert "Ann" not in text_of(prepared.body)
+        assert prepared.account.conversation != own
+    compacted = context.curate(Talk("messages", "So far: little.").body, conversation="s")
+    assert "Ann" in text_of(compacted.body)
+    assert compacted.account.conversation == own
 
 
 @every_api
@@ -126,16 +179,16 @@ def test_an_erased_note_leaves_a_running_conversation_at_once(api):
 def test_the_store_holds_nothing_readable_and_another_process_sends_the_same(api, tmp_path):
     talk = Talk(api).use("get_settings", {}, "SHAPELESS=hunter2hunter2").work(20)
     with Context(5_000, tmp_path / "s.db") as context:
-        context.prepare(talk.body, pins=["password: pinned-secret"])
+        context.prepare(talk.body, pins=["password: pinned-secret"], conversation="s")
         hidden = Talk(api).use("recall", {"query": "env"}, "recalled-secret").reply("Found.").items[1:]
-        context.remember(talk.body, hidden[-1:], hidden)
-        sent = context.prepare(talk.reply("Found.").say("Go on.").body)
+        context.remember(talk.body, hidden[-1:], hidden, conversation="s")
+        sent = context.prepare(talk.reply("Found.").say("Go on.").body, conversation="s")
         stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
     for secret in ("hunter2hunter2", "pinned-secret", "recalled-secret"):
         assert secret in text_of(sent)
         assert secret.encode() not in stored
     with Context(5_000, tmp_path / "s.db") as other:
-        assert other.prepare(talk.body) == sent
+        assert other.prepare(talk.body, conversation="s") == sent
 
 
 def test_the_model_cannot_save_a_credential_as_a_note():
@@ -143,11 +196,3 @@ def test_the_model_cannot_save_a_credential_as_a_note():
     call = talk.call("save_memory", {"key": "db", "text": "Use password=hunter2hunter2", "about": "project"})
     assert Context(sources=[memory]).answer(talk.body, call).startswith("Error: Nothing was saved")
     assert memory.notes() == []
-
-
-def test_a_seal_opens_only_whole_and_with_its_own_secret():
-    sealed = seal(b"\0text", b"secret")
-    assert unseal(sealed, b"secret") == b"\0text"
-    for stored, secret in ((sealed, b"other"), (sealed[:-1], b"secret"), (sealed[:5], b"secret")):
-        with pytest.raises(ValueError, match="seal"):
-            unseal(stored, secret)

@@ -55,6 +55,6 @@ def test_a_cut_can_be_asked_for_once_there_is_something_to_remove(policy, exchan
     context.prepare(talk.body)
     session = context.session(talk.work(exchanges).body)
     session.ask_for_a_cut()
-    account = session.prepare().account
+    account = session.curate().account
     assert account.cut == ("you asked for it" if exchanges > 1 else "")
     assert not context.curate(talk.work(1).body).account.cut

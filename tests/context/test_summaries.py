@@ -147,8 +147,7 @@ def test_a_forced_cut_can_wait_for_a_summary_that_is_under_way():
     assert not context.session(talk.work(1, 1).body).must_cut()
     session = context.session(talk.work(6).body)
     assert session.must_cut()
-    assert question.covers(session.draft)
-    assert not question.covers(context.session(Talk("chat", "Another task.").work(90, 1).body).draft)
+    assert session.draft.conversation.history[question.length - 1].key == question.key
     assert question.summarised(response_to("chat", question.body))
     assert not session.must_cut()
     assert SUMMARY in text_of(session.curate().body)

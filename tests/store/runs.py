@@ -50,7 +50,7 @@ class Run:
     def steps(self, context, count):
         """Returns the faults that these calls reported."""
         before = len(self.rounds)
-        client = wrap(self._client, context=context, tracer=self, scope=self.scope)
+        client = wrap(self._client, context=context, tracer=self, scope=self.scope, summary=False)
         for _ in range(count):
             Agent(client, "messages", history=self._history).step()
         return [each.account.fault for each in self.rounds[before:] if each.account.fault]

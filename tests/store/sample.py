@@ -39,13 +39,14 @@ def begin(context):
         context.remember(body, hidden[-1:], json.loads(json.dumps(hidden).replace("call_1", "call_h")), api=api)
 
 
-def go_on(context):
+def go_on(context, pins=None):
     """The digest of each request: a retry, and then three more calls."""
     digests = []
     for api, model in TALKS:
         talk = begun(api, model)
         bodies = [talk.body, *(talk.reply("Found.").say("Ok.").body for _ in range(3))]
-        digests += [sha256(json.dumps(context.prepare(body, api=api)).encode()).hexdigest()[:16] for body in bodies]
+        sent = [context.prepare(body, pins=pins, api=api) for body in bodies]
+        digests += [sha256(json.dumps(each).encode()).hexdigest()[:16] for each in sent]
     return digests
 
 

@@ -119,7 +119,8 @@ context, memory = Context(store=sys.argv[1]), Memory(sys.argv[1])
 for n in itertools.count():
     name = f"{sys.argv[2]}.{n}"
     memory.import_markdown("\\n".join(f"## {name}.{part}\\n{name * 2_000}" for part in range(5)))
-    context.prepare({"model": "gpt-5.5", "messages": [{"role": "user", "content": name}]}, pins=[f"Pinned for {name}"])
+    body = {"model": "gpt-5.5", "messages": [{"role": "user", "content": name}]}
+    context.prepare(body, pins=[f"Pinned for {name}"], conversation=name)
     print(json.dumps(name), flush=True)
 """
 
@@ -138,10 +139,10 @@ def test_a_kill_during_writes_loses_nothing_acknowledged_and_leaves_no_half(plac
         assert {keys.count(key) for key in keys} == {5}
         for name in acknowledged:
             body = {"model": "gpt-5.5", "messages": [{"role": "user", "content": name}]}
-            assert f"Pinned for {name}" in json.dumps(context.prepare(body))
+            assert f"Pinned for {name}" in json.dumps(context.prepare(body, conversation=name))
 
 
-@pytest.mark.parametrize("kind", ["[0-9a-f]", "s", "x"], ids=["steps", "texts", "hidden"])
+@pytest.mark.parametrize("kind", ["2d", "2n", "2x", "2s"], ids=["steps", "texts", "hidden", "successors"])
 def test_a_run_outlasts_damaged_records(place, kind):
     with running() as run:
         with Context(BUDGET, place.location) as context:

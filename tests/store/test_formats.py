@@ -8,13 +8,15 @@ import pytest
 
 from foveal.context import Context
 from foveal.sources.memory import Memory, Note
-from foveal.store.decisions import DECISIONS
-from foveal.store.location import open_store
+from foveal.store.database import Schema
+from foveal.store.decisions import DECISIONS, DecisionStore
+from foveal.store.location import open_database, open_store
+from foveal.store.migration import has_older_values
 from foveal.store.notes import NOTES
 from foveal.traces.records import EventTrace, from_json
 from foveal.traces.table import TRACES, TraceTable
 from tests.store.places import File
-from tests.store.sample import PIN, SAMPLES, TIME, go_on, opened
+from tests.store.sample import PIN, SAMPLES, TALKS, TIME, begun, go_on, opened
 
 
 def versions(schema):
@@ -28,14 +30,17 @@ def load(file, sample):
     return file
 
 
-@pytest.mark.parametrize("version", versions(DECISIONS))
-def test_stored_decisions_replay_to_the_same_bytes_under_other_settings(place, tmp_path, version):
-    sample = load(File(tmp_path), SAMPLES / f"decisions-{version}.sql")
+def migrated(place, tmp_path, name):
+    """Puts a sample of version 1 in a store of any kind."""
+    sample = load(File(tmp_path), SAMPLES / f"{name}.sql")
     if not isinstance(place, File):
-        open_store(sample.location).close()  # Migrates it.
-        with closing(open_store(place.location)) as store:
-            store.keep("", dict(sample.sql("SELECT key, value FROM decisions")), TIME)
-    call = json.loads((SAMPLES / f"decisions-{version}.json").read_text())
+        with closing(open_database(place.location, Schema("decisions", DECISIONS.migrations[:1]))) as database:
+            DecisionStore(database).keep("", dict(sample.sql("SELECT key, value FROM decisions")), TIME)
+
+
+def test_stored_decisions_replay_to_the_same_bytes_under_other_settings(place, tmp_path):
+    migrated(place, tmp_path, "decisions-1")
+    call = json.loads((SAMPLES / "decisions-1.json").read_text())
     with Context(50_000, place.location, lambda: TIME) as context:
         prepared = context.curate(call["request"])
     sent, account = json.dumps(prepared.body), prepared.account
@@ -44,14 +49,38 @@ def test_stored_decisions_replay_to_the_same_bytes_under_other_settings(place, t
     assert not account.fault
 
 
-@pytest.mark.parametrize("name", ["going-on-plain", "going-on-sealed"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in SAMPLES.glob("release-*.sql")))
 def test_stored_conversations_go_on_with_the_bytes_that_their_release_sent(file, name, caplog):
-    """Release 0.1.1 wrote the first. The second pass reads what this release has added to the store."""
+    """The release itself wrote each sample. The second pass reads what this one has added to the store."""
     load(file, SAMPLES / f"{name}.sql")
-    for _ in range(2):
+    for pins in (None, [PIN]):
         with opened(file.path) as context:
-            assert go_on(context) == json.loads((SAMPLES / f"{name}.json").read_text())
+            assert go_on(context, pins) == json.loads((SAMPLES / f"{name}.json").read_text())
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize("name", ["release-0.1.1", "release-0.2.0"])
+def test_a_stored_conversation_keeps_its_pins_and_its_id_when_its_client_starts_to_name_it(file, name):
+    load(file, SAMPLES / f"{name}.sql")
+    talk = begun(*TALKS[0])
+    with opened(file.path) as context:
+        own = context.explain(talk.body).account.conversation
+        for _ in range(2):
+            prepared = context.curate(talk.reply("Found.").say("Ok.").body, conversation="session")
+            assert (prepared.account.conversation, prepared.account.cut) == (own, "")
+            assert all(text in json.dumps(prepared.body) for text in (PIN, "Hidden."))
+
+
+@pytest.mark.parametrize("name", ["release-0.1.1", "release-0.2.0"])
+def test_values_of_version_1_are_erased_with_their_scope_and_no_longer_looked_for_once_they_expire(file, name):
+    load(file, SAMPLES / f"{name}.sql")
+    with closing(open_store(file.path)) as store:
+        store.forget("")
+        assert file.sql("SELECT length(value) FROM decisions") == [(0,)]
+        assert has_older_values(store)
+        file.sql("UPDATE decisions SET written = 0")
+        store.expire(1)
+        assert not has_older_values(store)
 
 
 @pytest.mark.parametrize("version", versions(NOTES))

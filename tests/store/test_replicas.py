@@ -22,7 +22,7 @@ EXPORT = "SELECT record FROM foveal.traces ORDER BY time"
 
 
 def serve(upstream, store, *words):
-    words = ["--port", "0", "--budget", str(BUDGET), "--upstream", upstream, "--store", store, *words]
+    words = ["--port", "0", "--budget", str(BUDGET), "--upstream", upstream, "--store", store, "--no-summary", *words]
     return process("-m", "foveal", "serve", *words, stderr=subprocess.PIPE)
 
 

@@ -1,33 +1,48 @@
 """Reading a request into what the engine works on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from hashlib import blake2b
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from foveal.context.hidden.splices import Splices, restore
 from foveal.context.options import Options
 from foveal.context.preamble import Preamble, Preambles
 from foveal.context.recognise import Recogniser, Thread
-from foveal.context.records import Splice
-from foveal.context.summaries import LATELY, summary_keys
 from foveal.curate.history import History
 from foveal.errors import InputError
 from foveal.lazy import cached_property
 from foveal.meter.models import Model, model_named
+from foveal.store.vault import Place, Vault
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import map_strings
 from foveal.wire.model import Json
 from foveal.wire.units import Units
 
-_FIRST_LOOK = 8
+
+class Arrival(Struct, frozen=True):
+    """A request as the caller handed it over."""
+
+    dialect: Dialect
+    body: Json
+    scope: str
+    conversation: str
+    path: str
+
+    @property
+    def model(self) -> str:
+        return self.dialect.model_of(self.body, self.path)
 
 
 class Conversation(Struct, frozen=True, dict=True):
     body: Json
     scope: str
-    name: str
+    id_given: str
     """The id that the caller gave the conversation, if any."""
+    name: str
+    """A digest of that."""
     dialect: Dialect
     model: Model
     preamble: Preamble
@@ -36,9 +51,8 @@ class Conversation(Struct, frozen=True, dict=True):
     units: Units
     """The caller's own items for each message of `history`, with hidden exchanges put back."""
     thread: Thread
-    records: dict[str, bytes]
-    """Stored records of this history that came with the reading. If there are any, its newest is among them."""
-
+    found: dict[str, bytes]
+    """The stored values that came with the reading. If any is a record of this history, its newest is."""
     whole: History
     """`history`, after any messages that the provider has replaced by a summary."""
     ignored: Sequence[Json]
@@ -52,6 +66,11 @@ class Conversation(Struct, frozen=True, dict=True):
     def id(self) -> str:
         return self.whole[max(0, self.whole.opening - 1)].key[:16] if self.whole else ""
 
+    @property
+    def owner(self) -> str:
+        """As in `Record`."""
+        return self.preamble.fingerprint + self.name
+
     @cached_property
     def is_within_reach(self) -> bool:
         return bool(self.history) and self.dialect.holds_whole_history(self.body)
@@ -63,34 +82,35 @@ class Conversation(Struct, frozen=True, dict=True):
 
 
 class Reader:
-    def __init__(self, splices: Splices, options: Options) -> None:
-        self._preambles, self._splices, self._options = Preambles(), splices, options
+    def __init__(self, vault: Vault, splices: Splices, options: Options) -> None:
+        self._vault, self._preambles, self._splices, self._options = vault, Preambles(), splices, options
         self._as_sent, self._as_restored, self._since_summary = Recogniser(), Recogniser(), Recogniser()
 
-    def read(self, dialect: Dialect, body: Json, model: str, scope: str, name: str, now: float) -> Conversation:
+    def read(self, request: Arrival, wanted: Callable[[History], list[Place]]) -> Conversation:
+        """Also fetches what is `wanted` for the history."""
+        dialect, body, scope, model = request.dialect, request.body, request.scope, request.model
         opening, units = _parted(dialect, dialect.items(body))
-        thread = self._as_sent.recognise(scope, dialect, model, units)
+        sent = thread = self._as_sent.recognise(scope, dialect, model, units)
         preamble = self._preambles.read(scope, dialect, body, opening)
-        # The last call's history almost always ended among the newest few messages.
-        newest = [entry.key for entry in thread.history.entries[-_FIRST_LOOK:]]
-        newest += summary_keys(thread.history, len(thread.history) - LATELY)
-        splices, records = self._splices.find(scope, thread.history, thread.serial, now, also=newest)
+        name = (
+            request.conversation and blake2b(request.conversation.encode(errors="replace"), digest_size=16).hexdigest()
+        )
+        splices, found = self._splices.find(scope, name or preamble.fingerprint, thread, wanted(thread.history))
         if splices:
-            records = {}
             if self._options.erasable:
                 clean = partial(map_strings, partial(self._options.without_erased, scope=scope))
-                splices = {at: Splice(s.shown, clean(s.actual), clean(s.owed)) for at, s in splices.items()}
+                splices = {at: replace(s, actual=clean(s.actual), owed=clean(s.owed)) for at, s in splices.items()}
             units = restore(dialect, units, splices)
-            thread = self._as_restored.recognise(scope, dialect, thread.model, units, like=thread)
+            thread = self._as_restored.recognise(scope, dialect, model, units, like=thread)
         whole, restart = thread.history, thread.history.restart
         ignored: Sequence[Json] = ()
         if restart:
-            records, ignored, units = {}, units.between(0, restart).items, units.between(restart)
+            ignored, units = units.between(0, restart).items, units.between(restart)
             thread = self._since_summary.recognise(scope, dialect, model, units)
-        facts = model_named(model)
-        return Conversation(
-            body, scope, name, dialect, facts, preamble, opening, units, thread, records, whole, ignored
-        )
+        if thread is not sent:
+            found = self._vault.fetch(wanted(thread.history))
+        head = (body, scope, request.conversation, name, dialect, model_named(model), preamble, opening)
+        return Conversation(*head, units, thread, found, whole, ignored)
 
     def as_sent(self, dialect: Dialect, items: Sequence[Json], model: str, scope: str) -> History:
         """A history that the client has yet to send."""

@@ -4,51 +4,59 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from foveal.context import deferral, lineage, toolbox
-from foveal.context.check import BrokenRuleError, check
+from foveal.context import deferral, toolbox
 from foveal.context.draft import Draft
+from foveal.context.faults import BrokenRuleError, check
 from foveal.context.journal import Decision
-from foveal.context.records import Pins, Toolset
+from foveal.context.lineage import is_opening, is_young
+from foveal.context.records import Pins, Record, Toolset
+from foveal.curate.history import History
+from foveal.curate.images import within_image_limits
 from foveal.curate.pins import replaced
 from foveal.curate.plan import Note, Plan
 from foveal.curate.policies import wants_summary
 from foveal.curate.regions import room_for_config
 from foveal.curate.turn import Turn
+from foveal.meter.images import image_limits
 from foveal.meter.tokens import count_text
 from foveal.wire.fields import well_formed
 
-_RETRY_SECONDS = 300
 _LEAST_FOR_MESSAGES = 0.15
 """When tools leave less of the budget than this, the budget requires that they be deferred."""
 
 
-def decide(last: Draft, given: Pins | None, now: float) -> Decision:
+def decide(last: Draft, pins: Pins, now: float) -> Decision:
     """The decision for a request. It is `last.decision` itself while that still serves.
 
     Raises `BrokenRuleError` if no view that the policy offers is valid.
     """
     old, conversation = last.decision, last.conversation
-    history, prompt = conversation.history, conversation.preamble.fingerprint
-    if conversation.dialect.repeats_a_request(conversation.body):
+    if old.is_anothers and old.record.quotes_more:
+        return _checked(_cut_again(last, pins), pins, now)
+    if conversation.dialect.repeats_a_request(conversation.body) and not (old.is_anothers and pins != old.pins):
         return old
-    is_again = old.record.length == len(history) and not old.is_carried
-    if is_again and lineage.is_opening(history, old.record):
-        anew, pins = lineage.reopened(old, given, is_retry=now - old.record.at < _RETRY_SECONDS)
-        return lineage.displacing(_checked(last.under(anew), pins, now, is_doubtful=False), old)
-    pins = given or lineage.inherited_pins(history, old, prompt)
-    is_doubtful = lineage.is_doubtful(history, old.record, prompt)
+    if last.is_decided and is_opening(conversation.history, old):  # Settings and sources may have changed since.
+        anew = replace(restarted(old).record, unbound=old.record.unbound, cuts=0)
+        return _checked(last.under(Decision(anew)), pins, now)
     if last.wants_all and (old.plan.start or old.plan.shortens_more_than(Plan())):
-        return _checked(_afresh(last), pins, now, is_doubtful=False)
-    is_settled = is_again and pins == old.pins and last.withholds == old.record.withholds
-    if is_settled and last.tokens <= last.budget and _current(last, pins, is_doubtful=is_doubtful) == old.plan:
+        return _checked(_afresh(last), pins, now)
+    is_settled = last.is_decided and pins == old.pins and last.withholds == old.record.withholds
+    fits = is_settled and last.tokens <= last.budget and _with_images_that_fit(last, last.turn, old.plan) is old.plan
+    if fits and _current(last, pins) == old.plan:
         return old
-    new = _checked(last, pins, now, is_doubtful=is_doubtful)
+    new = _checked(last, pins, now)
     return old if is_settled and (new.plan, new.toolset) == (old.plan, old.toolset) else new
 
 
-def _checked(last: Draft, pins: Pins, now: float, *, is_doubtful: bool) -> Decision:
+def restarted(last: Decision) -> Decision:
+    """What a conversation keeps when its plan no longer applies, as after the provider has summarised it."""
+    kept = ("gauge", "window", "limit", "most_bytes", "most_images", "takes_turns", "cuts", "lineage")
+    return Decision(Record(**{name: getattr(last.record, name) for name in kept}), toolset=last.toolset, pins=last.pins)
+
+
+def _checked(last: Draft, pins: Pins, now: float) -> Decision:
     old, history = last.decision, last.conversation.history
-    new = _next(last, pins, now, is_doubtful=is_doubtful)
+    new = _next(last, pins, now)
     # New messages alone break a view only if one is the late result of a call that was removed.
     is_late = old.plan.start and not all(old.plan.shows(at) for at in history.calls_answered(old.record.length))
     if new.plan.has_the_shape_of(old.plan) and new.toolset is old.toolset and not (is_late or old.is_carried):
@@ -58,24 +66,35 @@ def _checked(last: Draft, pins: Pins, now: float, *, is_doubtful: bool) -> Decis
     except BrokenRuleError:
         if not old.plan.start or new.plan.start != old.plan.start:
             raise
-        check(last.under(new := _next(_afresh(last), pins, now, is_doubtful=False)))
+        check(last.under(new := _next(_afresh(last), pins, now)))
     return new
 
 
 def _afresh(last: Draft) -> Draft:
     """The conversation with its plan given up, and with it all reasoning that was bound to that."""
-    anew = lineage.restarted(last.decision)
+    anew = restarted(last.decision)
     unbound = len(last.conversation.history) if last.turn.strips_reasoning else 0
     return last.under(replace(anew, record=replace(anew.record, unbound=unbound)))
 
 
-def _next(last: Draft, pins: Pins, now: float, *, is_doubtful: bool) -> Decision:
+def _cut_again(last: Draft, pins: Pins) -> Draft:
+    """The last cut, made again from this request's own messages. Cutting now instead would do so on every call."""
+    history, old = last.conversation.history, last.decision
+    unbound = len(history) if last.turn.strips_reasoning else 0
+    record = replace(old.record, quotes_more=False, unbound=unbound)
+    bare = last.under(replace(old, record=record, plan=Plan(), pins=pins, is_carried=True))
+    bare = bare if old.toolset.own else bare.with_toolset(_toolset(bare))
+    if bare.tokens <= bare.budget or last.options.is_baseline or not old.plan.start:
+        return last.under(replace(_afresh(bare).decision, written=old.written))
+    then = History(history.entries[: record.cut_at], history, record.cut_at)
+    turn = replace(bare.turn, history=then, sent=then.unanswered, is_cut_asked=True, summary=None, summarise=None)
+    return last.under(replace(bare.decision, plan=last.options.policy(turn)))
+
+
+def _next(last: Draft, pins: Pins, now: float) -> Decision:
     before, history, prompt = last.decision, last.conversation.history, last.conversation.preamble.fingerprint
     was, length = before.record, len(history)
-    if last.options.sources:
-        was = replace(was, conversation=lineage.conversation_id(history, was, prompt))
-        last = last.under(before := replace(before, record=was))
-    if (current := _current(last, pins, is_doubtful=is_doubtful)) is not before.plan:
+    if (current := _current(last, pins)) is not before.plan:
         shown_pins = pins if _drops_a_pin(before.pins, pins) else before.pins
         last = last.under(replace(before, plan=current, pins=shown_pins))
     draft = last.with_toolset(_toolset(last)) if _may_declare_at_once(last) else last
@@ -90,24 +109,23 @@ def _next(last: Draft, pins: Pins, now: float, *, is_doubtful: bool) -> Decision
         plan, is_cut = replace(plan, reason="the tool list changed"), True
     toolset = draft.decision.toolset
     starts_over = is_cut or plan.start != before.plan.start or toolset.defers != before.toolset.defers
+    is_edited = before.is_carried or was.is_fallback  # If so again, a summary of this history could not be used.
     record = replace(
         was if last.is_same_model else replace(was, gauge=last.gauge, window=0, limit=0),
         at=now,
         length=length,
         prompt=prompt,
-        is_first=not was.length or (was.is_first and was.length == length),
-        sequel="",
-        is_shared=False,
-        has_rival_pins=False,
+        has_fallback=history[-1].role in ("assistant", "system") or was.is_fallback or plan is not before.plan,
+        is_fallback=False,
         is_cut=is_cut,
-        cuts=was.cuts + is_cut,
+        cuts=was.cuts + (is_cut and not (_drops_a_pin(before.pins, pins) and plan.extends(current, turn.sent))),
         cut_at=length if starts_over else was.cut_at,
         unbound=length if is_cut and turn.strips_reasoning else was.unbound,
         counted=turn.size(plan),
         # What has been sent keeps its form until the next cut.
         takes_turns=was.takes_turns or (last.wants_turns and (is_cut or not before.plan.notes)),
         withholds=draft.withholds,
-        wants_summary=not starts_over and wants_summary(last.options.policy, turn, plan),
+        wants_summary=not (starts_over or is_edited) and wants_summary(last.options.policy, turn, plan),
         left_out=was.left_out if left_out is None else left_out,
     )
     if is_cut and not plan.reason:
@@ -116,10 +134,10 @@ def _next(last: Draft, pins: Pins, now: float, *, is_doubtful: bool) -> Decision
     return _with_its_tools(last.under(decision), turn.sent) if is_cut or toolset.defers else decision
 
 
-def _current(draft: Draft, pins: Pins, *, is_doubtful: bool) -> Plan:
+def _current(draft: Draft, pins: Pins) -> Plan:
     """The last plan, without what the caller no longer passes: dropped pins, erased notes, another's sources."""
     plan = _without_erased(draft, draft.decision.plan)
-    if is_doubtful and not draft.options.is_baseline:
+    if _may_have_other_sources(draft) and not draft.options.is_baseline:
         before = next((note.before for note in plan.notes if note.kind == "config"), 0)
         text = _briefing(draft, room_for_config(draft.turn))[0]
         config = [Note(before, text, "config")] if text else []
@@ -129,6 +147,14 @@ def _current(draft: Draft, pins: Pins, *, is_doubtful: bool) -> Plan:
     if _drops_a_pin(draft.decision.pins, pins):
         plan = replace(replaced(draft.turn_with(pins=pins.pins), plan), reason="a pin was dropped")
     return plan
+
+
+def _may_have_other_sources(draft: Draft) -> bool:
+    old, conversation = draft.decision, draft.conversation
+    if not old.is_anothers:
+        return False
+    is_alike = old.record.owner == conversation.owner and not old.is_carried
+    return not is_alike or is_young(conversation.history, old.record.length)
 
 
 def _drops_a_pin(old: Pins, new: Pins) -> bool:
@@ -171,11 +197,16 @@ def _planned(draft: Draft, pins: Pins, now: float) -> tuple[Plan, Turn, tuple[st
         new_pins=tuple(pin for pin in pins.pins if not record.length or pin not in draft.decision.pins.pins),
         brief=brief if draft.options.sources else None,
     )
-    plan = draft.options.policy(turn)
+    plan = _with_images_that_fit(draft, turn, draft.options.policy(turn))
     if plan is not turn.plan:
         plan = _without_erased(draft, plan)
         _check_plan(plan, turn)
     return plan, turn, left_out
+
+
+def _with_images_that_fit(draft: Draft, turn: Turn, plan: Plan) -> Plan:
+    limits = image_limits(draft.conversation.model.name, draft.decision.record.most_images)
+    return plan if draft.options.is_baseline else within_image_limits(turn, plan, limits)
 
 
 def _briefing(draft: Draft, room: int) -> tuple[str, tuple[str, ...]]:

@@ -264,7 +264,7 @@ class Draft(Struct, frozen=True, dict=True):
             brought_back=round(self.gauge.density * sum(riders + appended)),
             reasoning_removed=len(voided(history, plan, record.unbound)),
             summary_tokens=plan.summary_tokens,
-            wants_summary=record.wants_summary and not self.has_new_summary and self.may_ask,
+            wants_summary=record.wants_summary and not self.turn.has_new_summary and self.may_ask,
             left_out=record.left_out,
             fault=fault,
         )
@@ -279,10 +279,6 @@ class Draft(Struct, frozen=True, dict=True):
             return self.gauge.estimate(self.counted_whole)
         marked = conversation.thread.markers[-1][0] + 1 if conversation.thread.markers else 0
         return round(self.gauge.density * conversation.history.tokens(marked))
-
-    @property
-    def has_new_summary(self) -> bool:
-        return (written := self.decision.written) is not None and written.summary.length > self.decision.record.cut_at
 
     @property
     def may_ask(self) -> bool:
@@ -300,7 +296,14 @@ class Draft(Struct, frozen=True, dict=True):
 
     @property
     def id(self) -> str:
-        return self.decision.record.conversation or self.conversation.id
+        return self.decision.record.lineage.label or self.conversation.id
+
+    @property
+    def is_from_request_alone(self) -> bool:
+        """Whether the model has seen nothing that another request with the same messages and prompt would lack."""
+        record = self.decision.record
+        has_scratchpad = self.conversation.id_given and self.options.sources  # It outlasts the messages.
+        return not (record.lineage.has_seen_more or record.lineage.is_shared or record.quotes_more or has_scratchpad)
 
     def caller(self, room: int | None = None) -> Caller:
         """Whom a source works for. By default its room is what one result may take and still arrive whole."""

@@ -4,19 +4,17 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self, TypedDict, Unpack
 
-from foveal.context.conversation import check_scope
+from foveal.context.conversation import Arrival, check_scope
 from foveal.context.options import Options
 from foveal.context.runtime import Receipt, Runtime
 from foveal.context.session import Prepared, Session, as_pins
 from foveal.context.toolbox import AS_TEXT_ONLY
-from foveal.curate import recall
 from foveal.curate.account import Explanation
 from foveal.curate.policies import policy_named
 from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.curate.turn import Policy, Summariser
-from foveal.errors import InputError
 from foveal.meter.models import CachePrices
 from foveal.sources.base import Source
 from foveal.store.base import Store
@@ -25,6 +23,15 @@ from foveal.store.resilient import ResilientStore
 from foveal.wire.fields import expect, plain
 from foveal.wire.formats import dialect_of
 from foveal.wire.model import Call, Json, Result
+
+
+class Where(TypedDict, total=False):
+    scope: str
+    """Partitions all state."""
+    conversation: str
+    """An id that proves two requests to be of one conversation. Give it to every method, or to none."""
+    api: str | None
+    """The body's format, where it could be in several."""
 
 
 class Dependant(Protocol):
@@ -38,8 +45,7 @@ class Dependant(Protocol):
 class Context:
     """Holds any number of conversations to a budget. Safe across threads, and across processes given a `store`.
 
-    Every method takes the request as the caller built it, never the prepared one. `scope` partitions all state.
-    `api` is `messages`, `chat` or `responses`, and is needed only where the body could be either.
+    Every method takes the request as the caller built it, never the prepared one.
 
     `pins` hold in every conversation, beside its own. `budgets` outranks `budget` for the models that it names, and
     a name there may hold `*`.
@@ -83,80 +89,47 @@ class Context:
         self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None, path: str = ""
     ) -> Session:
         """One request, for a loop that does several things with it. Some formats name the model in the URL's `path`."""
-        return Session(
-            self._runtime, dialect_of(body, api), body, scope, expect(conversation, str, "conversation"), path
-        )
+        request = Arrival(dialect_of(body, api), body, scope, expect(conversation, str, "conversation"), path)
+        return Session(self._runtime, request)
 
-    def prepare(
-        self,
-        body: Json,
-        *,
-        scope: str = "",
-        conversation: str = "",
-        pins: Iterable[str | Pin] | None = None,
-        api: str | None = None,
-    ) -> Json:
+    def prepare(self, body: Json, *, pins: Iterable[str | Pin] | None = None, **where: Unpack[Where]) -> Json:
         """The request to send in place of `body`, which is not changed. `pins` replaces the conversation's pins.
 
         Raises `InputError` for a malformed body, and `BudgetError` when it cannot fit a window that is certain, or the
         budget under `strict`. Any other fault is logged, and the request goes out as best it can.
         """
-        return self.session(body, scope=scope, conversation=conversation, api=api).write(pins)[0]
+        return self.session(body, **where)._write(pins)[0]
 
-    async def aprepare(
-        self,
-        body: Json,
-        *,
-        scope: str = "",
-        conversation: str = "",
-        pins: Iterable[str | Pin] | None = None,
-        api: str | None = None,
-    ) -> Json:
+    async def aprepare(self, body: Json, *, pins: Iterable[str | Pin] | None = None, **where: Unpack[Where]) -> Json:
         """`prepare` in a worker thread, since the store or a summariser may block."""
         import asyncio
 
-        return await asyncio.to_thread(self.prepare, body, scope=scope, conversation=conversation, pins=pins, api=api)
+        return await asyncio.to_thread(self.prepare, body, pins=pins, **where)
 
-    def curate(
-        self,
-        body: Json,
-        *,
-        scope: str = "",
-        conversation: str = "",
-        pins: Iterable[str | Pin] | None = None,
-        api: str | None = None,
-    ) -> Prepared:
+    def curate(self, body: Json, *, pins: Iterable[str | Pin] | None = None, **where: Unpack[Where]) -> Prepared:
         """`prepare`, with an account of what it did."""
-        return self.session(body, scope=scope, conversation=conversation, api=api).curate(pins)
+        return self.session(body, **where).curate(pins)
 
-    def record(
-        self, body: Json, response: Any, *, scope: str = "", conversation: str = "", api: str | None = None
-    ) -> None:
+    def record(self, body: Json, response: Any, **where: Unpack[Where]) -> None:
         """Calibrates the counts from the usage in a response, given as JSON or as the SDK's object."""
-        self.session(body, scope=scope, conversation=conversation, api=api).record(response)
+        self.session(body, **where).record(response)
 
     def calibrate(self, receipt: Receipt, response: Any) -> None:
         """`record`, for a caller that kept the receipt from `curate`."""
         self._runtime.calibrate(receipt, response)
 
-    def summary_request(
-        self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None
-    ) -> Json | None:
+    def summary_request(self, body: Json, **where: Unpack[Where]) -> Json | None:
         """The request that asks the conversation's model for a summary of its view, or None if there can be none."""
-        question = self.session(body, scope=scope, conversation=conversation, api=api).question()
+        question = self.session(body, **where).question()
         return question.body if question else None
 
-    def summarised(
-        self, body: Json, response: Any, *, scope: str = "", conversation: str = "", api: str | None = None
-    ) -> bool:
+    def summarised(self, body: Json, response: Any, **where: Unpack[Where]) -> bool:
         """Keeps the response to `summary_request(body)` for the next cut. False unless it is a whole summary."""
-        return self.session(body, scope=scope, conversation=conversation, api=api).summarised(response)
+        return self.session(body, **where).summarised(response)
 
-    def answer(
-        self, body: Json, tool_call: Any, *, scope: str = "", conversation: str = "", api: str | None = None
-    ) -> str | None:
+    def answer(self, body: Json, tool_call: Any, **where: Unpack[Where]) -> str | None:
         """The result for a call to one of Foveal's tools, or for one that it holds back. None for any other."""
-        session = self.session(body, scope=scope, conversation=conversation, api=api)
+        session = self.session(body, **where)
         if not isinstance(tool_call, Call):
             tool_call = session.dialect.read_call(expect(plain(tool_call), dict, "The tool call"))
         if not (tool_call and (result := session.answer(tool_call))):
@@ -170,45 +143,30 @@ class Context:
         *,
         handle: str | None = None,
         lines: str | Sequence[int] | None = None,
-        scope: str = "",
-        conversation: str = "",
-        api: str | None = None,
+        **where: Unpack[Where],
     ) -> str:
         """The passages that match `query`, or exactly the text behind `handle`: all of it, or `lines` such as 40-90."""
-        if not (query or handle):
-            raise InputError("Give recall a query or a handle.")
-        draft = self.session(body, scope=scope, conversation=conversation, api=api).draft
-        history, handle = draft.conversation.whole, expect(handle or "", str, "handle")
-        if query:
-            return recall.find(history, expect(query, str, "query"), draft.hides, handle=handle)
-        return recall.open_handle(history, handle, lines)
+        return self.session(body, **where).recall(query, handle, lines)
 
-    def explain(self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None) -> Explanation:
+    def explain(self, body: Json, **where: Unpack[Where]) -> Explanation:
         """What is in view for this request, what is not, and why. It stores nothing."""
-        return self.session(body, scope=scope, conversation=conversation, api=api).explain()
+        return self.session(body, **where).explain()
 
     def overflowed(
-        self,
-        body: Json,
-        window: int | None = None,
-        tokens: int | None = None,
-        *,
-        scope: str = "",
-        conversation: str = "",
-        api: str | None = None,
+        self, body: Json, window: int | None = None, tokens: int | None = None, **where: Unpack[Where]
     ) -> bool:
         """The provider found the request too long, and may have named its window and its own count.
 
         Returns whether `prepare` now gives a smaller one.
         """
-        return self.session(body, scope=scope, conversation=conversation, api=api).overflowed(window, tokens)
+        return self.session(body, **where).overflowed(window, tokens)
 
-    def unbind(self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None) -> bool:
+    def unbind(self, body: Json, **where: Unpack[Where]) -> bool:
         """The provider refused reasoning as bound to another conversation. From now on all of this history's stays out.
 
         Returns whether there was any to remove.
         """
-        return self.session(body, scope=scope, conversation=conversation, api=api).unbind()
+        return self.session(body, **where).unbind()
 
     def remember(
         self,
@@ -216,14 +174,11 @@ class Context:
         shown: Sequence[Json],
         actual: Sequence[Json],
         owed: Sequence[Result] = (),
-        *,
-        scope: str = "",
-        conversation: str = "",
-        api: str | None = None,
+        **where: Unpack[Where],
     ) -> None:
         """Keeps a hidden exchange. Where a later history continues `body` with the items `shown`, the model sees
         `actual` in their place, and the results `owed` to it join the client's that follow."""
-        self.session(body, scope=scope, conversation=conversation, api=api).remember(shown, actual, owed)
+        self.session(body, **where).remember(shown, actual, owed)
 
     def forget(self, scope: str = "") -> None:
         """Erases everything kept for a scope, here and in the sources."""

@@ -3,45 +3,44 @@
 import logging
 from collections.abc import Iterator
 from hashlib import blake2b
+from typing import cast
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.context import edits
-from foveal.context.records import Anchor, Piece, Pins, Record, Toolset, Written
+from foveal.context.records import Piece, Pins, Record, Toolset, Written
 from foveal.curate.entry import Entry
 from foveal.curate.history import History
 from foveal.curate.plan import Note, Plan, Rewrite
 from foveal.store.bounded import Bounded
-from foveal.store.resilient import ResilientStore
-from foveal.store.sealing import is_sealed, keyed, seal, unseal
+from foveal.store.vault import Place, Vault
 
-_DAY = 86_400
+DAY = 86_400
 _RECENT = 32
 _FIRST_LOOK = 16  # Messages, from the end. Each further look covers eight times as many.
 _CACHED_BYTES = 12 * 2**20  # Of JSON. In use, a text takes about four times that.
-_RECORD, _PIECE = msgspec.json.Decoder(Record), msgspec.json.Decoder(Piece)
+_PIECE = cast("type[Piece]", Piece)
 _NO_TOOLS, _NO_PINS = Toolset(), Pins()
-_log = logging.getLogger("foveal")
 
 
 class Slot(Struct, frozen=True):
-    """Where the record for the first `length` messages of a history is kept, and what opens it."""
+    """Where the record for the first `length` messages of a history is kept."""
 
-    scope: str = ""
-    key: str = ""
-    secret: bytes = b""
+    place: Place = Place("", "", b"")
     length: int = 0
-    before_prefill: "Slot | None" = None
-    """The next history holds the whole reply in place of a prefill, and finds the record here."""
+    fallback: "Slot | None" = None
+    """Where the next history finds the record if this one ends in a prefill, or in a reminder that moves."""
+    is_open: bool = False
+    """It is a fallback that leaves out the user's last message, so whoever differs only in that finds it too."""
 
     @classmethod
-    def after(cls, scope: str, history: History, length: int, prompt: str = "") -> "Slot":
-        """With `prompt`, the slot for when a conversation with another system prompt has taken the usual one."""
-        entry, has_prefill = history[length - 1], 0 < history.prefill < length == len(history)
-        before = cls.after(scope, history, history.prefill, prompt) if has_prefill else None
-        return cls(scope, entry.key + prompt, entry.secret, length, before)
+    def after(cls, scope: str, history: History, length: int, owner: str = "") -> "Slot":
+        """With `owner`, the slot for when another's conversation has taken the usual one."""
+        role, fallback = history[-1].role, None
+        if length == len(history) and role != "tool" and (end := min(history.prefill, length - 1)):
+            fallback = cls(place_of(scope, history[end - 1], owner), end, is_open=role == "user")
+        return cls(place_of(scope, history[length - 1], owner), length, fallback)
 
 
 class Decision(Struct, frozen=True):
@@ -49,167 +48,159 @@ class Decision(Struct, frozen=True):
 
     record: Record = Record()
     plan: Plan = Plan()
-    toolset: Toolset = Toolset()
-    pins: Pins = Pins()
+    toolset: Toolset = _NO_TOOLS
+    pins: Pins = _NO_PINS
     written: Written | None = None
     """The newest summary that had arrived when it was made."""
     slot: Slot = Slot()
     stored: bytes | None = None
     """The record as the store holds it, or None before the first."""
-    rival: "Decision | None" = None
-    """The decision of a conversation with the same messages and another system prompt."""
+    is_displaced: bool = False
+    """Another's record has the usual slot for the history that this decision was found for."""
     is_carried: bool = False
     """It was made for another form of the history, before the client edited that."""
+    is_anothers: bool = False
+    """Nothing proves that it was made for the conversation that has found it."""
+
+    @property
+    def pieces(self) -> list[Piece]:
+        rest = [each for each in (self.toolset, self.pins, self.written) if each and each not in (_NO_TOOLS, _NO_PINS)]
+        return [*self.plan.notes, *self.plan.rewrites, *rest]
+
+
+def place_of(scope: str, entry: Entry, owner: str = "") -> Place:
+    return Place(scope, f"2d{entry.key}{owner}", entry.secret)
 
 
 class Journal:
-    def __init__(self, store: ResilientStore) -> None:
-        self._store = store
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
         self._pieces: Bounded[tuple[str, str], Piece] = Bounded(_CACHED_BYTES)
-        self._written: Bounded[tuple[str, bytes], Decision] = Bounded(most=_RECENT)
+        self._written: Bounded[bytes, Decision] = Bounded(most=_RECENT)
         """The newest decisions by their stored form, which spares the next call decoding its predecessor."""
 
-    def latest(self, scope: str, history: History, prompt: str, found: dict[str, bytes]) -> Decision:
-        """The decision for this history, or else for the longest earlier one. `found` may hold it already."""
-        rival = None
-        for entry, stored in self._newest_first(scope, history, found):
+    def latest(self, scope: str, history: History, owner: str, end: int, found: dict[str, bytes]) -> Decision:
+        """The decision for the first `end` messages, or else for the most before that. `found` may hold it already."""
+        is_displaced = False
+        for entry, stored in self._newest_first(scope, history, end, found):
             decision = self._load(Slot.after(scope, history, entry.index + 1), stored)
-            if decision.record.prompt not in ("", prompt):
-                own = Slot.after(scope, history, entry.index + 1, prompt)
-                if twin := self._store.get(scope, [own.key]):
-                    decision = self._load(own, twin[own.key])
+            if decision.record.owner not in ("", owner):
+                own = Slot.after(scope, history, entry.index + 1, owner)
+                if twin := self._vault.fetch([own.place]):
+                    decision = self._load(own, twin[own.place.key])
                 elif own.length == len(history):
-                    rival = decision
+                    is_displaced = True
                     continue
-            return replace(decision, rival=rival) if rival else decision
-        return Decision(rival=rival)
-
-    def anchored(self, scope: str, history: History, prompt: str, start: int, now: float) -> Decision | None:
-        """A decision for this conversation from before the client edited it, if one reaches past `start`."""
-        keys = dict(map(keyed, edits.anchor_names(history, prompt, start)))
-        found = self._store.get(scope, keys)
-        if not (key := next((key for key in reversed(keys) if key in found), None)):
-            return None
-        try:
-            anchor = msgspec.json.decode(unseal(found[key], keys[key]), type=Anchor)
-            old = self._with_texts(scope, anchor.record, are_sealed=True)
-        except (ValueError, KeyError):
-            return None
-        if not (carried := edits.carried_over(anchor, old.plan, history)):
-            return None
-        return replace(old, record=replace(carried[0], at=now), plan=carried[1], written=None, is_carried=True)
-
-    def anchor(self, scope: str, history: History, prompt: str, record: Record) -> None:
-        for key, secret in map(keyed, edits.anchor_names(history, prompt, history.unanswered - 1)):
-            value = seal(msgspec.json.encode(edits.anchor_for(history, record)), secret)
-            if (held := self._store.settle(scope, key, value, record.at)) != value:
-                self._store.settle(scope, key, value, record.at, replacing=held)
+            return replace(decision, is_displaced=True) if is_displaced else decision
+        return Decision(is_displaced=is_displaced)
 
     def settle(self, scope: str, history: History, new: Decision, last: Decision) -> Decision:
         """Stores a decision that follows or replaces `last`. If another caller was first, returns theirs."""
-        own = new.record.prompt if last.rival else ""
-        slot = last.slot if last.slot.length == len(history) else Slot.after(scope, history, len(history), own)
-        settled = self._write(slot, new, last)
-        if last.rival and not last.rival.record.is_shared and last.rival.pins != new.pins:
-            self.amend(last.rival, replace(last.rival.record, is_shared=True))
-        return settled
+        owner = new.record.owner if last.is_displaced else ""
+        slot = last.slot if last.slot.length == len(history) else Slot.after(scope, history, len(history), owner)
+        return self._write(slot, new, last)
 
     def amend(self, decision: Decision, record: Record) -> Decision:
         """Stores what has been learnt of a call since it was decided."""
         return self._write(decision.slot, replace(decision, record=record), decision)
 
-    def forget(self, scope: str) -> None:
-        for cache in (self._pieces, self._written):
-            cache.drop_where(lambda key, _: key[0] == scope)
-
-    def _newest_first(self, scope: str, history: History, found: dict[str, bytes]) -> Iterator[tuple[Entry, bytes]]:
-        end, look = len(history), _FIRST_LOOK
-        if (
-            newest := next((entry for entry in reversed(history.entries) if entry.key in found), None)
-            if found
-            else None
-        ):
-            yield newest, found[newest.key]
-            end = newest.index
-        while end > 0:
-            entries = history.entries[max(0, end - look) : end]
-            found = self._store.get(scope, [entry.key for entry in entries])
-            yield from ((entry, found[entry.key]) for entry in reversed(entries) if entry.key in found)
-            end, look = end - look, look * 8
-
-    def _write(self, slot: Slot, new: Decision, last: Decision) -> Decision:
-        pieces: list[Piece] = [*new.plan.notes, *new.plan.rewrites, new.toolset, new.pins, *filter(None, [new.written])]
-        named = {_name(piece): piece for piece in pieces if piece != _NO_TOOLS and piece != _NO_PINS}
-        plan, now = new.plan, new.record.at
-        record = replace(new.record, length=slot.length, start=plan.start, kept=plan.kept, pieces=tuple(named))
-        record = replace(record, reason=plan.reason, summary_tokens=plan.summary_tokens)
-        # Texts still in use are written again each day, so that they do not expire.
-        is_current = now // _DAY == last.record.at // _DAY and is_sealed(last.stored or b"")
-        written = set(last.record.pieces) if is_current else set()
-        if not written.issuperset(named):
-            self._keep(slot.scope, {name: piece for name, piece in named.items() if name not in written}, now)
-        ours = _sealed(record, slot)
-        is_again = last.slot == slot
-        winner = self._store.settle(slot.scope, slot.key, ours, now, last.stored if is_again else None)
-        if winner != ours:
-            return self._load(slot, winner)
-        if before := slot.before_prefill:
-            held = _sealed(last.record, before) if is_again else None
-            self._store.settle(slot.scope, before.key, _sealed(record, before), now, held)
-        decision = Decision(record, plan, new.toolset, new.pins, new.written, slot, ours)
-        self._written.put((slot.scope, ours), decision)
-        return decision
-
-    def _keep(self, scope: str, pieces: dict[str, Piece], now: float) -> None:
-        values = {}
-        for name, piece in pieces.items():
-            key, secret = keyed(name)
-            values[key] = seal(msgspec.json.encode(piece), secret)
-            self._pieces.put((scope, name), piece, len(values[key]))
-        self._store.keep(scope, values, now)
-
-    def _load(self, slot: Slot, stored: bytes) -> Decision:
-        if (known := self._written.get((slot.scope, stored))) and known.slot == slot:
-            return known
-        try:
-            record = _RECORD.decode(unseal(stored, slot.secret))
-            return replace(self._with_texts(slot.scope, record, is_sealed(stored)), slot=slot, stored=stored)
-        except (ValueError, KeyError):
-            _log.warning("A stored decision is damaged or has partly expired. The conversation gets a fresh one.")
-            return Decision(slot=slot, stored=stored)
-
-    def _with_texts(self, scope: str, record: Record, are_sealed: bool) -> Decision:
-        pieces = self._fetch(scope, record.pieces, are_sealed)
-        notes = tuple([piece for piece in pieces if isinstance(piece, Note)])
-        rewrites = tuple([piece for piece in pieces if isinstance(piece, Rewrite)])
+    def with_texts(self, scope: str, record: Record) -> Decision | None:
+        """None if one of them is damaged or has expired."""
+        pieces = {name: self._pieces.get((scope, name)) for name in record.pieces}
+        missing = {name: Place.named(scope, name) for name, piece in pieces.items() if piece is None}
+        found = self._vault.fetch(missing.values())
+        for name, place in missing.items():
+            if (piece := place.open(found.get(place.key), _PIECE)) is None:
+                logging.getLogger("foveal").warning("A stored decision has partly expired. It is made afresh.")
+                return None
+            vars(piece)["name"], pieces[name] = name, piece
+            self._pieces.put((scope, name), piece, len(found[place.key]))
+        texts = pieces.values()
+        notes = tuple([piece for piece in texts if isinstance(piece, Note)])
+        rewrites = tuple([piece for piece in texts if isinstance(piece, Rewrite)])
         return Decision(
             record,
             Plan(record.start, record.kept, notes, rewrites, record.reason, record.summary_tokens),
-            next((piece for piece in pieces if isinstance(piece, Toolset)), _NO_TOOLS),
-            next((piece for piece in pieces if isinstance(piece, Pins)), _NO_PINS),
-            next((piece for piece in pieces if isinstance(piece, Written)), None),
+            next((piece for piece in texts if isinstance(piece, Toolset)), _NO_TOOLS),
+            next((piece for piece in texts if isinstance(piece, Pins)), _NO_PINS),
+            next((piece for piece in texts if isinstance(piece, Written)), None),
         )
 
-    def _fetch(self, scope: str, names: tuple[str, ...], are_sealed: bool) -> list[Piece]:
-        pieces = {name: piece for name in names if (piece := self._pieces.get((scope, name))) is not None}
-        if missing := {name: keyed(name) if are_sealed else (name, b"") for name in names if name not in pieces}:
-            found = self._store.get(scope, [key for key, _ in missing.values()])
-            for name, (key, secret) in missing.items():
-                pieces[name] = _PIECE.decode(unseal(found[key], secret))
-                vars(pieces[name])["name"] = name
-                self._pieces.put((scope, name), pieces[name], len(found[key]))
-        return [pieces[name] for name in names]
+    def forget(self, scope: str) -> None:
+        self._pieces.drop_where(lambda key, _: key[0] == scope)
+        self._written.drop_where(lambda _, decision: decision.slot.place.scope == scope)
+
+    def _newest_first(
+        self, scope: str, history: History, end: int, found: dict[str, bytes]
+    ) -> Iterator[tuple[Entry, bytes]]:
+        look = _FIRST_LOOK
+        nearby = reversed(history.entries[-look:] if found else ())
+        if newest := next((entry for entry in nearby if f"2d{entry.key}" in found), None):
+            yield newest, found[f"2d{newest.key}"]
+            end = newest.index
+        while end > 0:
+            places = {entry: place_of(scope, entry) for entry in reversed(history.entries[max(0, end - look) : end])}
+            found = self._vault.fetch(places.values())
+            yield from ((entry, found[place.key]) for entry, place in places.items() if place.key in found)
+            end, look = end - look, look * 8
+
+    def _write(self, slot: Slot, new: Decision, last: Decision) -> Decision:
+        record = self._keep_texts(slot, new, last)
+        ours, is_again = slot.place.seal(record), last.slot == slot
+        if (winner := self._vault.settle(slot.place, ours, last.stored if is_again else None)) != ours:
+            return self._load(slot, winner)
+        decision = Decision(record, new.plan, new.toolset, new.pins, new.written, slot, ours)
+        self._written.put(ours, decision)
+        covered = max(record.start, new.written.summary.length if new.written else 0)
+        if record.has_fallback and (fallback := slot.fallback) and covered <= fallback.length:
+            held = self._as_fallback(fallback, last) if is_again else None
+            self._vault.settle(fallback.place, self._as_fallback(fallback, decision), held)
+        return decision
+
+    def _as_fallback(self, slot: Slot, decision: Decision) -> bytes:
+        end, record, plan = slot.length, decision.record, decision.plan
+        notes = tuple(replace(note, before=end) if note.before > end else note for note in plan.notes)
+        plan = replace(plan, notes=notes, rewrites=tuple(each for each in plan.rewrites if each.message < end))
+        record = replace(record, cut_at=min(record.cut_at, end), unbound=min(record.unbound, end))
+        lineage = replace(record.lineage, id="") if slot.is_open and not record.lineage.name else record.lineage
+        record = replace(record, has_fallback=False, is_fallback=True, lineage=lineage)
+        return slot.place.seal(self._keep_texts(slot, replace(decision, record=record, plan=plan), decision))
+
+    def _keep_texts(self, slot: Slot, new: Decision, last: Decision) -> Record:
+        """Stores those that are new, and returns the record that names them all."""
+        scope, plan, named = slot.place.scope, new.plan, _named(new.pieces, last, slot.place.secret)
+        # Texts still in use are written again each day, so that they do not expire.
+        stored = set(last.record.pieces if new.record.at // DAY == last.record.at // DAY else ())
+        if not stored.issuperset(named):
+            values = {}
+            for name in named.keys() - stored:
+                place = Place.named(scope, name)
+                values[place.key] = place.seal(named[name])
+                self._pieces.put((scope, name), named[name], len(values[place.key]))
+            self._vault.keep(scope, values)
+        return replace(
+            new.record,
+            length=slot.length,
+            start=plan.start,
+            kept=plan.kept,
+            pieces=tuple(named),
+            reason=plan.reason,
+            summary_tokens=plan.summary_tokens,
+        )
+
+    def _load(self, slot: Slot, stored: bytes) -> Decision:
+        if (known := self._written.get(stored)) and known.slot.place == slot.place:
+            return known
+        record = slot.place.open(stored, Record)
+        decision = record and self.with_texts(slot.place.scope, record)
+        return replace(decision or Decision(), slot=slot, stored=stored)
 
 
-def _sealed(record: Record, slot: Slot) -> bytes:
-    if (end := slot.length) < record.length:
-        record = replace(record, length=end, cut_at=min(record.cut_at, end), unbound=min(record.unbound, end))
-    return seal(msgspec.json.encode(record), slot.secret)
-
-
-def _name(piece: Piece) -> str:
-    """A piece's hash. It is kept on the piece, which cannot change, so that a ledger is hashed only once."""
-    known = vars(piece)
-    if "name" not in known:
-        known["name"] = "t" + blake2b(msgspec.json.encode(piece), digest_size=12).hexdigest()
-    return str(known["name"])
+def _named(pieces: list[Piece], last: Decision, secret: bytes) -> dict[str, Piece]:
+    """A name opens its piece, so it cannot be worked out from the text alone. It is kept on the piece."""
+    if unnamed := [piece for piece in pieces if "name" not in vars(piece)]:
+        known = {msgspec.json.encode(piece): vars(piece).get("name") for piece in last.pieces}
+        for piece in unnamed:
+            text = msgspec.json.encode(piece)
+            vars(piece)["name"] = known.get(text) or blake2b(text, key=secret, digest_size=16).hexdigest()
+    return {vars(piece)["name"]: piece for piece in pieces}

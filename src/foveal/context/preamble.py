@@ -1,10 +1,11 @@
 """The system prompt and the tools: the part of a request that comes before its history."""
 
+import re
+from hashlib import blake2b
 from typing import Any
 
 from msgspec import Struct
 
-from foveal.context.lineage import fingerprint
 from foveal.meter.sizes import count_message, count_tool
 from foveal.signals.actions import Effect
 from foveal.store.bounded import Bounded
@@ -16,6 +17,7 @@ from foveal.wire.units import Units
 
 _MOST_TOKENS = 4_000_000
 _VARIANTS = 8
+_NUMBER = re.compile(r"\d+")
 
 
 class Preamble(Struct, frozen=True):
@@ -28,11 +30,18 @@ class Preamble(Struct, frozen=True):
     effects: dict[str, Effect]
     """What the tools' own hints say that they do."""
     fingerprint: str
+    wording: str
+    """The same for the prompt without its numbers, which a clock in it changes on every call."""
     system_tokens: int
     tool_tokens: dict[str, int]
     listed_tool_tokens: int
     """Definitions that stand in an opening item and not in the tool list."""
     markers: tuple[Json, ...]
+
+    @property
+    def is_for_work(self) -> bool:
+        """Whether it offers tools that the client runs."""
+        return bool(self.listed_tool_tokens) or any(tool.schema for tool in self.tools)
 
 
 class Preambles:
@@ -66,15 +75,22 @@ def _read(dialect: Dialect, body: Json, opening: Units) -> Preamble:
     sizes: dict[str, int] = {}
     for tool in tools:
         sizes[tool.name] = sizes.get(tool.name, 0) + count_tool(tool)
+    prompt = "\n".join(message.text for message in messages)
+    wording = _digest(_NUMBER.sub("", prompt))
     return Preamble(
         source=source,
         repairs=fixed if (fixed := repaired(source)) is not source else None,
         tools=tools,
         has_tools=bool(tools or declaring),
         effects={t.name: "reads" if hint else "changes" for t in tools if (hint := only_reads(t)) is not None},
-        fingerprint=fingerprint("\n".join(message.text for message in messages)),
+        fingerprint=_digest(prompt) + wording,
+        wording=wording,
         system_tokens=sum(count_message(message) for message in messages if message not in declaring),
         tool_tokens=sizes,
         listed_tool_tokens=sum(map(count_message, declaring)),
         markers=tuple(marker for place in places for marker in dialect.markers_in(place)),
     )
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()

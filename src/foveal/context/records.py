@@ -1,7 +1,7 @@
 """What is stored, as sealed JSON. Records of earlier releases must still read, so a new field needs a default.
 
 A `Record` is kept under the chain key of the history that it was decided for. The texts that it names are kept apart,
-under their own hashes, because the records between two cuts share them.
+under names of their own, because the records between two cuts share them.
 """
 
 from typing import TypeAlias
@@ -12,7 +12,7 @@ from foveal.curate.plan import Note, Rewrite
 from foveal.curate.settings import Pin
 from foveal.curate.turn import Summary
 from foveal.meter.calibration import Gauge
-from foveal.wire.model import Json, Tool
+from foveal.wire.model import Json, Role, Tool
 
 
 class Toolset(Struct, frozen=True, dict=True, tag=True):
@@ -26,10 +26,43 @@ class Pins(Struct, frozen=True, dict=True, tag=True):
     pins: tuple[Pin, ...] = ()
 
 
+class Lineage(Struct, frozen=True, omit_defaults=True):
+    """Which conversation a decision belongs to. `lineage.py` has the rules."""
+
+    id: str = ""
+    """What is private passes only between decisions with the same id."""
+    label: str = ""
+    """The id that accounts and sources are given. If it is empty, the task's key stands in."""
+    name: str = ""
+    """A digest of the id that the caller gave, if any."""
+    serial: int = 0
+    parent: str = ""
+    """The `step` of the decision that this one went on from."""
+    passed_pins: bool = False
+    """The pins came with this very request."""
+    has_seen_more: bool = False
+    """The model has been shown pins or another system prompt, and may repeat them in whatever it writes."""
+    is_shared: bool = False
+    """Two callers with the same messages were sent different things, so nobody can tell who goes on from here."""
+    next_pins: Pins | None = None
+    """Pins that were set after the call."""
+
+    @property
+    def step(self) -> str:
+        return f"{self.id}/{self.serial}"
+
+
 class Written(Struct, frozen=True, dict=True, tag=True):
     """A summary by the conversation's own model."""
 
     summary: Summary
+    lineage: str
+    """The id of the one that it was written for."""
+    prompt: str
+    """The system prompt under which it serves any request with the same messages. Empty if the model saw more."""
+
+    def serves(self, lineage: Lineage, prompt: str) -> bool:
+        return self.lineage == lineage.id or self.prompt == prompt
 
 
 Piece: TypeAlias = Note | Rewrite | Toolset | Pins | Written
@@ -57,6 +90,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """A lower budget that an overflow has shown to be needed."""
     most_bytes: int = 0
     """The same, for the size of the messages in bytes."""
+    most_images: int = 0
     takes_turns: bool = False
     """Whether notes are joined to their neighbours, so that the user and the model alternate."""
     withholds: bool = False
@@ -64,25 +98,27 @@ class Record(Struct, frozen=True, omit_defaults=True):
     summary_tokens: int = 0
     wants_summary: bool = False
     left_out: tuple[str, ...] = ()
-    conversation: str = ""
-    """The id under which the sources keep state. If it is empty, the task's key stands in."""
     prompt: str = ""
     """The fingerprint of the system prompt."""
-    is_first: bool = False
-    sequel: str = ""
-    """The key of the history with which the conversation went on, while it was young."""
-    is_shared: bool = False
-    """Another conversation has had these messages, and was sent something else."""
-    has_rival_pins: bool = False
-    """That one had other pins under the same system prompt, so nothing tells whose these are."""
+    lineage: Lineage = Lineage()
+    quotes_more: bool = False
+    """The plan may hold text that its request does not."""
+    has_fallback: bool = False
+    """A copy is kept under a shorter history, in case the client takes its last message back."""
+    is_fallback: bool = False
+
+    @property
+    def owner(self) -> str:
+        """Conversations with the same messages and different owners keep their records apart."""
+        return self.prompt + self.lineage.name
 
 
 class Anchor(Struct, frozen=True):
     """A record with an outline of its history, by which to know that history after the client has edited it."""
 
     record: Record
-    messages: list[tuple[str, str, int]]
-    """The role, a short digest and the tokens of each."""
+    messages: list[tuple[Role, str]]
+    """The role and a short digest of each."""
 
 
 class Splice(Struct, frozen=True):

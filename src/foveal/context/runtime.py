@@ -7,20 +7,24 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.context import lineage
-from foveal.context.conversation import Conversation, Reader
+from foveal.context import edits
+from foveal.context.conversation import Arrival, Conversation, Reader
+from foveal.context.decide import decide, restarted
 from foveal.context.draft import Draft
 from foveal.context.hidden.splices import Splices
-from foveal.context.journal import Decision, Journal
+from foveal.context.journal import DAY, Decision, Journal, place_of
+from foveal.context.lineage import Lineages, is_opening, pin_places
 from foveal.context.options import Options
-from foveal.context.summaries import Summaries
+from foveal.context.records import Lineage, Pins
+from foveal.context.summaries import LATELY, Summaries, summary_places
+from foveal.curate.history import History
 from foveal.meter.calibration import Gauge
 from foveal.store.resilient import ResilientStore
+from foveal.store.vault import Place, Vault
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import expect, plain
 
 _log = logging.getLogger("foveal")
-_DAY = 86_400
 AFTER_OVERFLOW = 0.8
 _LEAST_CREDIBLE = 0.25
 """A server that reports less of the count than this has left out what it cached or truncated, or does not count."""
@@ -47,8 +51,9 @@ class Receipt(Struct, frozen=True):
 class Runtime:
     def __init__(self, options: Options, store: ResilientStore, clock: Callable[[], float]) -> None:
         self.options, self.store, self.clock = options, store, clock
-        self.journal, self.splices, self.summaries = Journal(store), Splices(store), Summaries(store)
-        self.reader = Reader(self.splices, options)
+        self.vault = vault = Vault(store, clock)
+        self.journal, self.splices, self.summaries = Journal(vault), Splices(vault), Summaries(vault)
+        self.reader, self.lineages = Reader(vault, self.splices, options), Lineages(vault, self.journal)
 
     def calibrate(self, receipt: Receipt, response: Any) -> Decision:
         billed, last = receipt.dialect.billed_prompt(expect(plain(response), dict, "The response")), receipt.decision
@@ -60,35 +65,80 @@ class Runtime:
             return last
         return self.journal.amend(last, replace(last.record, gauge=gauge.observe(counted, billed)))
 
-    def last_decision(self, conversation: Conversation) -> Decision:
-        scope, history, prompt = conversation.scope, conversation.history, conversation.preamble.fingerprint
-        last = self.journal.latest(scope, history, prompt, conversation.records)
-        if not last.stored and conversation.whole is not history:
-            last = lineage.restarted(self.journal.latest(scope, conversation.whole, prompt, {}))
-        # One call adds one reply. If there are more since the last decision, the client may have edited its history.
-        length = last.record.length
-        if history[history.prefill - 1].turn > (history[length - 1].turn + 1 if length else 0):
-            carried = self.journal.anchored(scope, history, lineage.wording(prompt), length, self.clock())
-            return replace(carried, rival=last.rival) if carried else last
-        return last
+    def read(self, request: Arrival, known: Decision | None) -> Draft:
+        """The request under the last decision for its messages, which may be another conversation's."""
 
-    def with_summary(self, draft: Draft, *, is_thorough: bool) -> Draft:
-        """The draft with any summary that has arrived. Only a thorough look takes a trip to the store."""
-        conversation, old = draft.conversation, draft.decision
-        start = max(old.record.cut_at, old.written.summary.length if old.written else 0)
-        found = None if is_thorough else conversation.records
-        new = self.summaries.newest(conversation.scope, conversation.history, start, found)
-        return draft.under(replace(old, written=new)) if new else draft
+        def wanted(history: History) -> list[Place]:
+            """The last call's history almost always ended just before the newest reply."""
+            nearby = [each for each in history.entries[-LATELY:] if each.turn == history[-1].turn]
+            nearby = history.entries[max(0, nearby[0].index - 1) :] if nearby else []
+            summaries = summary_places(request.scope, history, len(history) - LATELY)
+            pins = pin_places(request.scope, request.conversation).values()
+            return [*[place_of(request.scope, entry) for entry in nearby], *summaries, *pins]
+
+        conversation = self.reader.read(request, wanted)
+        decision = known or (self._last_decision(conversation) if conversation.is_within_reach else Decision())
+        return Draft(self.options, conversation, decision)
+
+    def under_lineage(self, last: Draft, lineage: Lineage, pins: Pins) -> Draft:
+        """The draft as one conversation's own, with any summary that has arrived for it."""
+        old = last.decision
+        is_reprompted = (
+            lineage.id == old.record.lineage.id and old.record.prompt != last.conversation.preamble.fingerprint
+        )
+        if (pins.pins or is_reprompted) and not lineage.has_seen_more:
+            lineage = replace(lineage, has_seen_more=True)
+        if lineage is not (was := old.record.lineage):
+            is_anothers = bool(old.record.length) and lineage.id != was.id
+            old = replace(old, record=replace(old.record, lineage=lineage), is_anothers=is_anothers)
+        if old.written and not old.written.serves(lineage, last.conversation.preamble.fingerprint):
+            is_used = old.written.summary.length <= old.record.cut_at
+            old = replace(old, record=replace(old.record, quotes_more=old.record.quotes_more or is_used), written=None)
+        return self.with_summary(last if old is last.decision else last.under(old), last.conversation.found)
+
+    def with_summary(self, draft: Draft, found: dict[str, bytes] | None = None) -> Draft:
+        old, prompt = draft.decision, draft.conversation.preamble.fingerprint
+        new = self.summaries.newest(draft, found)
+        return draft.under(replace(old, written=new)) if new and new.serves(old.record.lineage, prompt) else draft
+
+    def decided(self, last: Draft, pins: Pins) -> Decision:
+        new = decide(last, pins, self.clock())
+        # A summary that came too late for the usual look must be found before it is missed, or asked for again.
+        is_due = new is not last.decision and (new.record.is_cut or new.record.wants_summary)
+        later = self.with_summary(last) if is_due else last
+        return new if later is last else decide(later, pins, self.clock())
 
     def settle(self, draft: Draft, new: Decision) -> Decision:
         """Stores the decision that follows a draft's. If another caller was first, returns theirs."""
-        scope, history, old = draft.conversation.scope, draft.conversation.history, draft.decision
-        settled = self.journal.settle(scope, history, new, old)
-        if claimed := lineage.claimed(history, old, has_sources=bool(self.options.sources)):
-            self.journal.amend(old, claimed)
-        is_worth_keeping = new.plan.start or new.plan.rewrites or new.pins.pins or new.record.conversation
-        is_early = history[max(0, old.record.length - 1)].turn < 2  # A first call has no reply to anchor to.
-        is_new = is_early or new.record.is_cut or new.plan.shortens_more_than(old.plan) or new.pins != old.pins
-        if is_worth_keeping and (is_new or old.is_carried or new.record.at // _DAY != old.record.at // _DAY):
-            self.journal.anchor(scope, history, lineage.wording(new.record.prompt), settled.record)
+        conversation, old, lineage = draft.conversation, draft.decision, new.record.lineage
+        is_reopened = draft.is_decided and is_opening(conversation.history, old) and not lineage.name
+        # Another's sources may have made it differ, and the first caller may yet come back.
+        if (
+            is_reopened
+            and _briefed(new) != _briefed(old)
+            and not self.lineages.has_gone_on(conversation.scope, old.record.lineage)
+        ):
+            new = replace(new, record=replace(new.record, lineage=replace(lineage, is_shared=True)))
+        settled = self.journal.settle(conversation.scope, conversation.history, new, old)
+        is_new = new.record.is_cut or old.is_carried or new.record.at // DAY != old.record.at // DAY
+        if (new.plan.start or (new.plan.rewrites and lineage.name)) and (
+            is_new or new.plan.shortens_more_than(old.plan)
+        ):
+            edits.anchor(self.vault, conversation, settled.record)
         return settled
+
+    def _last_decision(self, conversation: Conversation) -> Decision:
+        scope, history, whole = conversation.scope, conversation.history, conversation.whole
+        last = self.journal.latest(scope, history, conversation.owner, len(history), conversation.found)
+        if not last.stored and whole is not history:
+            last = restarted(self.journal.latest(scope, whole, conversation.owner, len(whole), {}))
+        # One call adds one reply. If there are more since the last decision, the client may have edited its history.
+        length = last.record.length
+        if history[history.prefill - 1].turn > (history[length - 1].turn + 1 if length else 0):
+            carried = edits.anchored(self.vault, self.journal, conversation, length)
+            return replace(carried, is_displaced=last.is_displaced) if carried else last
+        return last
+
+
+def _briefed(decision: Decision) -> list[str]:
+    return [note.text for note in decision.plan.notes if note.kind == "config"]

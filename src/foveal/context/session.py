@@ -7,15 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.context import toolbox
-from foveal.context.conversation import check_scope
-from foveal.context.decide import decide
+from foveal.context.conversation import Arrival, check_scope
 from foveal.context.draft import Draft
 from foveal.context.faults import fall_back
 from foveal.context.journal import Decision
-from foveal.context.question import Question, ask
+from foveal.context.lineage import Pinboard
 from foveal.context.records import Pins, Record, Redirect, Splice
 from foveal.context.runtime import AFTER_OVERFLOW, Receipt, Runtime
-from foveal.curate import account, overwrites
+from foveal.context.summaries import Question
+from foveal.curate import account, overwrites, recall
 from foveal.curate.account import Account, Explanation
 from foveal.curate.history import History
 from foveal.curate.policies import wants_summary
@@ -25,8 +25,7 @@ from foveal.errors import BudgetError, InputError
 from foveal.meter.tokens import count_text
 from foveal.signals.clients import HELD_BACK
 from foveal.wire import complaints
-from foveal.wire.dialect import Dialect
-from foveal.wire.fields import plain, well_formed
+from foveal.wire.fields import expect, plain, well_formed
 from foveal.wire.model import Call, Json, Message, Result
 
 _FILLER = "This line stands in for a line of the summary that the model would write.\n"
@@ -51,35 +50,32 @@ class Prepared(Struct, frozen=True):
 class Session:
     """For one thread at a time. Any method may block on the store. `Context` documents those that it shares."""
 
-    def __init__(self, runtime: Runtime, dialect: Dialect, body: Json, scope: str, name: str, path: str) -> None:
-        self.dialect, self.body, self.scope, self._name = dialect, body, scope, name
-        self._runtime, self._path = runtime, path
+    def __init__(self, runtime: Runtime, request: Arrival, first_round: Decision | None = None) -> None:
+        self.dialect, self.body, self.scope = request.dialect, request.body, request.scope
+        self._runtime, self._request, self._first_round = runtime, request, first_round
         self._draft: Draft | None = None
         self._receipt: Receipt | None = None
+        self._safe: Draft | None = None
+        """The last decision, once it is known to be this conversation's. It is what a fault falls back on."""
         self._is_cut_asked = False
 
     @property
     def draft(self) -> Draft:
-        """The conversation under the last decision made for it."""
+        """The request under its decision. Before it has one, under the last for its messages, whoever's that was."""
         if self._draft is None:
             check_scope(self.scope)
-            runtime, model = self._runtime, self.dialect.model_of(self.body, self._path)
-            conversation = runtime.reader.read(self.dialect, self.body, model, self.scope, self._name, runtime.clock())
-            decision = self._receipt.decision if self._receipt else Decision()
-            if conversation.is_within_reach and not self._receipt:
-                decision = runtime.last_decision(conversation)
-            draft = Draft(runtime.options, conversation, decision)
-            self._draft = runtime.with_summary(draft, is_thorough=not conversation.records)
+            known = self._receipt.decision if self._receipt else None
+            self._draft = self._runtime.read(self._request, known)
         return self._draft
 
     def continued(self, items: Sequence[Json], responses: Sequence[Json]) -> "Session":
         """The session for the next round, in which these responses have added these items to the history."""
-        body = self.dialect.continued(self.body, items, responses)
-        return Session(self._runtime, self.dialect, body, self.scope, self._name, self._path)
+        request = replace(self._request, body=self.dialect.continued(self.body, items, responses))
+        return Session(self._runtime, request, self._receipt.decision if self._receipt else None)
 
     def set_aside(self) -> None:
         """Frees the reading, which is several times the size of the request, while the reply is awaited."""
-        self._draft = None
+        self._draft = self._safe = None
 
     def ask_for_a_cut(self) -> None:
         """The next decision cuts whatever is old enough to go, though the budget does not demand it."""
@@ -89,7 +85,7 @@ class Session:
         return self.curate(pins)
 
     def curate(self, pins: Iterable[str | Pin] | None = None) -> Prepared:
-        sent, draft, fault = self.write(pins)
+        sent, draft, fault = self._write(pins)
         if draft is None:
             return Prepared(sent, frozenset(), Account(fault=fault))
         self._hold(draft)
@@ -98,51 +94,39 @@ class Session:
             figures = replace(figures, original_tokens=draft.gauge.estimate(draft.counted_whole - added))
         return Prepared(sent, own, figures, self._receipt)
 
-    def write(self, pins: Iterable[str | Pin] | None) -> tuple[Json, Draft | None, str]:
-        """The request to send, the draft that it was written from, and what went wrong on the way."""
-        given, last = None if pins is None else as_pins(pins), None
-        try:
-            last = self.draft
-            draft = self._decided(given)
-            draft.enforce_limits()
-            sent = self._runtime.splices.redirected(self.scope, self.dialect, draft.body())
-            return sent, draft, self._runtime.store.fault
-        except Exception as error:
-            if isinstance(error, BudgetError) or (isinstance(error, InputError) and last is None):
-                raise
-            return fall_back(error, self.dialect, self.body, last)
+    def pinboard(self) -> Pinboard:
+        return self._runtime.lineages.pinboard(self._settled())
 
     def wants_summary(self, *, in_a_pause: bool = False) -> bool:
         """Whether to ask for a summary of this view. It looks in the store for one first."""
-        draft = self._runtime.with_summary(self._settled(store=False), is_thorough=True)
-        policy, plan = draft.options.policy, draft.decision.plan
-        return draft.may_ask and wants_summary(policy, draft.turn, plan, in_a_pause=in_a_pause)
+        draft = self._settled(store=False)
+        if not draft.may_ask:
+            return False
+        draft = self._runtime.with_summary(draft)
+        return wants_summary(draft.options.policy, draft.turn, draft.decision.plan, in_a_pause=in_a_pause)
 
     def must_cut(self, pins: Iterable[str | Pin] | None = None) -> bool:
         """Whether the budget forces a cut on this request, with no new summary at hand. It stores nothing."""
         last = self.draft
         if last.counted <= last.turn.budget:
             return False
-        new = self._decided(None if pins is None else as_pins(pins), store=False)
-        used = new.decision.written.summary.length if new.decision.written else 0
-        return new.decision.plan.start > last.decision.plan.start and used <= last.decision.record.cut_at
-
-    def summary_request(self) -> Json | None:
-        question = self.question() if self.wants_summary() else None
-        return question.body if question else None
+        new = self._decided(None if pins is None else as_pins(pins), store=False).decision
+        covered = new.written.summary.length if new.written else 0
+        return new.plan.start > last.decision.plan.start and covered <= last.decision.record.cut_at
 
     def question(self) -> Question | None:
-        """`summary_request`, with the means to take in its response from any thread."""
-        return ask(self._runtime, self._settled(store=False))
+        """The request for a summary, with the means to take in its response from any thread."""
+        return self._runtime.summaries.ask(self._settled(store=False))
 
     def summarised(self, response: Any) -> bool:
-        return Question.of(self._runtime, self._settled(store=False), {}).summarised(response)
+        draft = self._settled(store=False)
+        return draft.may_ask and self._runtime.summaries.asked(draft).summarised(response)
 
     def assume_summary(self, tokens: int) -> None:
         """Stores filler of a summary's size, for a view that is only measured and never sent."""
         draft = self._settled(store=False)
         lines = round(tokens / draft.gauge.density / count_text(_FILLER))
-        Question.of(self._runtime, draft, {}).keep(_FILLER * lines)
+        self._runtime.summaries.asked(draft).keep(_FILLER * lines)
 
     def renewed(self) -> None:
         """The provider has just read the last request from its cache, which therefore has not gone cold."""
@@ -171,6 +155,8 @@ class Session:
     def answer(self, call: Call) -> Result | None:
         draft = self._settled(store=False)
         if name := toolbox.resolve(draft.conversation, draft.decision.toolset, call.name):
+            if name in draft.options.source_tools and draft.is_decided:
+                draft = draft.under(self._runtime.lineages.for_sources(draft))
             return toolbox.answer(
                 draft.conversation, name, call, draft.caller(), draft.options.source_tools, draft.hides
             )
@@ -191,6 +177,19 @@ class Session:
         text = overwrites.held_back(draft.turn, draft.decision.plan, call)
         return Result(call.id, text, failed=True) if text else None
 
+    def recall(self, query: str | None, handle: str | None, lines: str | Sequence[int] | None) -> str:
+        if not (query or handle):
+            raise InputError("Give recall a query or a handle.")
+        draft = (
+            self.draft
+            if self._is_settled or not self.draft.conversation.is_within_reach
+            else self._traced(None, store=False)[0]
+        )
+        history, handle = draft.conversation.whole, expect(handle or "", str, "handle")
+        if query:
+            return recall.find(history, expect(query, str, "query"), draft.hides, handle=handle)
+        return recall.open_handle(history, handle, lines)
+
     def explain(self) -> Explanation:
         draft = self._settled(store=False)
         entries = account.entries(draft.turn, draft.decision.plan, draft.gauge.density)
@@ -209,6 +208,10 @@ class Session:
             return "role order"
         if not (over := complaints.overflow_in(error, status, sent.tokens)) or not sent.is_decided:
             return ""
+        if over.images and over.images != record.most_images:
+            self._amend(replace(record, most_images=over.images))
+            if self._settled().decision.plan != plan:
+                return "overflow"
         if over.in_bytes:
             self._amend(replace(record, most_bytes=int(AFTER_OVERFLOW * sent.bytes)))
             return "overflow" if self._settled().bytes < sent.bytes else ""
@@ -236,44 +239,72 @@ class Session:
         return True
 
     def remember(self, shown: Sequence[Json], actual: Sequence[Json], owed: Sequence[Result] = ()) -> None:
-        check_scope(self.scope)
-        runtime, dialect, model = self._runtime, self.dialect, self.dialect.model_of(self.body, self._path)
-        history = runtime.reader.as_sent(dialect, [*dialect.items(self.body), *shown], model, self.scope)
+        runtime, dialect, draft = self._runtime, self.dialect, self._settled(store=False)
+        whose = draft.conversation.name or draft.conversation.preamble.fingerprint * draft.is_from_request_alone
+        history = runtime.reader.as_sent(dialect, [*dialect.items(self.body), *shown], self._request.model, self.scope)
         if count := len(dialect.units(shown)):
             results = tuple((result.call_id, result.text, result.failed) for result in owed)
-            runtime.splices.remember(self.scope, history, Splice(count, plain(list(actual)), results), runtime.clock())
+            runtime.splices.remember(self.scope, whose, history, Splice(count, plain(list(actual)), results))
 
     def redirect(self, shown: Json, responses: Sequence[Json], owed: Sequence[Result]) -> None:
         """`remember`, for a client that will go on from the id of the response `shown` and send no history."""
         if (ids := self.dialect.link_ids(self.body, [shown, *responses])) and (owed or ids[0] != ids[-1]):
             redirect = Redirect(ids[-1], self.dialect.write_message(Message("tool", tuple(owed))))
-            self._runtime.splices.redirect(self.scope, ids[0], redirect, self._runtime.clock())
+            self._runtime.splices.redirect(self.scope, ids[0], redirect)
+
+    def _write(self, pins: Iterable[str | Pin] | None) -> tuple[Json, Draft | None, str]:
+        """The request to send, the draft that it was written from, and what went wrong on the way."""
+        given = None if pins is None else as_pins(pins)
+        try:
+            draft = self._decided(given)
+            draft.enforce_limits()
+            sent = self._runtime.splices.redirected(self.scope, self.dialect, draft.body())
+            return sent, draft, self._runtime.store.fault
+        except Exception as error:
+            if isinstance(error, BudgetError) or (isinstance(error, InputError) and self._draft is None):
+                raise
+            return fall_back(error, self.dialect, self.body, self._safe)
+
+    @property
+    def _is_settled(self) -> bool:
+        """Whether a decision for this very request is at hand, and is no other caller's."""
+        return self.draft.is_decided and bool(self._receipt or not self.draft.decision.record.lineage.is_shared)
 
     def _settled(self, *, store: bool = True) -> Draft:
         """The conversation under the decision that it was last sent with, or else a new one."""
+        if not self._is_settled:
+            return self._decided(None, store=store)
         last = self.draft
-        return last if last.is_decided and last.tokens <= last.budget else self._decided(None, store=store)
+        pins = None if last.conversation.id_given else last.decision.pins
+        return last if last.tokens <= last.budget else self._decided(pins, store=store)
 
-    def _decided(self, pins: Pins | None, *, store: bool = True) -> Draft:
-        last, journal = self.draft, self._runtime.journal
+    def _traced(self, given: Pins | None, *, store: bool) -> tuple[Draft, Pins]:
+        """The draft as this conversation's own, and its pins."""
+        last, known = self.draft, self._receipt.decision if self._receipt else self._first_round
+        if known and given in (None, known.pins) and (self._receipt or not last.is_decided):
+            lineage, pins = known.record.lineage, known.pins
+        else:
+            lineage, pins = self._runtime.lineages.trace(last, given or (known.pins if known else None), store=store)
+        return self._runtime.under_lineage(last, lineage, pins), pins
+
+    def _decided(self, given: Pins | None, *, store: bool = True) -> Draft:
+        if not self.draft.conversation.is_within_reach:
+            return self.draft
+        last, pins = self._traced(given, store=store)
+        old, runtime, history = self.draft.decision, self._runtime, last.conversation.history
+        self._safe = None if last.decision.is_anothers or (given is None and pins != old.pins) else last
         if self._is_cut_asked:
             last = replace(last, is_cut_asked=not last.is_decided)
-        history, old = last.conversation.history, last.decision
-        if not last.conversation.is_within_reach or (new := decide(last, pins, self._runtime.clock())) is old:
-            return last
-        # One that came too late for the usual look must be found before it is missed, or asked for again.
-        is_due = new.record.is_cut or new.record.wants_summary
-        if is_due and (later := self._runtime.with_summary(last, is_thorough=True)) is not last:
-            new = decide(last := later, pins, self._runtime.clock())
-        if not store:
-            return last.under(new, is_fresh=True)
-        settled = self._runtime.settle(last, new)
-        is_ours = history[-1].turn and (settled.record.prompt, settled.pins) == (new.record.prompt, new.pins)
+        new = runtime.decided(last, pins)
+        if not store or new.record is old.record:
+            return last.under(new, is_fresh=new is not last.decision)
+        settled = runtime.settle(self.draft, new)
+        is_ours = history[-1].turn and (settled.record.owner, settled.pins) == (new.record.owner, new.pins)
         if settled.plan is new.plan or is_ours:
-            return self._hold(last.under(settled, is_fresh=settled.plan is new.plan))
+            return self._hold(last.under(settled, is_fresh=settled.plan is new.plan and new is not last.decision))
         # Another conversation with the same messages was quicker.
-        self._draft = last.under(found := journal.latest(self.scope, history, new.record.prompt, {}))
-        return self._decided(new.pins, store=found.stored != old.stored)
+        self._draft = self._receipt = None
+        return self._decided(given, store=self.draft.decision.stored != old.stored)
 
     def _amend(self, record: Record) -> None:
         self._hold(self.draft.under(self._runtime.journal.amend(self.draft.decision, record)))

@@ -1,58 +1,142 @@
-"""Keeping the model's summaries. Each is stored under the history that it covers, so an edit leaves it out of reach."""
+"""Asking the conversation's own model for a summary, and keeping its reply whole or not at all.
+
+A summary is stored under the history that it covers, so an edit to that history leaves it out of reach.
+"""
 
 from itertools import pairwise
+from typing import Any
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
+from foveal.context.draft import Draft
+from foveal.context.faults import BrokenRuleError, check
+from foveal.context.journal import place_of
 from foveal.context.records import Written
+from foveal.curate import summary
 from foveal.curate.entry import Entry
 from foveal.curate.history import History
+from foveal.curate.plan import Note
+from foveal.curate.turn import Summary
+from foveal.meter.tokens import count_text
 from foveal.store.bounded import Bounded
-from foveal.store.resilient import ResilientStore
-from foveal.store.sealing import seal, unseal
+from foveal.store.vault import Place, Vault
+from foveal.wire.dialect import Dialect
+from foveal.wire.fields import FieldError, expect, plain, well_formed
+from foveal.wire.model import Json, Reasoning, Text
 
-LATELY = 12
+LATELY = 8
 """Every call looks for a summary of a history that was up to so many messages shorter."""
+_REPLY = 4_096  # Tokens. Some models refuse a higher limit.
 
 
-def summary_keys(history: History, start: int) -> dict[str, Entry]:
-    """Where a summary would be for each request of more than `start` messages that led to this one."""
-    entries = history.entries[max(0, start) :]
-    ends = [entry for entry, following in pairwise(entries) if following.turn > entry.turn]
-    return {f"m{entry.key}": entry for entry in ends + entries[-1:]}
+class Question(Struct, frozen=True):
+    """A request for a summary. It holds no history, and any thread may use it at any later time."""
+
+    body: Json
+    length: int
+    """How many messages the summary will cover."""
+    key: str
+    """That of the last of them."""
+    dialect: Dialect
+    written: Written
+    """The summary, but for its text."""
+    place: Place
+    decision: Place | None
+    """The call's decision, if that must still be stored. Its absence shows that the scope has been erased."""
+    vault: Vault
+
+    def summarised(self, response: Any) -> bool:
+        """Stores the summary in a response. False if there is none, or if the scope has been erased."""
+        try:
+            response = {} if response is None else expect(plain(response), dict, "The response")
+            text, usage = _whole_text(self.dialect, response), self.dialect.usage_in(response)
+        except FieldError:
+            return False
+        return self.keep(text, usage.input + usage.output if usage else 0)
+
+    def keep(self, text: str, spent: int = 0) -> bool:
+        if not text or (self.decision and not self.vault.fetch([self.decision])):
+            return False
+        spent = spent or self.written.summary.spent + count_text(text)
+        self.vault.write(self.place, replace(self.written, summary=Summary(text, spent, self.length)))
+        return True
 
 
 class Summaries:
-    def __init__(self, store: ResilientStore) -> None:
-        self._store = store
-        self._asked: Bounded[tuple[str, str], bool] = Bounded()
-        """For each history that this process has asked about, whether its decision was in the store."""
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._asked: Bounded[Place, Question] = Bounded()
+        """Without their bodies, for a caller that hands over only the response and its own request."""
         self._erased: Bounded[str, bool] = Bounded()
 
-    def newest(self, scope: str, history: History, start: int, found: dict[str, bytes] | None) -> Written | None:
-        """The summary that covers most, if that is more than `start` messages. `found` spares a trip to the store."""
-        keys = summary_keys(history, start if found is None else max(start, len(history) - LATELY))
-        found = self._store.get(scope, keys) if found is None else found
-        for key in filter(found.__contains__, reversed(keys)):
-            try:
-                return msgspec.json.decode(unseal(found[key], keys[key].secret), type=Written)
-            except ValueError:
-                continue
-        return None
+    def ask(self, draft: Draft) -> Question | None:
+        """The view as it is sent, so that it is read from the cache, and then the question."""
+        if not draft.may_ask:
+            return None
+        conversation, decision = draft.conversation, draft.decision
+        note = Note(conversation.history.end_for_notes, summary.request(draft.turn), "pins")
+        asking = draft.under(replace(decision, plan=decision.plan.adding(note)))
+        if asking.tokens > asking.budget:
+            return None
+        try:
+            check(asking)
+        except BrokenRuleError:
+            return None
+        question = self._question(asking, needs_decision=decision.slot.length == len(conversation.history))
+        # If two callers with the same messages ask, there is no telling whose response comes.
+        earlier = (self._asked.get(question.place) or question).written
+        is_alike = earlier.serves(decision.record.lineage, conversation.preamble.fingerprint)
+        self._asked.put(
+            question.place, question if is_alike else replace(question, written=replace(earlier, lineage="", prompt=""))
+        )
+        room = min(_REPLY, asking.window - asking.tokens) if asking.window else _REPLY
+        return replace(question, body=conversation.dialect.with_room_to_reply(asking.body(), room))
 
-    def expect(self, scope: str, key: str, *, is_stored: bool) -> None:
-        self._asked.put((scope, key), is_stored)
+    def asked(self, draft: Draft) -> Question:
+        """The question about a request, even if this process never put it."""
+        question = self._question(draft, needs_decision=bool(self._erased.get(draft.conversation.scope)))
+        return self._asked.get(question.place) or question
 
-    def keep(self, scope: str, key: str, secret: bytes, written: Written, now: float) -> bool:
-        """False if the scope has been erased since the summary was asked for, which its missing decision shows."""
-        was_stored = self._asked.get((scope, key))
-        if (self._erased.get(scope) if was_stored is None else was_stored) and not self._store.get(scope, [key]):
-            return False
-        value = seal(msgspec.json.encode(written), secret)
-        if (held := self._store.settle(scope, f"m{key}", value, now)) != value:
-            self._store.settle(scope, f"m{key}", value, now, replacing=held)
-        return True
+    def newest(self, draft: Draft, found: dict[str, bytes] | None) -> Written | None:
+        """A summary that covers more than the draft's. `found` spares a trip to the store, but has only the latest."""
+        history, old = draft.conversation.history, draft.decision
+        start = max(old.record.cut_at, old.written.summary.length if old.written else 0)
+        places = summary_places(
+            draft.conversation.scope, history, start if found is None else max(start, len(history) - LATELY)
+        )
+        found = self._vault.fetch(places) if found is None else found
+        return next((place.open(found[place.key], Written) for place in reversed(places) if place.key in found), None)
 
     def forget(self, scope: str) -> None:
-        self._asked.drop_where(lambda key, _: key[0] == scope)
+        self._asked.drop_where(lambda place, _: place.scope == scope)
         self._erased.put(scope, True)
+
+    def _question(self, draft: Draft, *, needs_decision: bool) -> Question:
+        conversation, scope, history = draft.conversation, draft.conversation.scope, draft.conversation.history
+        decision = place_of(scope, history[-1]) if needs_decision else None
+        prompt = conversation.preamble.fingerprint if draft.is_from_request_alone else ""
+        written = Written(Summary("", draft.tokens), draft.decision.record.lineage.id, prompt)
+        place = _place(scope, history[-1])
+        return Question({}, len(history), history[-1].key, conversation.dialect, written, place, decision, self._vault)
+
+
+def summary_places(scope: str, history: History, start: int) -> list[Place]:
+    """One for each request of more than `start` messages that led to this one, and for this one."""
+    entries = history.entries[max(0, start) :]
+    ends = [entry for entry, following in pairwise(entries) if following.turn > entry.turn]
+    return [_place(scope, entry) for entry in ends + entries[-1:]]
+
+
+def _place(scope: str, last: Entry) -> Place:
+    return Place(scope, f"2m{last.key}", last.secret)
+
+
+def _whole_text(dialect: Dialect, response: Json) -> str:
+    """Empty if the model failed, refused, was cut off or went on with its work."""
+    if not response or response.get("error") or dialect.reply.cut_short(response):
+        return ""
+    messages = dialect.read_items(dialect.reply_items(response))
+    if not all(isinstance(part, Text | Reasoning) for message in messages for part in message.parts):
+        return ""
+    return well_formed("\n".join(message.text for message in messages)).strip()

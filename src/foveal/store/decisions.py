@@ -5,6 +5,7 @@ from hashlib import sha256
 from typing import TypeVar
 
 from foveal.store.database import BATCH, Database, Schema, delete_older, erase_scope
+from foveal.store.migration import TO_VERSION_2
 
 T = TypeVar("T")
 
@@ -16,7 +17,8 @@ DECISIONS = Schema(
                 scope TEXT NOT NULL, key TEXT NOT NULL, written DOUBLE PRECISION NOT NULL, value BYTEA NOT NULL,
                 PRIMARY KEY (scope, key))""",
             "CREATE INDEX decisions_by_age ON decisions (written)",
-        ]
+        ],
+        TO_VERSION_2,
     ],
 )
 # One look-up for each key. Given `key IN (...)`, PostgreSQL may choose to read the whole scope.

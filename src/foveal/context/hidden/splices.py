@@ -2,28 +2,31 @@
 
 Where the client resends its history, they are spliced into it. Where the provider keeps the history, the client holds
 the first round's id and is redirected to the last.
+
+The model wrote them, and may have repeated anything that it saw. So they are kept under the caller's id, or without one
+under the system prompt.
 """
 
-import logging
+import re
 from collections.abc import Sequence
-from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
+from foveal.context.journal import DAY
+from foveal.context.recognise import Thread
 from foveal.context.records import Redirect, Splice
+from foveal.curate.entry import Entry
 from foveal.curate.history import History
 from foveal.store.bounded import Bounded
-from foveal.store.resilient import ResilientStore
-from foveal.store.sealing import keyed, seal, unseal
+from foveal.store.vault import Place, Vault
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import repaired
 from foveal.wire.model import Json, Result
 from foveal.wire.units import Units
 
-_DAY = 86_400
 _CACHED_BYTES = 32 * 2**20
-T = TypeVar("T")
+_RANDOM = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20}")
 
 
 class _Known(Struct, frozen=True):
@@ -35,50 +38,46 @@ class _Known(Struct, frozen=True):
 
 
 class Splices:
-    def __init__(self, store: ResilientStore) -> None:
-        self._store = store
-        self._known: Bounded[tuple[str, object], _Known] = Bounded(_CACHED_BYTES)
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._known: Bounded[tuple[str, str, object], _Known] = Bounded(_CACHED_BYTES)
 
-    def remember(self, scope: str, history: History, splice: Splice, now: float) -> None:
-        """`history` ends with the reply as the client saw it. A retry that gives the same reply takes its place."""
-        key = _key(history, len(history) - 1)
-        value = seal(msgspec.json.encode(repaired(msgspec.to_builtins(splice))), history[-1].secret)
-        if (held := self._store.settle(scope, key, value, now)) != value:
-            self._store.settle(scope, key, value, now, replacing=held)
+    def remember(self, scope: str, whose: str, history: History, splice: Splice) -> None:
+        """`history` ends with the reply as the client saw it. A retry that gives the same reply takes its place.
+
+        With no `whose`, it is kept only if the reply itself sets its conversation apart.
+        """
+        if whose or _is_unique(history[-1]):
+            self._vault.write(_place(scope, whose, history[-1]), repaired(msgspec.to_builtins(splice)))
 
     def find(
-        self, scope: str, history: History, serial: object, now: float, also: Sequence[str]
+        self, scope: str, whose: str, thread: Thread, also: Sequence[Place]
     ) -> tuple[dict[int, Splice], dict[str, bytes]]:
-        """The history's splices, and the records under the keys `also`, which one trip to the store fetches too.
+        """The history's splices, and the values in the places `also`, which one trip to the store fetches too.
 
         Only new messages are looked up: an exchange is stored before its reply ends, so none can appear later.
         """
-        known = self._known.get((scope, serial)) or _Known()
-        new = range(known.length, len(history))
-        wanted = {_key(history, at): at for at in new if history[at].role == "assistant"}
-        found = self._store.get(scope, [*wanted, *also])
-        splices = known.splices | {at: found.pop(key) for key, at in wanted.items() if key in found}
-        splices = {at: value for at, value in splices.items() if at < len(history)}
-        if splices and now // _DAY != known.day:
-            self._store.keep(scope, {_key(history, at): value for at, value in splices.items()}, now)
-        if not self._store.fault:
-            weight = 200 + sum(map(len, splices.values()))
-            self._known.put((scope, serial), _Known(len(history), splices, now // _DAY), weight)
-        return {
-            at: splice for at in sorted(splices) if (splice := _decoded(splices[at], history[at].secret, Splice))
-        }, found
+        history, today, key = thread.history, self._vault.clock() // DAY, (scope, whose, thread.serial)
+        known = self._known.get(key) or _Known()
+        replies = [entry for entry in history.entries[known.length :] if entry.role == "assistant"]
+        wanted = {entry.index: _place(scope, whose, entry) for entry in replies}
+        found = self._vault.fetch([*wanted.values(), *also])
+        sealed = known.splices | {at: found[place.key] for at, place in wanted.items() if place.key in found}
+        places = {at: _place(scope, whose, history[at]) for at in sorted(sealed) if at < len(history)}
+        sealed = {at: sealed[at] for at in places}
+        if sealed and today != known.day:
+            self._vault.keep(scope, {place.key: sealed[at] for at, place in places.items()})
+        if not self._vault.store.fault:
+            self._known.put(key, _Known(len(history), sealed, today), 200 + sum(map(len, sealed.values())))
+        return {at: splice for at, place in places.items() if (splice := place.open(sealed[at], Splice))}, found
 
-    def redirect(self, scope: str, shown_id: str, redirect: Redirect, now: float) -> None:
-        key, secret = keyed(shown_id)
-        self._store.keep(scope, {key: seal(msgspec.json.encode(redirect), secret)}, now)
+    def redirect(self, scope: str, shown_id: str, redirect: Redirect) -> None:
+        self._vault.write(Place.named(scope, shown_id), redirect)
 
     def redirected(self, scope: str, dialect: Dialect, body: Json) -> Json:
         """The request, going on from where the provider really left off."""
-        if not (shown_id := dialect.chain_link(body)):
-            return body
-        key, secret = keyed(shown_id)
-        found = self._store.get(scope, [key, f"r{shown_id}"])  # The second is where release 0.1 kept it.
-        redirect = _decoded(found.popitem()[1], secret, Redirect) if found else None
+        shown_id = dialect.chain_link(body)
+        redirect = self._vault.read(Place.named(scope, shown_id), Redirect) if shown_id else None
         return dialect.relinked(body, redirect.last_id, redirect.owed) if redirect else body
 
     def forget(self, scope: str) -> None:
@@ -100,13 +99,10 @@ def restore(dialect: Dialect, units: Units, splices: dict[int, Splice]) -> Units
     return dialect.units([*restored, *units.between(min(at, len(units))).items])
 
 
-def _decoded(stored: bytes, secret: bytes, kind: type[T]) -> T | None:
-    try:
-        return msgspec.json.decode(unseal(stored, secret), type=kind)
-    except ValueError:
-        logging.getLogger("foveal").warning("A stored hidden exchange is damaged. The conversation goes on without it.")
-        return None
+def _place(scope: str, whose: str, last: Entry) -> Place:
+    return Place(scope, f"2x{last.key}/{'' if _is_unique(last) else whose}", last.secret)
 
 
-def _key(history: History, index: int) -> str:
-    return f"x{history[index].key}"
+def _is_unique(reply: Entry) -> bool:
+    """Whether it has a call with a random id, which the provider made up for this conversation and no other."""
+    return any(map(_RANDOM.search, reply.traits.opens))
