@@ -138,6 +138,8 @@ def _refuse_unknown(table: Table, path: Path) -> None:
     known += [f"{name}.{field}" for name, kind in _TABLES.items() for field in kind.__struct_fields__]
     inner = [f"{name}.{key}" for name in _TABLES if isinstance(table.get(name), dict) for key in table[name]]
     for key in (*table, *inner):
+        if key == "tuning.patience":
+            raise InputError(f"{path}: remove `{key}`. Summaries have taken the place of the cuts that it timed.")
         if key not in known:
             misplaced = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
             likely = misplaced or difflib.get_close_matches(key.lower(), known, n=1)

@@ -16,12 +16,11 @@ from foveal.signals.notable import cues_in, line_at, shape
 from foveal.signals.passages import Span, passages
 
 _QUOTED = re.compile(r'["“]([^"“”]*[^"“”\s][^"“”]*)["”]')
-_PLAIN = re.compile(r"[^\W\d_]+")
 _VALUE = re.compile(r"\S{0,8}\d")
 _COLUMNS = re.compile(r"\|?(?:[^\d|\t]+[|\t]){2,}\D*")
 _BETWEEN_WORDS = r"\s+(?:\d+[→\t]\s*)?"  # A phrase may run on to a numbered line.
 _LONGEST_PASSAGE, _HEADING = 800, 240  # Characters.
-_MOST_TERMS, _MOST_PLACES, _FEW_PLACES = 24, 2_000, 12
+_MOST_TERMS, _MOST_PLACES, _FEW_PLACES, _RARE_WORD = 24, 2_000, 12, 4
 _IN_THE_HEADING, _WEAK = 0.6, 0.5
 
 
@@ -31,7 +30,7 @@ class Term(NamedTuple):
     matches: int
     weight: float
     is_exact: bool
-    """A phrase, or a name that is rare. Every passage that holds it is wanted, however little else it matches."""
+    """A phrase, or a word that is rare. Every passage that holds it is wanted, however little else it matches."""
 
 
 class Hit(NamedTuple):
@@ -46,14 +45,16 @@ def search(exhibits: Sequence[Exhibit], query: str) -> tuple[list[Term], list[Hi
     texts = {each: each.folded for each in reversed(exhibits)}
     terms = _terms(query.lower(), list(texts.values()))
     found = [term for term in terms if term.matches]
-    needed = [term for term in found if term.is_exact] if _QUOTED.search(query) else []
+    needed = [term for term in found if term.text in _QUOTED.findall(query.lower())]
     hits = list(_hits(texts, needed or found, found))
     least = _WEAK * max((hit.score for hit in hits), default=0)
     # Of equal hits, every text gets its first before any gets its second, so a late correction is not crowded out.
-    ranked, seen = [], Counter[tuple[Exhibit, float]]()
+    ranked, seen = [], Counter[object]()
     for hit in (hit for hit in hits if hit.is_wanted or hit.score >= least):
         seen[hit.exhibit, hit.score] += 1
-        ranked.append(((hit.exhibit.kind == "call", -hit.score, seen[hit.exhibit, hit.score]), hit))
+        seen[alike := (hit.exhibit, hit.score, shape(hit.exhibit.text, hit.span))] += 1
+        if hit.is_wanted or len(terms) == 1 or seen[alike] <= _RARE_WORD:
+            ranked.append(((hit.exhibit.kind == "call", -hit.score, seen[hit.exhibit, hit.score]), hit))
     return terms, [hit for _, hit in sorted(ranked, key=itemgetter(0))]
 
 
@@ -86,8 +87,8 @@ def _terms(query: str, texts: Sequence[str]) -> list[Term]:
         edge = r"(?<![^\W_])" * (not is_phrase and text.isascii() and (len(text) < 4 or text[0].isdigit()))
         pattern = re.compile(edge + _BETWEEN_WORDS.join(map(re.escape, words)))
         count = sum(len(pattern.findall(each)) for each in texts if words[0] in each)
-        is_name = not _PLAIN.fullmatch(text) and count <= _FEW_PLACES
-        return Term(text, pattern, count, log(2 + size / 100 / (count or 1)), is_phrase or is_name)
+        is_rare = count <= (_RARE_WORD if text.isalpha() else _FEW_PLACES)
+        return Term(text, pattern, count, log(2 + size / 100 / (count or 1)), is_phrase or is_rare)
 
     terms = [term(phrase, is_phrase=True) for phrase in _QUOTED.findall(query)[:_MOST_TERMS]]
     rest = _QUOTED.sub(" ", query) if any(each.matches for each in terms) else query

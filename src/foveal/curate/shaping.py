@@ -47,14 +47,14 @@ def digest(result: Exhibit, characters: int, within: Span | None = None) -> str:
     text, (start, end) = result.text, within or result.reading.body
     if end - start <= characters and not _ENCODED.search(text, start, end):
         return text[start:end].strip("\n")
-    parts = passages(text, (start, end), max(_SHORT_LINE, characters * 2 // 3))
+    parts = passages(text, (start, end), max(_MARK, characters * 2 // 3))
     ends_with_it = result.action.effect == "runs"  # A list or a report leads with what matters.
     wanted = [] if within else [*_failures(result), *(result.unusual or ())]
-    if wanted and not result.failure:  # The rest is routine, and one line shows what it looks like.
-        wanted.append((end - 1, end) if ends_with_it else (start, start + 1))
-    kept = _choose(parts, wanted, characters, mark=3, last_first=ends_with_it, fills=bool(result.failure) or not wanted)
-    spans = (parts[at][:2] for at in kept or {0})
-    return joined(text, (start, end), (span for span in spans if not _ENCODED.search(text, *span)), "\n…\n")
+    fills = not wanted or result.unusual is None  # Beside what stands out from rows, the rest is routine.
+    first, last = [(start, start + 1)], [(end - 1, end)] * ends_with_it  # The first line says what the text is.
+    wanted = [*wanted, *last, *first] if result.failure else [*first, *wanted, *last]
+    kept = _choose(parts, wanted, characters, mark=_MARK // 4, last_first=ends_with_it, fills=fills)
+    return _with_gaps(result, parts, {at for at in kept if not _ENCODED.search(text, *parts[at][:2])}, handles=False)
 
 
 def abridge(reply: Exhibit, characters: int, *, handles: bool, in_passing: bool = False) -> str:
@@ -103,7 +103,7 @@ def _failures(result: Exhibit) -> list[Span]:
     lines = [notable.line_at(text, at) for at, _ in found if start <= at < end]
     lines = list({notable.shape(text, span): span for span in reversed(lines)}.values())[::-1]
     lines = list(dict.fromkeys(lines[:3] + lines[-2:]))
-    return [*lines, *((max(start, first - 1), min(end, last + 2)) for first, last in lines if result.failure)]
+    return [*lines, *((max(start, first - 1), min(end, last + 2)) for first, last in lines if result.has_failed)]
 
 
 def _notable(exhibit: Exhibit, cues: Sequence[str]) -> Iterator[Span]:

@@ -130,6 +130,14 @@ class Exhibit:
         return notable.failure_in(output, flagged=flagged, shows_files=quotes)
 
     @property
+    def has_failed(self) -> bool:
+        """Whether the call itself did, going by its flag and its ends. A report may only list failures in its rows."""
+        ends = "\n".join([self.text[:200], self.text[: self.reading.body[1]].rstrip().rpartition("\n")[2]])
+        return bool(self.failure) and (
+            self.failure in ends or getattr(self.source, "failed", False) or bool(notable.failures(ends))
+        )
+
+    @property
     def shows_an_edit(self) -> bool:
         return self.action.effect == "changes" and bool(self.action.files) and not self.action.command
 

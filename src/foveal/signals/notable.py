@@ -13,7 +13,7 @@ _FAILURE = re.compile(
     r"|[\w.]*(?:Error|Exception):|E {3}|✗|make.{0,8}: \*\*\*|Aborted\b"
     r"|(?:HTTP/[\d.]+ )?(?:40[0134]|429|50[0-4]) [A-Z][a-z]+(?: [A-Z][a-z]+)*(?::|\r?$))"
     r"|exit(?:ed with)? (?:status|code):? -?[1-9]|Exit code:? -?[1-9]|<returncode>-?[1-9]|\"exit_code\": ?-?[1-9]"
-    r"|command not found|No such file or|Permission denied|: error\b|\b[1-9]\d* failed|\"error\": *[\"{]"
+    r"|command not found|No such file or|Permission denied|: error\b|\b[1-9]\d* failed(?![=:])|\"error\": *[\"{]"
     r"|\] ERROR\b|: undefined: | fatal(?: error)?: |\(HTTP [45]\d\d\)",
     re.MULTILINE,
 )
@@ -56,7 +56,7 @@ def unusual(text: str, within: Span) -> list[Span] | None:
         return None
     shapes = [shape(text, row[:2]) for row in rows]
     counts, rare = Counter(chain.from_iterable(map(pairwise, shapes))), 1 + len(rows) // 100
-    if sum(count for count in counts.values() if count <= rare) > _MOST_RARE * counts.total():
+    if sum(count for count in counts.values() if count <= rare) > _MOST_RARE * (counts.total() + len(rows)):
         return None
     # In bytes, so that a script without spaces counts for what it says.
     rarity = {pair: len(pair[1].encode()) for pair, count in counts.items() if count <= rare}

@@ -64,12 +64,13 @@ def test_an_edit_is_quoted_as_a_call_and_no_file_is_put_together():
     "odd",
     ["replica seven is read-only until the audit ends", "七号副本在审计结束前为只读", "реплика только для чтения"],
 )
-def test_an_unusual_line_among_rows_is_told_in_place_of_their_ends(odd):
+def test_an_unusual_line_among_rows_is_told_with_how_many_went(odd):
     rows = [f"12:{at:02} worker-{at % 7} copied {at * 31} rows in {at % 9}ms" for at in range(60)]
     talk = Talk("chat").use("run", {"command": "./copy"}, "\n".join([*rows[:31], odd, *rows[31:]]))
     view = view_after_a_cut(talk, steps=40)
     assert odd in view
-    assert sum(row in view for row in rows) == 1
+    assert [row for row in rows if row in view] == [rows[0], rows[-1]]
+    assert "[… 30 lines not shown]" in view
 
 
 def test_a_tool_that_was_loaded_before_a_cut_is_not_said_to_be():

@@ -85,5 +85,7 @@ def _preface(material: Material, lines: Iterable[Line]) -> str:
     if material.handles:
         sentences.append("`recall` searches all that was removed, or opens a handle such as those below.")
     if material.history.requests > 1:
-        sentences.append("The opening request has had its reply: do not start it again. Go by the user's latest words.")
+        sentences.append(
+            "The opening request has had its reply: do not start it again. Its rules hold until the user changes them."
+        )
     return " ".join(sentences)

@@ -45,7 +45,7 @@ def _newest(lines: Iterator[Line], room: int) -> list[Line]:
 def _result(result: Exhibit, is_one_of_several: bool) -> Line:
     """Results of one and the same call are told apart by how they open."""
     opening = result.body.strip().partition("\n")[0][:_OPENING] * is_one_of_several
-    line = f"- {caption(result, _CAPTION)}{' (failed)' * bool(result.failure)} {result.handle}"
+    line = f"- {caption(result, _CAPTION)}{' (failed)' * result.has_failed} {result.handle}"
     return Line.of(result, f"{line} → {inline(f'{opening}…', _OPENING + 1)}" if len(opening) > 3 else line)
 
 

@@ -34,7 +34,7 @@ _NARRATION = Worth(5, 80, (350, 1_400, 10_000))
 _INTENTION = Worth(1.5, 5, (350,))  # A reply that only says what comes next, or that was given again later.
 _RECORD = Worth(5, 200, (400, 1_600))  # What a look-up returned, or the client announced.
 _UNUSUAL = Worth(8, 200, (600,))  # The odd lines among routine rows.
-_ROWS = Worth(4, 25, (260,))  # Routine rows. A few show what they are, and more would be an arbitrary sample.
+_BULK = Worth(4, 25, (260,))  # Routine rows, or a long text. More than shows what it is would be an arbitrary sample.
 _FAILURE = Worth(5, 40, (260, 900, 2_400))
 _OUTPUT = Worth(4, 25, (260, 900))
 _ANSWER = Worth(4, 80, (260,))  # An output so brief that it costs little more than its call.
@@ -166,7 +166,7 @@ class _Steps:
             forms += ((worth * factor, form) for worth, form in self._forms(output, result, len(result.body), write))
         yield Step(result, forms, [result])
         script = result.cause.text if result.cause and result.refusal else result.action.script
-        if len(script) > _CAPTION and not is_superseded:
+        if len(script) > (_CAPTION if result.refusal else 2 * _CAPTION) and not is_superseded:
             worth = _CONCLUSION if result.action.effect == "plans" else _SCRIPT
             yield Step(
                 result, self._forms(worth, result, len(script), partial(_quoted_call, script, "That call")), offset=0
@@ -183,13 +183,14 @@ class _Steps:
             return (_COMMAND, None) if result.shows_an_edit or effect == "reads" else (_FAILURE, _FAILURE)
         if result.unusual:
             return _COMMAND, _UNUSUAL
-        if result.unusual is not None and len(result.body) > _BRIEF and not result.shows_a_file:
-            return _COMMAND, _ROWS
+        is_bulk = len(result.body) > (_BRIEF if result.unusual is not None else 8 * _BRIEF)
+        if is_bulk and not result.shows_a_file:
+            return _COMMAND, _BULK
         if effect == "asks":
             ids = (value for _, value in (result.cause.arguments if result.cause else ()) if _ID.fullmatch(value))
             if len(result.body) <= 4 * _BRIEF and any(value in self._users_words for value in ids):
                 return _SUBJECT, _SUBJECT
-            return _COMMAND, _MATCHES if result.is_from_outside or len(result.body) > 8 * _BRIEF else _RECORD
+            return _COMMAND, _MATCHES if result.is_from_outside else _RECORD
         line = _CHANGE if effect == "changes" else _COMMAND if result.action.command else _LOOK
         if result.shows_a_file:  # It can be read again, and may have changed.
             return line, None
@@ -208,12 +209,12 @@ class _Steps:
 
     def _telling(self, result: Exhibit, is_superseded: bool, size: int) -> str:
         """A call's line, with so many characters of its output."""
-        line = (
-            f"- {caption(result, _ARGUMENTS if self._material.is_event(result) and not result.failure else _CAPTION)}"
-        )
+        is_whole = len(result.action.script) <= 2 * _CAPTION and result.action.command
+        most = _ARGUMENTS if is_whole or (self._material.is_event(result) and not result.failure) else _CAPTION
+        line = f"- {caption(result, most)}"
         if result.refusal:
             line += " was refused by the user"
-        elif result.failure:
+        elif result.has_failed:
             line += f" failed{' (run again since)' * is_superseded}"
         elif work := left_running(result):
             line += f" went on in the background as {inline(work, 80)}"
