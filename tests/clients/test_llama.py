@@ -48,6 +48,18 @@ def test_the_template_refuses_two_user_messages_in_a_row(server):
         ask("chat", server, [{"role": "user", "content": "Hello."}] * 2)
 
 
+def test_the_server_answers_a_hosted_models_name_with_its_own(server):
+    """That is how Foveal knows not to ask it for summaries by default."""
+    said = [{"role": "user", "content": "Hello."}]
+    with anthropic.Anthropic(base_url=server, api_key=KEY) as one, openai.OpenAI(base_url=f"{server}/v1", api_key=KEY) as other:
+        replies = [
+            one.messages.create(model="claude-opus-5-6", max_tokens=1, messages=said),
+            other.chat.completions.create(model="gpt-5.5", max_tokens=1, messages=said),
+            other.responses.create(model="gpt-5.5", max_output_tokens=1, input=said),
+        ]
+    assert all(reply.model.endswith(".gguf") for reply in replies)
+
+
 @pytest.mark.parametrize("api", ["chat", "messages", "responses"])
 def test_a_conversation_outgrows_the_window_and_keeps_the_cache(server, api, tmp_path):
     with serving(server, f"--window={WINDOW}", f"--traces={tmp_path}") as proxy:
