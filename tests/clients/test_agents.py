@@ -162,7 +162,7 @@ def gemini():
 def test_gemini_cli_finishes_a_task_with_cuts_and_a_recall(gemini, work, model):
     gemini[gemini.index("--model") + 1] = model
     shell = Call("run_shell_command", {"command": 'echo "options=[$NODE_OPTIONS]"'})
-    task = Task(lambda path: Call("read_file", {"file_path": path}), shell)
+    task = Task(lambda path: Call("read_file", {"file_path": path}), shell, 20)  # With more, it masks old results.
     with Provider(lambda request: task(request) if request.tools else NOT_LOOPING) as provider:
         done = run([*SERVE, "--upstream", provider.url, "--", *gemini], work, GEMINI_API_KEY=KEY)
     check_task(provider, done)

@@ -51,7 +51,10 @@ def test_the_template_refuses_two_user_messages_in_a_row(server):
 def test_the_server_answers_a_hosted_models_name_with_its_own(server):
     """That is how Foveal knows not to ask it for summaries by default."""
     said = [{"role": "user", "content": "Hello."}]
-    with anthropic.Anthropic(base_url=server, api_key=KEY) as one, openai.OpenAI(base_url=f"{server}/v1", api_key=KEY) as other:
+    with (
+        anthropic.Anthropic(base_url=server, api_key=KEY) as one,
+        openai.OpenAI(base_url=f"{server}/v1", api_key=KEY) as other,
+    ):
         replies = [
             one.messages.create(model="claude-opus-5-6", max_tokens=1, messages=said),
             other.chat.completions.create(model="gpt-5.5", max_tokens=1, messages=said),
