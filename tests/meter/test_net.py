@@ -17,7 +17,7 @@ def call(time, tokens, read, original=0, **fields):
 
 
 def last(*calls):
-    bills = TwoBills()
+    bills = TwoBills(calls[0].client)
     return [bills.add(each) for each in calls][-1]
 
 
@@ -59,7 +59,7 @@ def test_a_client_with_no_markers_has_no_cache_and_that_is_said():
 def test_a_compaction_is_paid_for_and_said():
     calls = [call(n, 30_000, 29_000, size, client="Claude Code") for n, size in enumerate((167_000, 168_000))]
     net = last(*calls)
-    assert net.without_foveal == pytest.approx(READ * (167_000 + HEAD) + OUTPUT * 3_000 + WRITE * 4_000)
+    assert net.without_foveal == pytest.approx(READ * (167_000 + HEAD) + OUTPUT * 3_000 + WRITE * 7_000)
     assert "Claude Code is taken to compact at 167,000" in net.assumptions[0]
 
 

@@ -93,7 +93,7 @@ class Meter:
                 return Net()
             self.curated += trace.tokens
             self.original += 0 if call.hidden else trace.original_tokens
-            bills = self._bills.get(call.identity()) or TwoBills()
+            bills = self._bills.get(call.identity()) or TwoBills(call.client)
             self._bills.put(call.identity(), bills)
             self.net += (added := bills.add(trace))
             self._watch_growth(call)

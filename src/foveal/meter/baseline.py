@@ -14,6 +14,8 @@ from foveal.wire.model import Usage
 
 SUMMARY_TOKENS, CLIENT_SUMMARY_TOKENS = 2_000, 3_000
 """The sizes assumed for a summary that was never written: Foveal's, and a client's own. Real ones are about so long."""
+_RESTORED = {"Claude Code": 3_000}
+"""What a client adds again after compacting, at the least. Claude Code describes its environment anew."""
 
 
 class Prompt(Struct, frozen=True):
@@ -61,7 +63,8 @@ def compacts_at(client: str, model: str) -> int | None:
 class Unaided:
     """A client on its own, through one conversation. Its prompts are given as if it had never compacted."""
 
-    def __init__(self) -> None:
+    def __init__(self, client: str = "") -> None:
+        self._kept = CLIENT_SUMMARY_TOKENS + _RESTORED.get(client, 0)
         self._dropped: int | None = None
 
     def call(self, prompt: Prompt, cache: CachePrices, threshold: int | None = None) -> list[Usage]:
@@ -69,7 +72,7 @@ class Unaided:
 
         Give no threshold where a prompt of this size really went out, since the client then did not compact.
         """
-        stays = prompt.head + CLIENT_SUMMARY_TOKENS
+        stays = prompt.head + self._kept
         if threshold is None or threshold <= stays:
             self._dropped = 0
             return [usage_of(prompt, cache)]

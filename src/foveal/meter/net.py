@@ -79,8 +79,8 @@ class Net(Struct, frozen=True):
 class TwoBills:
     """Follows one conversation, whose calls are all curated or all observed. It may join in mid-work."""
 
-    def __init__(self) -> None:
-        self._client = Unaided()
+    def __init__(self, client: str = "") -> None:
+        self._client = Unaided(client)
         self._seen = Usage()
         """All its usage, which shows what kind of cache it has."""
         self._last: Metered | None = None

@@ -88,7 +88,8 @@ def _sent(traces: Sequence[CallTrace]) -> Sent | None:
 
 
 def _net_of(conversation: Sequence[CallTrace]) -> Net:
-    bills, last = TwoBills(), conversation[-1]
+    last = conversation[-1]
+    bills = TwoBills(last.client)
     net = sum((bills.add(trace, day_of(trace.time)) for trace in conversation), Net())
     # A summary by the conversation's own model is a call, traced or assumed. Any other is known only by its size.
     is_billed = any(trace.purpose == "summary" or trace.assumes_summary for trace in conversation)
