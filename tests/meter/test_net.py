@@ -45,6 +45,11 @@ def test_a_view_too_small_to_be_cached_is_no_sign_of_a_cold_cache():
     assert net.without_foveal == pytest.approx(READ * 99_000 + WRITE * 1_000)
 
 
+def test_a_cache_that_takes_less_than_its_documented_minimum_would_have_without_foveal():
+    net = last(call(0, 1_000, 0, 900), call(1, 2_000, 1_000, 1_900, regions={}))
+    assert net.without_foveal == pytest.approx(READ * 900 + WRITE * 1_000)
+
+
 def test_a_count_that_drifts_is_not_billed_as_a_write():
     drifted = last(EARLIER, call(10, 31_000, 30_000, 104_000))
     assert drifted.without_foveal == pytest.approx(READ * 103_000 + WRITE * 1_000)

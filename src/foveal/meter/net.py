@@ -83,6 +83,7 @@ class TwoBills:
         self._client = Unaided(client)
         self._seen = Usage()
         """All its usage, which shows what kind of cache it has."""
+        self._least_cached = math.inf
         self._last: Metered | None = None
         """The client's last call."""
         self._output = 0
@@ -94,6 +95,7 @@ class TwoBills:
         if not (real := call.usage) or (paid := price(call.model, real, day)) is None:
             return Net(unpriced=1)
         self._seen += real
+        self._least_cached = min(self._least_cached, real.cache_read or real.cache_write or math.inf)
         if call.purpose:
             self._is_renewed = True
             return Net(paid)
@@ -115,7 +117,7 @@ class TwoBills:
             size = call.original_tokens + (0 if call.cut and self._last else real.input - call.tokens)
         threshold = compacts_at(call.client, call.model)
         threshold = threshold if threshold and real.input <= threshold else None
-        usages = self._client.call(self._prompt(call, real, size), self._cache(call, real), threshold)
+        usages = self._client.call(self._prompt(call, real, size), self._cache(call), threshold)
         said = [_NO_MARKERS] if _has_no_markers(call) and real.cache_read + real.cache_write else []
         if threshold and size > threshold:
             said.append(_COMPACTS.format(call.client or "the client", threshold, CLIENT_SUMMARY_TOKENS))
@@ -123,7 +125,7 @@ class TwoBills:
 
     def _with_foveal(self, call: Metered, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
         size = real.input * call.tokens // call.original_tokens if call.original_tokens else real.input
-        prompt, cache = self._prompt(call, real, size), self._cache(call, real)
+        prompt, cache = self._prompt(call, real, size), self._cache(call)
         turns_on_caching = _has_no_markers(call) and bool(call.regions.get("tools") or prompt.tokens < real.input)
         if turns_on_caching:
             prompt = replace(prompt, unmarked=0, idle=self._idle(call, real))
@@ -146,7 +148,7 @@ class TwoBills:
         has_cache = self._seen.cache_read or self._seen.cache_write
         unmarked = unmarked if has_cache and not _has_no_markers(call) else size
         prompt = Prompt(size, size - new, math.inf, head, unmarked, real.cache_read, real.output)
-        idle, cache = self._idle(call, real), self._cache(call, real)
+        idle, cache = self._idle(call, real), self._cache(call)
         if self._is_renewed and idle >= cache.lifetime:  # Only Foveal's own requests kept the cache.
             return replace(prompt, warm=0)
         if was_cut or real.input - new < cache.minimum:  # Such a miss says nothing of the whole history's cache.
@@ -162,11 +164,11 @@ class TwoBills:
             return call.time - self._last.time if call.model == self._last.model else math.inf
         return 0 if real.cache_read else math.inf
 
-    def _cache(self, call: Metered, real: Usage) -> CachePrices:
+    def _cache(self, call: Metered) -> CachePrices:
         """As it is documented, but for what the usage shows."""
         model = model_named(call.model)
         cache = model.cache_for(max(_HOUR, model.cache.lifetime) if self._seen.cache_write_long else None)
-        return replace(cache, minimum=0) if 0 < real.cache_read + real.cache_write < cache.minimum else cache
+        return replace(cache, minimum=0) if self._least_cached < cache.minimum else cache
 
     def _as_reported(self, usage: Usage) -> Usage:
         """A provider that reports no writes bills them as plain input."""
