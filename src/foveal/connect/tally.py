@@ -85,7 +85,7 @@ class Meter:
             self.usage += trace.usage or Usage()
             self.recalls += len(trace.recalls)
             self.faults += bool(account.fault) if account else call.error != REFUSED
-            self.cuts += trace.cut not in ("", "a pin was dropped")
+            self.cuts += trace.cut not in ("", "a pin was dropped") and not call.error  # Its retry counts.
             self.held_out += call.group == HOLDOUT
             # The provider may finish a request that Foveal has left, and bill it.
             may_be_billed = trace.usage or not call.error or (call.purpose and call.error == "interrupted")
