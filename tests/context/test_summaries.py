@@ -143,7 +143,7 @@ def test_a_usual_call_reads_the_store_once(monkeypatch):
 
 def test_a_forced_cut_can_wait_for_a_summary_that_is_under_way():
     talk, context = Talk("chat"), Context(BUDGET)
-    question = context.session(until_wanted(talk, context).body).question()
+    question = context.session(until_wanted(talk, context).body).summary_request()
     assert not context.session(talk.work(1, 1).body).must_cut()
     session = context.session(talk.work(6).body)
     assert session.must_cut()

@@ -1,4 +1,4 @@
-"""Writes a sample of what the installed release stores: `python -m tests.store.sample NAME`.
+"""Writes a sample of what the installed release stores: `python -m tests.store.sample release-X`.
 
 A sample is a dump of a store in which several conversations have been cut, and a digest of each request that the
 release sent as they went on. An existing one is never replaced.

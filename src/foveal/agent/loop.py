@@ -130,7 +130,7 @@ class Agent:
 def _ask(endpoint: Endpoint, session: Session) -> tuple[Json, Account, Json]:
     """A refusal that the session can mend is sent again. Often that is how a local model's window is learnt."""
     while True:
-        prepared = session.prepare()
+        prepared = session.curate()
         try:
             response = endpoint.send(prepared.body)
         except EndpointError as error:

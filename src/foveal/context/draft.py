@@ -299,11 +299,12 @@ class Draft(Struct, frozen=True, dict=True):
         return self.decision.record.lineage.label or self.conversation.id
 
     @property
-    def is_from_request_alone(self) -> bool:
-        """Whether the model has seen nothing that another request with the same messages and prompt would lack."""
-        record = self.decision.record
-        has_scratchpad = self.conversation.id_given and self.options.sources  # It outlasts the messages.
-        return not (record.lineage.has_seen_more or record.lineage.is_shared or record.quotes_more or has_scratchpad)
+    def open_prompt(self) -> str:
+        """The system prompt's fingerprint, unless the model has seen more than that and these messages."""
+        lineage, conversation = self.decision.record.lineage, self.conversation
+        has_scratchpad = conversation.name and self.options.sources  # Under an id, it outlasts the messages.
+        has_seen_more = lineage.has_seen_more or lineage.is_shared or self.decision.record.quotes_more or has_scratchpad
+        return "" if has_seen_more else conversation.preamble.fingerprint
 
     def caller(self, room: int | None = None) -> Caller:
         """Whom a source works for. By default its room is what one result may take and still arrive whole."""

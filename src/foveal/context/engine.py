@@ -8,8 +8,9 @@ from typing import Any, Literal, Protocol, Self, TypedDict, Unpack
 
 from foveal.context.conversation import Arrival, check_scope
 from foveal.context.options import Options
+from foveal.context.records import Pins
 from foveal.context.runtime import Receipt, Runtime
-from foveal.context.session import Prepared, Session, as_pins
+from foveal.context.session import Prepared, Session
 from foveal.context.toolbox import AS_TEXT_ONLY
 from foveal.curate.account import Explanation
 from foveal.curate.policies import policy_named
@@ -77,7 +78,7 @@ class Context:
             *(budget, window, policy, summarise, tuple(sources), defer_tools, shares, tuning, caps, strict, cache),
             effects={} if effects is None else effects,
             alternate=alternate,
-            pins=as_pins(pins).pins,
+            pins=Pins.of(pins).pins,
             budgets={} if budgets is None else budgets,
         )
         self.clock = clock
@@ -120,7 +121,7 @@ class Context:
 
     def summary_request(self, body: Json, **where: Unpack[Where]) -> Json | None:
         """The request that asks the conversation's model for a summary of its view, or None if there can be none."""
-        question = self.session(body, **where).question()
+        question = self.session(body, **where).summary_request()
         return question.body if question else None
 
     def summarised(self, body: Json, response: Any, **where: Unpack[Where]) -> bool:

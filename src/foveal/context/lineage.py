@@ -23,7 +23,6 @@ from foveal.curate.history import History
 from foveal.curate.settings import Pin
 from foveal.errors import StoreError
 from foveal.store.vault import Place, Vault
-from foveal.wire.fields import well_formed
 
 _RETRY_SECONDS = 300
 
@@ -47,6 +46,21 @@ def is_opening(history: History, decision: Decision) -> bool:
     return not (decision.plan.start or decision.record.lineage.parent) and is_young(history, decision.record.length)
 
 
+def under_lineage(last: Draft, lineage: Lineage, pins: Pins) -> Draft:
+    """The last decision as it passes to a request, without a summary that was written for another conversation."""
+    old, was, prompt = last.decision, last.decision.record.lineage, last.conversation.preamble.fingerprint
+    if not lineage.has_seen_more and (pins.pins or (lineage.id == was.id and old.record.prompt != prompt)):
+        lineage = replace(lineage, has_seen_more=True)
+    if lineage is not was:
+        is_anothers = bool(old.record.length) and lineage.id != was.id
+        old = replace(old, record=replace(old.record, lineage=lineage), is_anothers=is_anothers)
+    is_unfit = old.written and not old.written.serves(lineage, prompt)
+    if is_unfit or (old.is_anothers and old.written and was.has_seen_more):
+        quotes_more = old.record.quotes_more or old.plan.start > 0  # The cut may have used it, or an earlier one.
+        old = replace(old, record=replace(old.record, quotes_more=quotes_more), written=None)
+    return last if old is last.decision else last.under(old)
+
+
 class Pinboard(Struct, frozen=True):
     """Sets a conversation's pins between its calls. It holds no history, and any thread may use it."""
 
@@ -58,7 +72,7 @@ class Pinboard(Struct, frozen=True):
 
     def store(self, pins: Sequence[Pin]) -> None:
         """Raises `StoreError` if they did not reach the store."""
-        new = Pins(tuple(dict.fromkeys(replace(pin, text=well_formed(pin.text)) for pin in pins)))
+        new = Pins.of(pins)
         if not self.is_record:
             self.vault.write(self.place, new)
         elif (record := self.vault.read(self.place, Record)) and record.lineage.step == self.step:
@@ -77,9 +91,10 @@ class Lineages:
         old = last.decision
         if last.conversation.id_given:
             return self._by_id(last, given, store=store)
-        lineage, pins = (
-            self._again(last, given, store=store) if last.is_decided else self._after(last, old, store=store)
-        )
+        if last.is_decided:
+            lineage, pins = self._again(last, given, store=store)
+        else:
+            lineage, pins = self._after(last, old, store=store)
         if given is None and old.pins.pins and not pins.pins and not old.record.lineage.next_pins and store:
             logging.getLogger("foveal").warning(
                 "Pins were left out, since nothing proves that they are this conversation's. "
@@ -97,13 +112,20 @@ class Lineages:
         place = _pin_place(conversation, lineage) if conversation.id_given else draft.decision.slot.place
         return Pinboard(self._vault, place, not conversation.id_given, lineage.step)
 
-    def for_sources(self, draft: Draft) -> Decision:
-        """A call's decision, under a new id if a conversation that ran alike has since gone on with the scratchpad."""
+    def parted(self, draft: Draft) -> Decision | None:
+        """A call's decision under a new id, if a conversation that ran alike has since gone on with the scratchpad."""
         old, was = draft.decision, draft.decision.record.lineage
         if was.name or not old.stored or not self.has_gone_on(draft.conversation.scope, was):
-            return old
+            return None
         record = replace(old.record, lineage=_begun(draft, None, was.parent))
         return replace(self._journal.amend(old, record), record=record)
+
+    def is_rebriefed(self, last: Draft, new: Decision) -> bool:
+        """Whether a first call now gets other text from the sources, while its first maker may yet come back."""
+        old, conversation = last.decision, last.conversation
+        before, now = ([note.text for note in each.plan.notes if note.kind == "config"] for each in (old, new))
+        is_changed = before != now and is_opening(conversation.history, old)
+        return is_changed and not self.has_gone_on(conversation.scope, old.record.lineage)
 
     def _by_id(self, last: Draft, given: Pins | None, *, store: bool) -> tuple[Lineage, Pins]:
         conversation, old, was = last.conversation, last.decision, last.decision.record.lineage
@@ -146,9 +168,11 @@ class Lineages:
         was, has_gone_on = old.record.lineage, self.has_gone_on(conversation.scope, old.record.lineage)
         before = self._journal.latest(conversation.scope, history, conversation.owner, history.unanswered - 1, {})
         other = before.record.lineage
+        # A rival has made the call before this one, since this one was decided.
         has_rival = bool(other.id) and other.step != was.parent
         if has_rival and has_gone_on:
             return self._after(last, before, store=store)
+        # With no pins of its own, a request gets the stored ones only if they cannot be a look-alike's.
         is_common = was.passed_pins and is_young(history, len(history)) and not conversation.scope
         is_unsure = (has_rival and before.pins != old.pins) or (bool(old.pins.pins) and (is_common or other.is_shared))
         has_same_pins = not is_unsure if given is None else given == old.pins
@@ -156,7 +180,8 @@ class Lineages:
         if has_same_pins and was.id and not (has_gone_on or was.is_shared or is_late):
             return was, was.next_pins or old.pins
         pins = given or Pins()
-        is_shared = was.is_shared or not (has_gone_on or (pins == old.pins and (has_same_pins or not has_rival)))
+        is_harmless = has_gone_on or (pins == old.pins and (has_same_pins or not has_rival))
+        is_shared = was.is_shared or not is_harmless
         return replace(_begun(last, None, other.step if other.id else ""), is_shared=is_shared), pins
 
     def _is_next(self, last: Draft, parent: Lineage, *, store: bool) -> bool:

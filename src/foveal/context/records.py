@@ -1,17 +1,20 @@
-"""What is stored, as sealed JSON. Records of earlier releases must still read, so a new field needs a default.
+"""What is stored, as sealed JSON. What earlier releases stored must still read, so a new field needs a default.
 
 A `Record` is kept under the chain key of the history that it was decided for. The texts that it names are kept apart,
 under names of their own, because the records between two cuts share them.
 """
 
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from foveal.curate.plan import Note, Rewrite
 from foveal.curate.settings import Pin
 from foveal.curate.turn import Summary
 from foveal.meter.calibration import Gauge
+from foveal.wire.fields import well_formed
 from foveal.wire.model import Json, Role, Tool
 
 
@@ -24,6 +27,12 @@ class Toolset(Struct, frozen=True, dict=True, tag=True):
 
 class Pins(Struct, frozen=True, dict=True, tag=True):
     pins: tuple[Pin, ...] = ()
+
+    @classmethod
+    def of(cls, pins: Iterable[str | Pin]) -> "Pins":
+        given = [pins] if isinstance(pins, str) or not isinstance(pins, Iterable) else pins
+        typed = (pin if isinstance(pin, Pin) else Pin(pin) for pin in given)
+        return cls(tuple(dict.fromkeys(replace(pin, text=well_formed(pin.text)) for pin in typed)))
 
 
 class Lineage(Struct, frozen=True, omit_defaults=True):

@@ -13,9 +13,9 @@ from foveal.context.decide import decide, restarted
 from foveal.context.draft import Draft
 from foveal.context.hidden.splices import Splices
 from foveal.context.journal import DAY, Decision, Journal, place_of
-from foveal.context.lineage import Lineages, is_opening, pin_places
+from foveal.context.lineage import Lineages, pin_places
 from foveal.context.options import Options
-from foveal.context.records import Lineage, Pins
+from foveal.context.records import Pins
 from foveal.context.summaries import LATELY, Summaries, summary_places
 from foveal.curate.history import History
 from foveal.meter.calibration import Gauge
@@ -80,23 +80,8 @@ class Runtime:
         decision = known or (self._last_decision(conversation) if conversation.is_within_reach else Decision())
         return Draft(self.options, conversation, decision)
 
-    def under_lineage(self, last: Draft, lineage: Lineage, pins: Pins) -> Draft:
-        """The draft as one conversation's own, with any summary that has arrived for it."""
-        old = last.decision
-        is_reprompted = (
-            lineage.id == old.record.lineage.id and old.record.prompt != last.conversation.preamble.fingerprint
-        )
-        if (pins.pins or is_reprompted) and not lineage.has_seen_more:
-            lineage = replace(lineage, has_seen_more=True)
-        if lineage is not (was := old.record.lineage):
-            is_anothers = bool(old.record.length) and lineage.id != was.id
-            old = replace(old, record=replace(old.record, lineage=lineage), is_anothers=is_anothers)
-        if old.written and not old.written.serves(lineage, last.conversation.preamble.fingerprint):
-            is_used = old.written.summary.length <= old.record.cut_at
-            old = replace(old, record=replace(old.record, quotes_more=old.record.quotes_more or is_used), written=None)
-        return self.with_summary(last if old is last.decision else last.under(old), last.conversation.found)
-
     def with_summary(self, draft: Draft, found: dict[str, bytes] | None = None) -> Draft:
+        """The draft with any summary that has arrived for it."""
         old, prompt = draft.decision, draft.conversation.preamble.fingerprint
         new = self.summaries.newest(draft, found)
         return draft.under(replace(old, written=new)) if new and new.serves(old.record.lineage, prompt) else draft
@@ -111,19 +96,12 @@ class Runtime:
     def settle(self, draft: Draft, new: Decision) -> Decision:
         """Stores the decision that follows a draft's. If another caller was first, returns theirs."""
         conversation, old, lineage = draft.conversation, draft.decision, new.record.lineage
-        is_reopened = draft.is_decided and is_opening(conversation.history, old) and not lineage.name
-        # Another's sources may have made it differ, and the first caller may yet come back.
-        if (
-            is_reopened
-            and _briefed(new) != _briefed(old)
-            and not self.lineages.has_gone_on(conversation.scope, old.record.lineage)
-        ):
+        if not lineage.name and draft.is_decided and self.lineages.is_rebriefed(draft, new):
             new = replace(new, record=replace(new.record, lineage=replace(lineage, is_shared=True)))
         settled = self.journal.settle(conversation.scope, conversation.history, new, old)
+        is_worth_keeping = new.plan.start or (new.plan.rewrites and lineage.name)
         is_new = new.record.is_cut or old.is_carried or new.record.at // DAY != old.record.at // DAY
-        if (new.plan.start or (new.plan.rewrites and lineage.name)) and (
-            is_new or new.plan.shortens_more_than(old.plan)
-        ):
+        if is_worth_keeping and (is_new or new.plan.shortens_more_than(old.plan)):
             edits.anchor(self.vault, conversation, settled.record)
         return settled
 
@@ -138,7 +116,3 @@ class Runtime:
             carried = edits.anchored(self.vault, self.journal, conversation, length)
             return replace(carried, is_displaced=last.is_displaced) if carried else last
         return last
-
-
-def _briefed(decision: Decision) -> list[str]:
-    return [note.text for note in decision.plan.notes if note.kind == "config"]

@@ -11,7 +11,7 @@ from foveal.context.conversation import Arrival, check_scope
 from foveal.context.draft import Draft
 from foveal.context.faults import fall_back
 from foveal.context.journal import Decision
-from foveal.context.lineage import Pinboard
+from foveal.context.lineage import Pinboard, under_lineage
 from foveal.context.records import Pins, Record, Redirect, Splice
 from foveal.context.runtime import AFTER_OVERFLOW, Receipt, Runtime
 from foveal.context.summaries import Question
@@ -25,7 +25,7 @@ from foveal.errors import BudgetError, InputError
 from foveal.meter.tokens import count_text
 from foveal.signals.clients import HELD_BACK
 from foveal.wire import complaints
-from foveal.wire.fields import expect, plain, well_formed
+from foveal.wire.fields import expect, plain
 from foveal.wire.model import Call, Json, Message, Result
 
 _FILLER = "This line stands in for a line of the summary that the model would write.\n"
@@ -110,13 +110,15 @@ class Session:
         last = self.draft
         if last.counted <= last.turn.budget:
             return False
-        new = self._decided(None if pins is None else as_pins(pins), store=False).decision
+        new = self._decided(None if pins is None else Pins.of(pins), store=False).decision
         covered = new.written.summary.length if new.written else 0
         return new.plan.start > last.decision.plan.start and covered <= last.decision.record.cut_at
 
-    def question(self) -> Question | None:
+    def summary_request(self) -> Question | None:
         """The request for a summary, with the means to take in its response from any thread."""
         return self._runtime.summaries.ask(self._settled(store=False))
+
+    question = summary_request
 
     def summarised(self, response: Any) -> bool:
         draft = self._settled(store=False)
@@ -148,18 +150,17 @@ class Session:
             self._runtime.calibrate(replace(receipt, counted=self.draft.counted_whole, unread=None), response)
 
     def unchanged(self) -> Prepared:
-        """In place of `prepare`, for a request that is to go out whole. It decides and stores nothing."""
+        """In place of `curate`, for a request that is to go out whole. It decides and stores nothing."""
         self._draft = self.draft.under(Decision())
         return Prepared(self.body, frozenset(), replace(self._draft.account(), budget=0, excess=0))
 
     def answer(self, call: Call) -> Result | None:
         draft = self._settled(store=False)
         if name := toolbox.resolve(draft.conversation, draft.decision.toolset, call.name):
-            if name in draft.options.source_tools and draft.is_decided:
-                draft = draft.under(self._runtime.lineages.for_sources(draft))
-            return toolbox.answer(
-                draft.conversation, name, call, draft.caller(), draft.options.source_tools, draft.hides
-            )
+            tools = draft.options.source_tools
+            if name in tools and draft.is_decided and (parted := self._runtime.lineages.parted(draft)):
+                draft = self._hold(draft.under(parted))
+            return toolbox.answer(draft.conversation, name, call, draft.caller(), tools, draft.hides)
         return self.held_back(call)
 
     def may_hold_back(self) -> list[str]:
@@ -180,11 +181,7 @@ class Session:
     def recall(self, query: str | None, handle: str | None, lines: str | Sequence[int] | None) -> str:
         if not (query or handle):
             raise InputError("Give recall a query or a handle.")
-        draft = (
-            self.draft
-            if self._is_settled or not self.draft.conversation.is_within_reach
-            else self._traced(None, store=False)[0]
-        )
+        draft = self.draft
         history, handle = draft.conversation.whole, expect(handle or "", str, "handle")
         if query:
             return recall.find(history, expect(query, str, "query"), draft.hides, handle=handle)
@@ -240,7 +237,7 @@ class Session:
 
     def remember(self, shown: Sequence[Json], actual: Sequence[Json], owed: Sequence[Result] = ()) -> None:
         runtime, dialect, draft = self._runtime, self.dialect, self._settled(store=False)
-        whose = draft.conversation.name or draft.conversation.preamble.fingerprint * draft.is_from_request_alone
+        whose = draft.conversation.name or draft.open_prompt
         history = runtime.reader.as_sent(dialect, [*dialect.items(self.body), *shown], self._request.model, self.scope)
         if count := len(dialect.units(shown)):
             results = tuple((result.call_id, result.text, result.failed) for result in owed)
@@ -254,7 +251,7 @@ class Session:
 
     def _write(self, pins: Iterable[str | Pin] | None) -> tuple[Json, Draft | None, str]:
         """The request to send, the draft that it was written from, and what went wrong on the way."""
-        given = None if pins is None else as_pins(pins)
+        given = None if pins is None else Pins.of(pins)
         try:
             draft = self._decided(given)
             draft.enforce_limits()
@@ -265,16 +262,11 @@ class Session:
                 raise
             return fall_back(error, self.dialect, self.body, self._safe)
 
-    @property
-    def _is_settled(self) -> bool:
-        """Whether a decision for this very request is at hand, and is no other caller's."""
-        return self.draft.is_decided and bool(self._receipt or not self.draft.decision.record.lineage.is_shared)
-
     def _settled(self, *, store: bool = True) -> Draft:
         """The conversation under the decision that it was last sent with, or else a new one."""
-        if not self._is_settled:
-            return self._decided(None, store=store)
         last = self.draft
+        if not last.is_decided or (last.decision.record.lineage.is_shared and not self._receipt):
+            return self._decided(None, store=store)
         pins = None if last.conversation.id_given else last.decision.pins
         return last if last.tokens <= last.budget else self._decided(pins, store=store)
 
@@ -285,7 +277,7 @@ class Session:
             lineage, pins = known.record.lineage, known.pins
         else:
             lineage, pins = self._runtime.lineages.trace(last, given or (known.pins if known else None), store=store)
-        return self._runtime.under_lineage(last, lineage, pins), pins
+        return self._runtime.with_summary(under_lineage(last, lineage, pins), last.conversation.found), pins
 
     def _decided(self, given: Pins | None, *, store: bool = True) -> Draft:
         if not self.draft.conversation.is_within_reach:
@@ -319,9 +311,3 @@ def _caused_by_foveal(history: History, own_tools: frozenset[str]) -> int:
     """The tokens of the exchanges that it answered itself. Sending everything would not have sent those."""
     results = (each for tool in (*own_tools, HELD_BACK) for each in history.results_of(tool))
     return sum(history.size_of(each) for result in results for each in (result, result.cause) if each)
-
-
-def as_pins(pins: Iterable[str | Pin]) -> Pins:
-    given = [pins] if isinstance(pins, str) or not isinstance(pins, Iterable) else pins
-    typed = (pin if isinstance(pin, Pin) else Pin(pin) for pin in given)
-    return Pins(tuple(dict.fromkeys(replace(pin, text=well_formed(pin.text)) for pin in typed)))

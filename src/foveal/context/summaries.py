@@ -27,6 +27,7 @@ from foveal.wire.model import Json, Reasoning, Text
 
 LATELY = 8
 """Every call looks for a summary of a history that was up to so many messages shorter."""
+_KIND = "2m"
 _REPLY = 4_096  # Tokens. Some models refuse a higher limit.
 
 
@@ -87,9 +88,8 @@ class Summaries:
         # If two callers with the same messages ask, there is no telling whose response comes.
         earlier = (self._asked.get(question.place) or question).written
         is_alike = earlier.serves(decision.record.lineage, conversation.preamble.fingerprint)
-        self._asked.put(
-            question.place, question if is_alike else replace(question, written=replace(earlier, lineage="", prompt=""))
-        )
+        nobodys = replace(question, written=replace(earlier, lineage="", prompt=""))
+        self._asked.put(question.place, question if is_alike else nobodys)
         room = min(_REPLY, asking.window - asking.tokens) if asking.window else _REPLY
         return replace(question, body=conversation.dialect.with_room_to_reply(asking.body(), room))
 
@@ -100,11 +100,11 @@ class Summaries:
 
     def newest(self, draft: Draft, found: dict[str, bytes] | None) -> Written | None:
         """A summary that covers more than the draft's. `found` spares a trip to the store, but has only the latest."""
+        if found is not None and not any(key.startswith(_KIND) for key in found):
+            return None
         history, old = draft.conversation.history, draft.decision
         start = max(old.record.cut_at, old.written.summary.length if old.written else 0)
-        places = summary_places(
-            draft.conversation.scope, history, start if found is None else max(start, len(history) - LATELY)
-        )
+        places = summary_places(draft.conversation.scope, history, start)
         found = self._vault.fetch(places) if found is None else found
         return next((place.open(found[place.key], Written) for place in reversed(places) if place.key in found), None)
 
@@ -115,8 +115,7 @@ class Summaries:
     def _question(self, draft: Draft, *, needs_decision: bool) -> Question:
         conversation, scope, history = draft.conversation, draft.conversation.scope, draft.conversation.history
         decision = place_of(scope, history[-1]) if needs_decision else None
-        prompt = conversation.preamble.fingerprint if draft.is_from_request_alone else ""
-        written = Written(Summary("", draft.tokens), draft.decision.record.lineage.id, prompt)
+        written = Written(Summary("", draft.tokens), draft.decision.record.lineage.id, draft.open_prompt)
         place = _place(scope, history[-1])
         return Question({}, len(history), history[-1].key, conversation.dialect, written, place, decision, self._vault)
 
@@ -129,7 +128,7 @@ def summary_places(scope: str, history: History, start: int) -> list[Place]:
 
 
 def _place(scope: str, last: Entry) -> Place:
-    return Place(scope, f"2m{last.key}", last.secret)
+    return Place(scope, _KIND + last.key, last.secret)
 
 
 def _whole_text(dialect: Dialect, response: Json) -> str:
