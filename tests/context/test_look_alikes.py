@@ -13,6 +13,7 @@ import pytest
 
 from foveal import Context, Memory, Pin
 from foveal.context import edits, lineage, records
+from foveal.context.hidden import splices
 from foveal.store.memory import MemoryStore
 from tests.support.conversations import Talk, bulk
 
@@ -141,8 +142,9 @@ def anchor_with_its_texts(vault, conversation, record):
         (lineage.Lineages, "_is_next", lambda *_, store: True),
         (lineage.Lineages, "has_gone_on", lambda *_: False),
         (records.Written, "serves", lambda *_: True),
+        (splices, "_is_unique", lambda _: True),
     ],
-    ids=["a ledger is carried over by looks", "every fork inherits", "every repeat is a retry", "any summary serves"],
+    ids=["a ledger goes by looks", "any fork inherits", "any repeat is a retry", "any summary", "any hidden round"],
 )
 def test_the_property_fails_without_each_rule(holder, name, careless, monkeypatch):
     monkeypatch.setattr(holder, name, careless)

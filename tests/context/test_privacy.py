@@ -84,6 +84,24 @@ def test_two_runs_of_one_task_part_where_they_differ():
     assert other.account.conversation != context.curate(ann.work(1).body).account.conversation == ids[0]
 
 
+@pytest.mark.parametrize(("call_id", "is_kept"), [("call_Xq3LmT8vR1pZc6NwK0aYd4Hs", True), ("call_0", False)])
+def test_a_hidden_exchange_beside_pins_is_kept_with_no_id_only_if_its_reply_is_unique(call_id, is_kept):
+    context, ann = Context(), Talk("chat")
+    context.prepare(body := ann.body, pins=["Pin of Ann"])
+    hidden = Talk("chat").use("recall", {"query": "Ann"}, "Looked up.").items[1:]
+    ann.items = json.loads(json.dumps(ann.work(1).items).replace("call_1", call_id))
+    context.remember(body, ann.items[1:2], hidden + ann.items[1:2])
+    assert ("Looked up." in text_of(context.prepare(ann.body, pins=["Pin of Ann"]))) == is_kept
+
+
+def test_a_client_that_retries_after_a_hidden_round_keeps_its_conversation():
+    context, ann = Context(), Talk("chat").work(1)
+    own = (first := context.session(ann.body)).curate(["Pin of Ann"]).account.conversation
+    hidden = Talk("chat").work(5).use("recall", {"query": "x"}, "Nothing.").items[-2:]
+    for prepared in (first.continued(hidden, []).curate(), context.curate(ann.body), context.curate(ann.work(1).body)):
+        assert (prepared.account.conversation, "Pin of Ann" in text_of(prepared.body)) == (own, True)
+
+
 def test_a_reply_that_is_continued_keeps_its_conversation():
     context, ann = Context(), Talk("messages").work(1)
     context.prepare(ann.body, pins=["Pin of Ann"])
