@@ -30,14 +30,14 @@ def run_agent(folder, steps=19, recall_at=17, cache_control=None, **options):
         call = Call("read", {"path": f"f{request.number}.py"})
         return Reply("Next.", [Call("recall", {"query": "value_f1_7"}) if request.number == recall_at else call])
 
+    options = {"summary": False, **options}  # One comes at no fixed time, so no two runs would be alike.
     recall_at, ticks = None if options.get("observe") else recall_at, count(time.time())
     with (
         Provider(script) as provider,
         Tracer(folder, clock=lambda: next(ticks), **options.pop("tracing", {})) as tracer,
+        Context(BUDGET) as context,
     ):
-        client = wrap(
-            client_for("messages", provider.url, max_retries=1), context=Context(BUDGET), tracer=tracer, **options
-        )
+        client = wrap(client_for("messages", provider.url, max_retries=1), context=context, tracer=tracer, **options)
         main_agent, fields = Agent(client, "messages"), {"system": "Be careful. " * 100}
         fields |= {"cache_control": cache_control} if cache_control else {}
         main_agent.ask("Read the zebra's files.", **fields)
@@ -47,7 +47,7 @@ def run_agent(folder, steps=19, recall_at=17, cache_control=None, **options):
         Agent(client, "messages").ask("Help.", extra_headers={"x-claude-code-agent-id": "a1"})
         tracer.event("subagent_start", {"subagent_type": "Explore"}, scope="other", agent="a1")
         tracer.event("context_snapshot", {"categories": {"Messages": 4_000}}, scope="other")
-    return [each for each in provider.log if each.status == 200]
+    return [each for each in (*provider.log, *provider.summaries) if each.status == 200]
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +149,7 @@ def test_money_is_what_the_provider_billed_with_and_without_foveal(tmp_path, rep
         usages = (Usage(u.input, u.output, u.cached, u.written) for u in (each.usage for each in billed))
         return sum(price(billed[0].response["model"], usage) for usage in usages)
 
-    options = {"steps": steps, "recall_at": None, "cache_control": {"type": "ephemeral"}}
+    options = {"steps": steps, "recall_at": None, "cache_control": {"type": "ephemeral"}, "summary": True}
     ours, whole = run_agent(tmp_path / "live", **options), run_agent(tmp_path / "seen", observe=True, **options)
     live = report(tmp_path / "live", "--json")["traced"]["curated"]
     assert live["dollars"] == pytest.approx(dollars(ours))
