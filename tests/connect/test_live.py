@@ -18,6 +18,7 @@ from foveal.cli import running, status
 from foveal.connect.proxy.live import board, watched
 from foveal.connect.relay import Setup
 from foveal.context import Context
+from foveal.context.session import Session
 from foveal.meter.models import price
 from foveal.render.live import page
 from foveal.render.live.words import summary
@@ -56,8 +57,8 @@ class Live:
     def shown(self, **query):
         return self.get(**query).json()["shown"]
 
-    def texts(self, rows, **query):
-        return [self.get("text", row=row["id"], **query).text for row in rows]
+    def texts(self, rows):
+        return [self.get("text", conversation=1, row=row["id"]).text for row in rows]
 
     def pins(self, **query):
         return [pin["text"] for pin in self.shown(**query)["pins"]]
@@ -229,18 +230,31 @@ def test_a_pin_is_for_one_conversation_and_outlasts_the_proxy(tmp_path):
         run.order(pin="Never push.")
         run.work(1, other)
         assert "Never push." not in run.sent
-        run.work(1)
     for pins in (["Never push."], []):
         with live(Context(8_000, tmp_path / "state.db"), provider=run.provider) as again:
             again.agent.history = run.agent.history
             again.work(1)
             assert (again.pins(), "Never push." in again.sent) == (pins, bool(pins))
             again.order(unpin=0)
-            again.work(1)
+
+
+def test_a_pin_made_while_a_call_is_being_decided_goes_with_the_next(monkeypatch):
+    def pinboard(session, real=Session.pinboard):
+        run.order(pin="Never push.")
+        return real(session)
+
+    with live() as run:
+        run.work(3)
+        monkeypatch.setattr(Session, "pinboard", pinboard)
+        run.work(1)
+        assert ("Never push." in run.sent, "next call" in run.shown()["note"]) == (False, True)
+        run.work(1)
+        assert ("Never push." in run.sent, run.shown()["note"]) == (True, "")
 
 
 def test_pinned_tool_output_stays_fenced_when_the_client_clears_it_and_is_not_doubled():
     with live() as run:
+        run.agent = run.another(**{"x-claude-code-session-id": "s1"})
         run.work(3)
         run.order(pin_row=next(row for row in run.shown()["rows"] if row["kind"] == "Result")["id"])
         run.work(1)
@@ -249,6 +263,16 @@ def test_pinned_tool_output_stays_fenced_when_the_client_clears_it_and_is_not_do
         run.agent.history[2]["content"][0]["content"] = "[cleared]"
         run.work(25)
         assert f"```tool output\n{file_text('f0.py')}\n```" in run.sent
+
+
+def test_pins_that_an_edited_history_cannot_claim_are_not_lost_in_silence():
+    with live() as run:
+        run.work(5)
+        run.order(pin="Never push.")
+        run.agent.history[2]["content"][0]["content"] = "[cleared]"
+        run.work(1)
+        assert ("Never push." in run.sent, run.pins()) == (False, [])
+        assert "pins were left out" in run.shown()["note"]
 
 
 def test_a_pin_outlasts_a_side_branch_and_the_clients_compaction():
@@ -349,8 +373,8 @@ def test_the_boards_memory_stops_growing(monkeypatch):
     tracemalloc.start()
     for call in range(1, 241):
         session = context.session(talk.work(1).body)
-        account = session.prepare().account
-        followed.sending(Identity("", "", "", ""), session.draft, account, is_observed=False, group="")
+        account = session.curate().account
+        followed.sending(Identity("", "", "", ""), session, account, is_observed=False, group="")
         if call % 120 == 0:
             gc.collect()
             made_here = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/proxy/live/*")])

@@ -27,7 +27,7 @@ def test_the_page_stays_where_it_is_and_an_order_goes_where_it_was_begun(browser
         expect(page.locator("#empty")).to_contain_text(f"ANTHROPIC_BASE_URL={run.proxy.url}\n")
         agents, menu, box = three_agents(run), page.get_by_label("Conversation"), page.get_by_label("Text to pin")
         expect(menu.locator("option")).to_contain_text(["north", "south", "cellar"])
-        menu.select_option("1")
+        menu.select_option(index=0)
         box.fill("For the north.")
         menu.press("ArrowDown")
         page.keyboard.press("Tab")
@@ -39,7 +39,7 @@ def test_the_page_stays_where_it_is_and_an_order_goes_where_it_was_begun(browser
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
         expect(page.locator("#pins li")).to_have_count(1)
-        menu.select_option("1")
+        menu.select_option(index=0)
         expect(box).to_have_value("For the north.")
         page.reload()
         expect(page.locator("#rows")).to_contain_text("north wing")
@@ -48,13 +48,13 @@ def test_the_page_stays_where_it_is_and_an_order_goes_where_it_was_begun(browser
             assert ("For the south." in run.sent, "For the north." in run.sent) == (is_pinned, False)
         expect(page.locator("#figures")).to_contain_text("3 calls")
         expect(menu.locator("option")).to_contain_text(["north", "south", "cellar"])
-        expect(menu).to_have_value("1")
+        expect(menu.locator("option:checked")).to_contain_text("north")
 
 
 def test_a_row_keeps_its_place_focus_and_selection_even_through_a_cut(browser):
     with live() as run, watching(browser, run.proxy.link) as page:
         run.work(3)
-        row = page.locator("#rows li", has_text="Result").filter(has_text="f0.py")
+        row = page.locator("#rows li:has(.kind:text-is('Result'))").first
         row.locator("summary").press("Enter")
         expect(row.locator("pre")).to_have_text(file_text("f0.py"))
         row.locator("pre").select_text()

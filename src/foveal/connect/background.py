@@ -17,7 +17,6 @@ from foveal.connect.summaries import Asked, Summaries
 from foveal.context import Context
 from foveal.context.session import Session
 from foveal.curate.account import Account
-from foveal.curate.settings import Pin
 from foveal.meter.baseline import SUMMARY_TOKENS
 from foveal.meter.models import CachePrices, model_named
 from foveal.meter.tariffs import list_price
@@ -91,7 +90,7 @@ class Beside:
         self.has_assumed = False
         """Foveal is only observing, and has stood filler in for the summary that it would have asked for."""
 
-    def wait_for_summary(self, session: Session, pins: list[Pin] | None) -> Wait | None:
+    def wait_for_summary(self, session: Session) -> Wait | None:
         """Before each decision: what to wait for, if the budget forces a cut while its summary is under way."""
         # By the client's own id where it has one, so that a history which it has replaced is let go.
         ids, conversation = self._reporter.ids, session.draft.conversation
@@ -102,7 +101,7 @@ class Beside:
             return None
         if asked.error.done():
             asked.is_found = True
-        elif (now := time.monotonic()) < asked.deadline and session.must_cut(pins):
+        elif (now := time.monotonic()) < asked.deadline and session.must_cut():
             asked.deadline = min(asked.deadline, now + LONGEST_WAIT)
             return Wait(asked.error, asked.deadline - now)
         return None

@@ -18,12 +18,10 @@ from foveal.connect.background import Beside
 from foveal.connect.drivers import Resend, Wait
 from foveal.connect.reporter import Reporter, group_of
 from foveal.context import Context
-from foveal.context.draft import Draft
 from foveal.context.faults import surviving
 from foveal.context.hidden.rounds import Rounds
 from foveal.context.session import DISCLOSURES, Session
 from foveal.curate.account import Account
-from foveal.curate.settings import Pin
 from foveal.errors import BudgetError, InputError
 from foveal.traces.conduct import Conduct, conduct_in
 from foveal.traces.finished import Finished, Identity
@@ -42,10 +40,11 @@ REFUSED = BudgetError.__name__
 class Watcher(Protocol):
     """Sees each request before it goes out, and may steer it."""
 
-    def steer(self, identity: Identity, session: Session) -> list[Pin] | None:
-        """Returns the conversation's pins, if they are to change."""
+    def steer(self, identity: Identity, session: Session) -> None: ...
 
-    def sending(self, identity: Identity, draft: Draft, account: Account, *, is_observed: bool, group: str) -> None: ...
+    def sending(
+        self, identity: Identity, session: Session, account: Account, *, is_observed: bool, group: str
+    ) -> None: ...
 
 
 class Setup(Struct, frozen=True):
@@ -88,7 +87,6 @@ class Relay:
         self._began: float | None = None
         self._uncurated, self._conduct, self._is_oriented = "", Conduct(), False
         self._window: int | None = None
-        self._pins: list[Pin] | None = None
         self._beside = Beside(setup, self._reporter, scope)
 
     def prepare(self) -> Json | Wait | None:
@@ -99,7 +97,7 @@ class Relay:
         self.report()
         self._orient()
         with surviving("look for a summary"), suppress(InputError):
-            if not self._observing and (wait := self._beside.wait_for_summary(self.rounds.session, self._pins)):
+            if not self._observing and (wait := self._beside.wait_for_summary(self.rounds.session)):
                 return wait
         self._account, sent = None, (body := self.rounds.session.body)
         self.reply.begin(frozenset())
@@ -160,14 +158,14 @@ class Relay:
                 reporter.group = group_of(session.draft, reporter.ids.run, setup.holdout)
                 self._observing = reporter.group == HOLDOUT
             if setup.watcher and not self._observing:
-                self._pins = setup.watcher.steer(reporter.identity(session), session)
+                setup.watcher.steer(reporter.identity(session), session)
             if reporter.group:
                 self._conduct = conduct_in(session.draft.conversation.history)
 
     def _curated(self, body: Json) -> Json:
         session = self.rounds.session
         try:
-            prepared = session.unchanged() if self._reporter.group == HOLDOUT else session.curate(self._pins)
+            prepared = session.unchanged() if self._reporter.group == HOLDOUT else session.curate()
         except InputError as error:
             self._passes(uncurated.MALFORMED, str(error))
             return body
@@ -199,7 +197,7 @@ class Relay:
         elif watcher:
             with surviving("show a call"):
                 identity, group = self._reporter.identity(session), self._reporter.group
-                watcher.sending(identity, session.draft, account, is_observed=self._observing, group=group)
+                watcher.sending(identity, session, account, is_observed=self._observing, group=group)
 
     def _passes(self, reason: str, detail: str = "") -> None:
         """The call goes out uncurated."""

@@ -47,7 +47,7 @@ def state(scene: Scene, shown: Watched | None, cut: int) -> Json:
         "verdict": words.verdict(scene.totals) or "Waiting for the first reply.",
         "assumptions": safe(words.assumptions(scene.totals)),
         "warnings": [safe(line) for line in words.warnings(scene.totals)],
-        "conversations": [{"number": each.number, "name": _name(each)} for each in every],
+        "conversations": [{"id": each.id, "name": _name(each)} for each in every],
         "shown": shown and _details(shown, cut),
     }
 
@@ -65,7 +65,7 @@ def _details(watched: Watched, chosen: int) -> Json:
     pins = [_pin(f"s{at}", pin) | {"size": "from settings"} for at, pin in enumerate(watched.standing)]
     return {
         "number": watched.number,
-        "mark": watched.mark,
+        "id": watched.id,
         "matters": watched.matters,
         "note": _note(watched),
         "failure": watched.failure and f"The last call failed: {_why(watched.failure)}.",
@@ -74,8 +74,8 @@ def _details(watched: Watched, chosen: int) -> Json:
         "figures": _figures(watched),
         "budget": watched.account.budget,
         "points": [[each.number, each.tokens, each.whole, each.is_cut, bool(each.error)] for each in watched.points],
-        "cuts": [{"number": each.call, "name": _headline(each) + " (in use)" * (each is in_use)} for each in cuts],
-        "in_use": in_use and in_use.call,
+        "cuts": [{"id": str(each.call), "name": _headline(each) + " (in use)" * (each is in_use)} for each in cuts],
+        "in_use": in_use and str(in_use.call),
         "cut": cut and _cut(cut, density, is_in_use=cut is in_use),
         "rows": [_row(row, density) for row in watched.rows],
         "pins": pins + [_pin(number, pin) | {"order": {"unpin": number}} for pin, number in watched.pins.items()],
@@ -92,6 +92,10 @@ def _note(watched: Watched) -> str:
         return "Foveal is only observing. This is what it would have done."
     if watched.has_new_pins:
         return "Your change of pins goes with the next call."
+    if watched.has_lost_pins:
+        return (
+            "Its pins were left out. The agent sends no session id, and its history did not prove them to be its own."
+        )
     excess = watched.account.excess
     return f"What cannot be cut is {excess:,} tokens over the budget." if excess else ""
 
@@ -121,7 +125,7 @@ def _headline(cut: Cut) -> str:
 def _cut(cut: Cut, density: float, *, is_in_use: bool) -> Json:
     messages = plural(len({row.index for row in cut.left}), "message")
     return {
-        "number": cut.call,
+        "id": str(cut.call),
         "heading": f"What left: {messages}" if cut.sizes else "This proxy did not see what left",
         "left": [_row(row, density) for row in cut.left],
         "title": "The handover in use" if is_in_use else "The handover, no longer in use",

@@ -20,12 +20,12 @@ from msgspec import Struct
 from platformdirs import user_state_path
 
 from foveal.connect.proxy import guard
-from foveal.connect.proxy.live.board import Board
+from foveal.connect.proxy.live.board import ABSENT, Board, named
 from foveal.connect.proxy.live.watched import Watched
 from foveal.connect.proxy.refusal import RefusalError
 from foveal.connect.tally import Totals
 from foveal.curate.settings import Pin
-from foveal.errors import InputError
+from foveal.errors import InputError, StoreError
 from foveal.wire.fields import encode
 from foveal.wire.model import Json
 
@@ -56,7 +56,7 @@ class Front(Protocol):
 
 
 class Order(Struct, frozen=True, forbid_unknown_fields=True):
-    conversation: int
+    conversation: str | int
     cut: bool = False
     pin: str | None = None
     pin_row: str | None = None
@@ -86,6 +86,8 @@ class Routes:
                 response = await self._answer(request)
             except (InputError, msgspec.DecodeError, UnicodeError) as error:
                 response = RefusalError(400, str(error)).response()
+            except StoreError:
+                response = RefusalError(503, "the store has failed, so a restart would undo that change.").response()
         response.headers.update(_HEADERS | {"Foveal-Run": self._run})
         return response
 
@@ -99,8 +101,8 @@ class Routes:
                 return self._state(request.query)
             case "GET", "/text":
                 with self._board.reading() as conversations:
-                    if not (watched := self._chosen(conversations, request.query)):
-                        raise InputError("That conversation is no longer on the page.")
+                    if not (watched := named(request.query.get("conversation", ""), conversations)):
+                        raise InputError(ABSENT)
                     return web.Response(text=self._front.text(watched.row(request.query.get("row", "")).text))
             case "POST", "/order":
                 if not 0 < (request.content_length or 0) <= _LARGEST_ORDER:
@@ -116,20 +118,14 @@ class Routes:
         if query.get("has") == version:
             return web.Response(status=204)
         with self._board.reading() as conversations:
-            shown = self._chosen(conversations, query)
+            name = query.get("conversation")
+            shown = named(name, conversations) if name else next(iter(conversations), None)
             state = self._front.state(Scene(totals, conversations), shown, _number(query.get("cut", "")))
         state |= {"version": version, "run": self._run, "key": self._key}
         return web.Response(body=encode(state), content_type="application/json")
 
-    def _chosen(self, conversations: Sequence[Watched], query: Mapping[str, str]) -> Watched | None:
-        """The one that the page names, and never another in its place. If it names none, the main one."""
-        if query.get("run", "") not in ("", self._run):
-            return next((each for each in conversations if query.get("mark") in each.first_marks), None)
-        number = _number(query.get("conversation", ""))
-        return next((each for each in conversations if number in (0, each.number)), None)
-
     def _obey(self, order: Order) -> None:
-        with self._board.ordering(order.conversation) as watched:
+        with self._board.ordering(str(order.conversation)) as watched:
             if order.unpin is not None:
                 watched.unpin(order.unpin)
             if order.pin_row is not None:

@@ -4,11 +4,14 @@ import time
 from collections import deque
 from hashlib import blake2b
 from itertools import count
+from math import inf
 
 from msgspec import Struct
 
 from foveal.connect.proxy.live.rows import Row, Rows
 from foveal.context.draft import Draft
+from foveal.context.journal import Decision
+from foveal.context.lineage import Pinboard
 from foveal.curate.account import Account
 from foveal.curate.pins import pin_of
 from foveal.curate.plan import Plan
@@ -23,7 +26,6 @@ from foveal.wire.formats import DIALECTS
 MOST_CALLS, MOST_CUTS, MOST_RECALLS, MOST_PINS = 500, 8, 30, 20
 _FOR_PINS = 0.25  # Of the budget.
 _LONGEST_TITLE = 200
-_MOST_MARKS = 64
 
 
 class Point(Struct):
@@ -59,14 +61,11 @@ class SideCall(Struct, frozen=True):
 
 
 class Watched:
-    def __init__(self, number: int, identity: Identity, draft: Draft) -> None:
-        self.number, self.identity, self.has_tools = number, identity, draft.conversation.preamble.has_tools
-        history = draft.conversation.whole
-        self.title = next((each.text[:_LONGEST_TITLE] for each in history.of_kind("user")), "")
-        self.mark = self._session_mark()
-        """What an open page knows it by, if the proxy is restarted and the numbers start again."""
-        self.first_marks = {self.mark} if self.mark else {entry.key for entry in history.entries[-_MOST_MARKS:]}
-        """What it may have been known by before this proxy saw it."""
+    def __init__(self, number: int, identity: Identity) -> None:
+        self.number, self.identity = number, identity
+        self.id = blake2b(ascii(identity).encode(), digest_size=16).hexdigest()
+        """Unlike its number, this is the same after a restart."""
+        self.title, self.has_tools = "", False
         self.account, self.net = Account(), Net()
         self.calls, self.cut_count = 0, 0
         self.is_observed = self.is_held_out = self.wants_a_cut = False
@@ -79,10 +78,13 @@ class Watched:
         """The pins that the settings give every conversation."""
         self.pins: dict[Pin, int] = {}
         """Its own, each with a number that is never used again."""
-        self.has_new_pins = False
-        """They have changed here, and no call has yet gone out with them."""
-        self._pin_numbers, self._plan, self._last = count(), Plan(), (0, "")
-        self._tools: set[str] = set()
+        self.has_new_pins = self.has_lost_pins = False
+        """Whether the last call went out before a change of pins, or without pins that it should have had."""
+        self.length = 0
+        """Of its last history."""
+        self._pin_numbers, self._plan, self._pins_stored_at = count(), Plan(), -inf
+        self._pinboard: Pinboard | None = None
+        self._lineage = ""
 
     @property
     def matters(self) -> bool:
@@ -97,19 +99,8 @@ class Watched:
     def handover(self) -> list[Row]:
         return [row for row in self.rows if row.kind in ("ledger", "summary")]
 
-    def likeness(self, identity: Identity, draft: Draft) -> int:
-        """Zero unless the request goes on from this conversation. Of several, it goes on from the highest."""
-        history, preamble, (index, key) = draft.conversation.whole, draft.conversation.preamble, self._last
-        if (identity[:3], preamble.has_tools) != (self.identity[:3], self.has_tools):
-            return 0
-        if index < len(history) and history[index].key == key:
-            return 2 + index
-        # The session id holds through a rewind or a compaction. A helper in the session, for a search, has other tools.
-        is_helper = self._tools and self._tools.isdisjoint(preamble.tool_tokens)
-        return bool(self._session_mark()) and not is_helper
-
     def sending(self, draft: Draft, account: Account, *, is_observed: bool, group: str) -> Point:
-        history, plan = draft.conversation.whole, Plan() if group == HOLDOUT else draft.decision.plan
+        history, plan = draft.conversation.history, Plan() if group == HOLDOUT else draft.decision.plan
         self.calls += 1
         point, before = Point(self.calls, time.time(), account.tokens, account.original_tokens), [*self.rows]
         self.rows.follow(draft, plan)
@@ -117,13 +108,8 @@ class Watched:
         self.points.append(point)
         self.account, self._plan, self.standing = account, plan, draft.options.pins
         self.is_observed, self.is_held_out = is_observed, group == HOLDOUT
-        last = history[history.prefill - 1]
-        self._last, self.mark = (last.index, last.key), self._session_mark() or last.key
-        self._tools = set(draft.conversation.preamble.tool_tokens)
-        sent = draft.decision.pins.pins
-        self.has_new_pins = self.has_new_pins and set(sent) != set(self.pins)
-        if not self.has_new_pins:
-            self.pins = {pin: self.pins[pin] if pin in self.pins else next(self._pin_numbers) for pin in sent}
+        self.title = self.title or next((each.text[:_LONGEST_TITLE] for each in history.of_kind("user")), "")
+        self.length, self.has_tools = len(history), self.has_tools or draft.conversation.preamble.is_for_work
         return point
 
     def answered(self, point: Point, call: Finished, net: Net) -> None:
@@ -168,18 +154,33 @@ class Watched:
             raise InputError(
                 f"A conversation takes {MOST_PINS} pins, of {room:,} tokens in all. Drop one, or pin less."
             )
-        self.pins[pin], self.has_new_pins = next(self._pin_numbers), True
+        self._change_pins(self.pins | {pin: next(self._pin_numbers)})
 
     def unpin(self, number: int) -> None:
         if number not in self.pins.values():
             raise InputError("That pin has already gone.")
-        self.pins, self.has_new_pins = {pin: each for pin, each in self.pins.items() if each != number}, True
+        self._change_pins({pin: each for pin, each in self.pins.items() if each != number})
 
-    def _session_mark(self) -> str:
-        """Empty unless the client's session id names this conversation."""
-        scope, session, agent = self.identity[:3]
-        is_named = session and not agent and self.has_tools
-        return blake2b(ascii((scope, session)).encode(), digest_size=16).hexdigest() if is_named else ""
+    def store_pins(self) -> None:
+        try:
+            if self._pinboard:
+                self._pinboard.store([*self.pins])
+        finally:
+            self._pins_stored_at = time.monotonic()
+
+    def sent_pins(self, decision: Decision, pinboard: Pinboard | None, began: float) -> None:
+        """The call's pins become the page's, unless the user has changed those since it began."""
+        sent, is_proven = decision.pins.pins, decision.record.lineage.id == self._lineage
+        self._pinboard, self._lineage = pinboard, decision.record.lineage.id
+        if is_proven and self._pins_stored_at >= began:
+            self.has_new_pins = set(sent) != set(self.pins)
+            return
+        self.has_lost_pins = not sent and (self.has_lost_pins or bool(self.pins))
+        self.pins = {pin: self.pins[pin] if pin in self.pins else next(self._pin_numbers) for pin in sent}
+        self.has_new_pins = False
+
+    def _change_pins(self, pins: dict[Pin, int]) -> None:
+        self.pins, self.has_new_pins, self.has_lost_pins, self._pins_stored_at = pins, True, False, inf
 
     def _note_any_cut(self, point: Point, before: list[Row], plan: Plan, account: Account) -> None:
         """The account also says `cut` of a retry, and of a change that removes nothing, such as a dropped pin."""

@@ -11,9 +11,8 @@ const compact = new Intl.NumberFormat("en", { notation: "compact" });
 const drawn = new Map();
 const drafts = new Map(); // What has been typed for each of the other conversations.
 let token = new URLSearchParams(location.search).get("token") ?? "";
-let run = ""; // The name of the proxy's run, which changes when it is restarted.
-let chosen = JSON.parse(sessionStorage.chosen ?? "{}"); // A number holds for its run, and a mark across runs.
-let chosenCut = 0; // Or the one in use.
+let chosen = JSON.parse(sessionStorage.chosen ?? "{}"); // A conversation, and the proxy's run that last showed it.
+let chosenCut = ""; // Or the one in use.
 let state = null;
 let has = "";
 let asked = 0;
@@ -68,9 +67,8 @@ function update(parent, items, create, changing) {
 
 function menu(id, options, selected) {
   const element = byId(id);
-  const items = options.map((each) => ({ id: String(each.number), ...each }));
-  update(element, items, ({ id }) => new Option("", id), (option, { name }) => [option, name]);
-  if (element.value !== String(selected)) element.value = selected;
+  update(element, options, ({ id }) => new Option("", id), (option, { name }) => [option, name]);
+  if (element.value !== selected) element.value = selected;
   element.hidden = !options.length;
 }
 
@@ -146,7 +144,7 @@ function figure([name, value, remark, tone]) {
 }
 
 function drawCut({ cuts, cut }) {
-  menu("cuts", cuts, cut?.number);
+  menu("cuts", cuts, cut?.id ?? "");
   byId("cut").hidden = !cut;
   byId("no-cut").hidden = Boolean(cut);
   fill("left-heading", cut?.heading);
@@ -181,7 +179,7 @@ function draw() {
     remember({});
     byId("pin-text").value = "";
   }
-  if (shown?.in_use === chosenCut) chosenCut = 0;
+  if (!shown || shown.in_use === chosenCut) chosenCut = "";
   // Until a conversation that matters has called, the page shows whatever has, such as a client's request for a title.
   if (shown && (shown.matters || chosen.run)) stay();
   fill("verdict", state.verdict);
@@ -189,8 +187,8 @@ function draw() {
   fill("warnings", state.warnings, (lines) => lines.map((line) => make("li", "", line)));
   byId("empty").hidden = Boolean(conversations.length);
   byId("chooser").hidden = isEmpty;
-  const absent = shown ? [] : [{ number: "", name: isAwaited ? "Waiting for its next call" : "Gone" }];
-  menu("conversations", [...absent, ...conversations], shown?.number ?? "");
+  const absent = shown ? [] : [{ id: "", name: isAwaited ? "Waiting for its next call" : "Gone" }];
+  menu("conversations", [...absent, ...conversations], shown?.id ?? "");
   if (shown) return drawConversation(shown);
   if (!isAwaited) {
     clear();
@@ -206,20 +204,20 @@ function remember(choice) {
 }
 
 function stay() {
-  remember({ run: state.run, conversation: state.shown.number, mark: state.shown.mark });
+  remember({ run: state.run, conversation: state.shown.id });
 }
 
-function choose(number) {
+function choose(conversation) {
   const field = byId("pin-text");
-  drafts.set(`${chosen.run} ${chosen.conversation}`, field.value);
-  field.value = drafts.get(`${state.run} ${number}`) ?? "";
-  remember({ run: state.run, conversation: number });
+  drafts.set(chosen.conversation, field.value);
+  field.value = drafts.get(conversation) ?? "";
+  remember({ run: state.run, conversation });
   clear();
-  chooseCut(0);
+  chooseCut("");
 }
 
-function chooseCut(number) {
-  chosenCut = number;
+function chooseCut(id) {
+  chosenCut = id;
   has = "";
   byId("left").replaceChildren();
   refresh();
@@ -235,7 +233,6 @@ async function complaint(reply) {
 
 async function order(what) {
   if (!chosen.run) stay();
-  if (chosen.run !== run) return fill("trouble", NOT_BACK);
   const body = JSON.stringify({ conversation: chosen.conversation, ...what });
   const reply = await request("order", {}, { method: "POST", body });
   fill("trouble", reply?.ok ? "" : await complaint(reply));
@@ -244,11 +241,11 @@ async function order(what) {
 }
 
 // The token of the run that now answers, from the key that an earlier one gave this tab. `routes.py` says why.
-async function renew() {
-  if (!(sessionStorage.key && run && crypto.subtle)) return false;
+async function renew(run) {
+  if (!(sessionStorage.reconnectionKey && run && crypto.subtle)) return false;
   const bytes = (text) => new TextEncoder().encode(text);
   const hmac = { name: "HMAC", hash: "SHA-256" };
-  const key = await crypto.subtle.importKey("raw", bytes(sessionStorage.key), hmac, false, ["sign"]);
+  const key = await crypto.subtle.importKey("raw", bytes(sessionStorage.reconnectionKey), hmac, false, ["sign"]);
   const digest = new Uint8Array(await crypto.subtle.sign(hmac, key, bytes(run)), 0, 16);
   const before = token;
   token = [...digest].map((byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -258,19 +255,18 @@ async function renew() {
 
 async function refresh() {
   const turn = ++asked;
-  const isReading = state?.run === run && state.shown?.number === chosen.conversation && isInUse(byId("cut"));
-  const cut = chosenCut || (isReading && state.shown.cut?.number) || 0;
+  const isReading = state?.shown && state.shown.id === chosen.conversation && isInUse(byId("cut"));
+  const cut = chosenCut || (isReading && state.shown.cut?.id) || "";
   const reply = await request("state", { ...chosen, cut, has });
   const news = reply?.status === 200 && (await reply.json().catch(() => null));
   if (turn !== asked) return; // The choice may have changed since.
-  if (reply && run !== reply.headers.get("Foveal-Run")) [run, chosenCut] = [reply.headers.get("Foveal-Run"), 0];
-  if (reply?.status === 401 && (await renew())) return;
+  if (reply?.status === 401 && (await renew(reply.headers.get("Foveal-Run")))) return;
   const trouble = reply?.ok ? "" : reply?.status === 401 ? EXPIRED : AWAY;
   if (trouble !== connection) fill("trouble", (connection = trouble));
   if (!news) return;
   state = news;
   has = state.version;
-  sessionStorage.key = state.key;
+  sessionStorage.reconnectionKey = state.key;
   draw();
 }
 
@@ -279,8 +275,8 @@ async function poll() {
 }
 
 fill("addresses", `ANTHROPIC_BASE_URL=${location.origin}\nOPENAI_BASE_URL=${location.origin}/v1`);
-byId("conversations").onchange = (event) => event.target.value && choose(Number(event.target.value));
-byId("cuts").onchange = (event) => chooseCut(Number(event.target.value));
+byId("conversations").onchange = (event) => event.target.value && choose(event.target.value);
+byId("cuts").onchange = (event) => chooseCut(event.target.value);
 byId("cut-now").onclick = () => order({ cut: true });
 byId("pin-text").onfocus = () => chosen.run || stay();
 byId("pin").onclick = async () => {
