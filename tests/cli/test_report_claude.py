@@ -21,7 +21,7 @@ def test_its_log_is_found_and_read_with_foveals_traces(tmp_path):
     write_parts(tmp_path)
     with Provider(Task(cat)) as provider:
         run_claude(provider.url, tmp_path, BUDGET, PROMPT)
-    usages = [(each.response["model"], each.usage) for each in provider.log]
+    usages = [(each.response["model"], each.usage) for each in (*provider.log, *provider.summaries)]
     billed = sum(price(model, Usage(u.input, u.output, u.cached, u.written)) for model, u in usages)
 
     (row,) = report()["logs"]

@@ -30,6 +30,11 @@ def test_a_budget_that_cannot_be_held_or_barely_pays_is_not_advised(cheap):
     assert advise(comparison({GIVEN: score(80, extra_calls=1), SMALL: cheap})).choice == GIVEN
 
 
+def test_another_budget_is_advised_only_if_it_is_clearly_cheaper():
+    large = Choice("foveal", 150_000, keep_warm=True)
+    assert advise(comparison({GIVEN: score(77, 9), WARM: score(74, 9), large: score(75.5)})).choice == WARM
+
+
 def test_extra_calls_count_by_what_they_cost():
     assert advise(comparison({GIVEN: score(80), SMALL: score(70, extra_calls=20)})).choice == SMALL
 

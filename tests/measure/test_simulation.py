@@ -115,9 +115,12 @@ def ratios(replayers, policy, setup):
     return estimated.against(played), [one.against(other) for one, other in pairs]
 
 
-@pytest.mark.parametrize(("policy", "setup"), [("foveal", Setup(32_000)), ("clear", Setup(32_000))])
-def test_an_estimate_is_close_to_the_engine(policy, setup):
-    assert ratios([Replayer(example())], policy, setup)[0] == pytest.approx(1, abs=0.08)
+@pytest.mark.parametrize("policy", ["foveal", "clear"])
+def test_an_estimate_is_close_to_the_engine(policy):
+    """Over several budgets, since one cut more or less just before the end moves a single bill by a tenth."""
+    replayers = [Replayer(example())]
+    each = [ratios(replayers, policy, Setup(budget))[0] for budget in (24_000, 32_000, 40_000, 48_000)]
+    assert sum(each) / len(each) == pytest.approx(1, abs=0.08)
 
 
 @pytest.mark.parametrize("setup", [Setup(), Setup(75_000, keep_warm=True), Setup(summary=False)])

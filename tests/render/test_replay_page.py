@@ -33,4 +33,7 @@ def test_a_cut_can_be_picked_and_budgets_compared(tmp_path):
             assert cut.locator(".left b").first.inner_text()  # The tool's name.
             assert "Foveal's note" in cut.locator(".came").inner_text()
         assert page.locator(".cut[open]").count() == 1
+        assert 0 < page.content().count("stands in for a line") <= page.locator(".cut").count()
         assert (spilling(page), page.evaluate("document.documentElement.scrollWidth")) == ([], 380)
+        page.set_viewport_size({"width": 1_000, "height": 900})
+        assert page.locator("#policies .scroll").evaluate("table => table.scrollWidth <= table.clientWidth")

@@ -64,7 +64,7 @@ def swept(
 
 
 def advise(comparison: Comparison) -> Advice | None:
-    """Of the choices that cost about the least, the plainest. None if nothing saves.
+    """Of the choices that cost about the least, the nearest to the given one. None if nothing saves.
 
     Extra calls are in the bill, so they need no rule of their own.
     """
@@ -74,7 +74,8 @@ def advise(comparison: Comparison) -> Advice | None:
     ratios = {choice: ratio for choice in usable if (ratio := scores[choice].against(baseline) or 1) <= 1 - WORTHWHILE}
     if not (cheap := [choice for choice, ratio in ratios.items() if ratio <= min(ratios.values()) + WORTHWHILE]):
         return None
-    best = min(cheap, key=lambda each: (each != given, each.keep_warm or each.hour, scores[each].extra_calls))
+    budget = given and given.budget
+    best = min(cheap, key=lambda each: (each != given, each.budget != budget, each.keep_warm, ratios[each]))
     return Advice(best, scores[best], _command(best, comparison))
 
 

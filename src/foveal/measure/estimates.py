@@ -135,6 +135,7 @@ class _Summarising(_Cutting):
 
 class _Clearing(_Whole):
     _cleared = _freed = _tokens = 0
+    _gone = frozenset[int]()
 
     def send(self, index: int, idle: float) -> Sending:
         sketch, call = self._sketch, self._sketch.calls[index]
@@ -144,10 +145,9 @@ class _Clearing(_Whole):
             before = sketch.totals[sketch.results[self._cleared]] - sketch.totals[sketch.opening]
             shared = min(shared, sketch.head + before - self._freed)
             self._freed += sum([sketch.size(at) - _CLEARED for at in sketch.results[self._cleared : end]])
-            self._cleared = end
+            self._cleared, self._gone = end, frozenset(sketch.results[:end])
         self._tokens = max(sketch.head, call.tokens - self._freed)
-        gone = set(sketch.results[: self._cleared])
-        missing = [quote for quote in call.quotes if quote.source in gone and not quote.is_in_opening]
+        missing = [quote for quote in call.quotes if quote.source in self._gone and not quote.is_in_opening]
         return Sending(self._tokens, shared, is_cut, missing)
 
 

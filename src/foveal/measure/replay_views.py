@@ -1,5 +1,6 @@
 """The two sides of a replayed call: the request that its client would have built, and the view that was sent."""
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -21,6 +22,7 @@ from foveal.wire.model import Call, Json, Message, Request, Result, Text, Tool
 from foveal.wire.units import Unit
 
 _FILLER = " a"  # One token.
+_SAME_LINES = re.compile(r"^(.+\n)\1{9,}", re.MULTILINE)  # As in the filler for a summary.
 _OPENING, _LONGEST = 240, 100_000  # The characters that are shown of a message that left, and of one that came.
 
 
@@ -104,6 +106,7 @@ class Views:
 
         def passage(piece: Piece, length: int) -> Passage:
             text = piece.text if len(piece.text) <= length else f"{piece.text[:length]}…"
+            text = _SAME_LINES.sub(r"\1[and so on]\n", text)
             kind = _kind(piece, piece.identity in recorded)
             return Passage(kind, round(density * piece.tokens), text, _tools_in(piece, tools))
 

@@ -84,7 +84,7 @@ class Simulation:
     def __init__(self, sketch: Sketch, sender: Sender, setup: Setup, budget: int, *, is_unaided: bool = False) -> None:
         """An unaided client has only its own cache markers and its own compaction."""
         self._sketch, self._sender, self._setup, self._budget = sketch, sender, setup, budget
-        self._client = Unaided() if is_unaided else None
+        self._client = Unaided(sketch.client) if is_unaided else None
         self._model: str | None = None
         self._warming = Warming()
         self._fetched: dict[int, int] = {}

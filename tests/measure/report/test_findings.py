@@ -8,7 +8,8 @@ from foveal.logs.example import example
 from foveal.measure.clients import CLIENTS, remedy_for
 from foveal.measure.replay import Replayer, Setup
 from foveal.measure.report.build import Options, build_report
-from foveal.measure.report.findings import KINDS
+from foveal.measure.report.findings import KINDS, findings_of
+from foveal.measure.report.values import Cost, Evidence
 from foveal.wire.model import Call, Message, Result, Text, Tool
 from tests.support.diary import Diary, compacted, lines
 
@@ -208,6 +209,13 @@ def test_a_remedy_fits_the_client_and_the_tools_of_its_evidence(client, tools, w
         diary.use(tool, lines(900, tool))
     remedy = findings(diary.chat(2).recording(client=client))["huge_results"].remedy
     assert [each for each in ("Page or", "Ask for", "BASH_MAX", "in parts", "MAX_MCP") if each in remedy] == words
+
+
+def test_remedies_for_several_clients_say_whose_they_are():
+    evidence = [("huge_results", Evidence("", Cost(1), tool="Bash", name=name)) for name in ("Codex", "Claude Code")]
+    (finding,) = findings_of(evidence, lambda each: each.name)
+    assert finding.remedy.startswith("Codex: Lower tool_output")
+    assert "Claude Code: Lower BASH_MAX" in finding.remedy
 
 
 def test_only_a_servers_tools_are_blamed_on_a_server():

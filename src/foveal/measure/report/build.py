@@ -59,9 +59,9 @@ class Options(Struct, frozen=True):
 def build_report(name: str, recordings: Sequence[Recording], options: Options | None = None) -> Report:
     options = options or Options()
     period = options.period
-    if recordings and not any(period.names(each, call) for each in recordings for call in each.calls):
+    if period.only and recordings and not any(period.names(each, call) for each in recordings for call in each.calls):
         raise unknown_name(period.only, names_in(recordings))
-    if not (inside := period.of(billed(recordings))) and recordings:
+    if not (inside := period.of(billed(recordings))) and billed(recordings):
         undated = " Its calls have no dates." * bool(period.undated(recordings))
         raise InputError(f"{name} holds no call that --since, --until and --only leave.{undated}")
     report, _ = report_on(name, recordings, options)

@@ -184,9 +184,9 @@ def _reality(saving: Saving) -> str:
     gap = f": {saving.gap}" * bool(saving.gap)
     if paid.dollars is None:
         simulated = compact(saving.simulated_tokens)
-        return f"The real input was {compact(paid.tokens)} tokens, against {simulated} simulated{gap}."
+        return f"The logged input was {compact(paid.tokens)} tokens, against {simulated} simulated{gap}."
     return (
-        f"The real bill was {money(saving.paid_in_all)}, of which these calls' input was {money(paid.dollars)}, "
+        f"The logged bill was {money(saving.paid_in_all)}, of which these calls' input was {money(paid.dollars)}, "
         f"against {money(saving.whole.dollars)} simulated{gap}."
     )
 

@@ -1,8 +1,9 @@
 """What to change, ranked by what it costs. Findings can overlap, so their costs do not add up."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 
-from foveal.measure.clients import remedy_for
+from foveal.measure.clients import CLIENTS, remedy_for
 from foveal.measure.report.values import Cost, Evidence, Finding
 
 _MOST_REMEDIES = 3
@@ -85,9 +86,19 @@ def findings_of(evidence: Iterable[tuple[str, Evidence]], client_of: Callable[[E
         found.sort(key=_dearest)
         title, remedy = KINDS[kind]
         cost = sum((each.cost for each in found), Cost())
-        remedies = dict.fromkeys(remedy_for(kind, client_of(each), each.tool) or remedy for each in found)
-        findings.append(Finding(kind, title, " ".join(list(remedies)[:_MOST_REMEDIES]), cost, found))
+        remedies: dict[str, set[str]] = {}
+        for each in found:
+            remedies.setdefault(remedy_for(kind, client_of(each), each.tool) or remedy, set()).add(client_of(each))
+        findings.append(Finding(kind, title, _joined(remedies), cost, found))
     return sorted(findings, key=_dearest)
+
+
+def _joined(remedies: dict[str, set[str]]) -> str:
+    """Each comes with the clients that it is for. They are named where they differ, if they are public ones."""
+    is_mixed = len({frozenset(clients) for clients in remedies.values()}) > 1
+    labels = (", ".join(sorted(clients & CLIENTS.keys())) * is_mixed for clients in remedies.values())
+    named = (f"{label}: {remedy}" if label else remedy for label, remedy in zip(labels, remedies, strict=True))
+    return " ".join(islice(named, _MOST_REMEDIES))
 
 
 def _dearest(item: Evidence | Finding) -> tuple[float, int]:
