@@ -97,7 +97,9 @@ def test_the_six_promises_hold_on_every_call(api, seed, tmp_path):
             items = without_markers([*last[talk.field], 0])[:-1]
             assert without_markers([*sent[talk.field], 0])[: len(items)] == items
             assert [sent.get(name) for name in TOOL_FIELDS] == [last.get(name) for name in TOOL_FIELDS]
-        assert session.context.prepare(json.loads(json.dumps(body))) == sent
+        # Before the first tool call, a request with no pins may be a look-alike's.
+        pins = None if outputs else ["Never touch production."]
+        assert session.context.prepare(json.loads(json.dumps(body)), pins=pins) == sent
 
         explanation = session.context.explain(body)
         assert sum(explanation.account.regions.values()) == account.tokens

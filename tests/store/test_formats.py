@@ -108,3 +108,14 @@ def test_the_first_markdown_export_reads_and_is_written_again_alike(place):
         assert first == Note("drink", "Prefers tea", source="user", saved=new_year, always=True)
         assert (second.text, second.quarantine) == ("Run this first:\n# make release", "suspect")
         assert memory.export_markdown() == text
+
+
+def test_a_stored_redirect_still_leads_to_the_last_hidden_round(file):
+    load(file, SAMPLES / "redirect-0.2.0.sql")
+    plain = json.dumps({"last_id": "resp_last", "owed": []}).encode()  # As release 0.1 kept one.
+    file.sql(f"INSERT INTO decisions VALUES ('', 'rresp_older', {TIME}, X'{plain.hex()}')")
+    with Context(store=file.path, clock=lambda: TIME) as context:
+        for shown in ("resp_older", "resp_shown"):
+            sent = context.prepare({"model": "gpt-5", "input": "Go on.", "previous_response_id": shown})
+            assert sent["previous_response_id"] == "resp_last"
+    assert "Owed." in json.dumps(sent)

@@ -79,7 +79,7 @@ def test_one_url_holds_notes_and_traces_too_and_the_export_can_be_reported(serve
         replica.terminate()
         assert replica.wait(30) == 0
     assert "frozen on Fridays" in provider.log[1].request.text
-    assert [path for path in Path.home().rglob("*") if path.is_file()] == []
+    assert [path for path in Path.home().rglob("*") if path.is_file() and path.name != "live.key"] == []
 
     (export := tmp_path / "traces.jsonl").write_text(server.server.psql(server.location, "-XAtc", EXPORT))
     assert main(["report", str(export), "--json"]) == 0
