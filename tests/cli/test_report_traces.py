@@ -157,6 +157,13 @@ def test_money_is_what_the_provider_billed_with_and_without_foveal(tmp_path, rep
     assert ("% more" if dollars(ours) > dollars(whole) else "% less") in report(tmp_path / "live").split("With Fov")[1]
 
 
+def test_a_request_for_a_summary_is_broken_down_as_its_call_was(tmp_path, report):
+    assert any(each.request.asks_for_summary for each in run_agent(tmp_path, summary=True))
+    assert all(
+        call["buckets"]["system"] for call in report(tmp_path, "--json")["calls"] if call["input_tokens"] > 3_000
+    )
+
+
 def cached_call(time, size, read, **fields):
     usage = {"input": size, "cache_read": read, "cache_write": size - read}
     known = {"model": "claude-sonnet-4-5", "tokens": size, "original_tokens": size, "regions": {"system": 2_000}}

@@ -15,7 +15,10 @@ from foveal.connect import background, summaries
 from foveal.connect.drivers import Wait
 from foveal.connect.proxy.workers import THREADS
 from foveal.connect.relay import Setup
+from foveal.connect.tally import Meter
+from foveal.traces.tracer import Tracer
 from tests.clients.isolation import ROOT
+from tests.clients.task import calls_in, stored_traces
 from tests.connect.harness import ALL_APIS, KEY, Agent, client_for, connected, proxy_to, settle
 from tests.connect.test_keep_warm import rows_in, running
 from tests.support.conversations import bulk
@@ -219,6 +222,17 @@ def test_if_it_fails_the_ledger_stands_and_the_asking_stops(way, failure, caplog
     assert [record.levelname for record in caplog.records] == ["WARNING"]
 
 
+@pytest.mark.parametrize("reply", [SUMMARY, FAILURES["cut off"]], ids=["taken", "not taken"])
+def test_a_summary_is_in_the_meters_bill_and_the_traces(reply, tmp_path):
+    context, meter = Context(BUDGET), Meter()
+    with Provider(reading, summarise=lambda _: reply) as provider, Tracer(tmp_path) as tracer:
+        client = wrap(client_for("messages", provider.url), context=context, meter=meter, tracer=tracer)
+        work(Agent(client, "messages"), context)
+    traces = calls_in(stored_traces(tmp_path))
+    assert 0 < len(provider.summaries) == sum(trace.purpose == "summary" and trace.cost > 0 for trace in traces)
+    assert meter.totals().net.with_foveal == pytest.approx(sum(trace.cost for trace in traces))
+
+
 def test_failures_in_many_conversations_stop_the_asking_for_an_hour():
     now = [1_000_000.0]
     context = Context(BUDGET, clock=lambda: now[0])
@@ -277,7 +291,7 @@ def test_calls_that_wait_hold_up_no_other_and_shutdown_lets_them_go(waits):
     assert [call.error for call in calls if call.purpose] == ["interrupted"] * waiting
 
 
-def test_two_runs_of_one_task_neither_share_a_summary_nor_wait_for_each_others(waits):
+def test_two_runs_of_one_task_neither_share_a_summary_nor_wait_for_each_others():
     context, numbers = Context(BUDGET), count()
     with Provider(reading, summarise=lambda _: f"This is summary {next(numbers)}.") as provider:
         provider.fail_summaries(Stall())
@@ -286,7 +300,6 @@ def test_two_runs_of_one_task_neither_share_a_summary_nor_wait_for_each_others(w
         while not provider.summaries:
             first.step()
         del provider.log[:]
-        waits.then = lambda: len(provider.summaries)
         until_cut(second, provider)
         context.close()
     assert "This is summary 1." in provider.log[-1].request.text
@@ -315,7 +328,10 @@ def test_a_summary_under_way_does_not_outlive_forget(way, tmp_path):
 
 EXITING = """
 import asyncio, sys, anthropic, foveal
+from foveal.connect.tally import Meter
+from foveal.traces.tracer import Tracer
 from tests.clients.isolation import ROOT
+from tests.clients.task import calls_in, stored_traces
 from tests.connect.harness import body_for
 from tests.support.conversations import Talk
 

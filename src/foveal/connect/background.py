@@ -128,7 +128,8 @@ class Beside:
         usage = origin.session.dialect.usage_in(response) or Usage()
         # One that was under way when the call began may have come since, unknown to the call's account.
         is_free = not self._asked or self._asked.is_found
-        may_ask = is_free and (self._summary_pays(sent, response, usage) if setup.summary is None else setup.summary)
+        may_ask = is_free and (origin.account.wants_summary or setup.summary_in_pauses)
+        may_ask = may_ask and (self._summary_pays(sent, response, usage) if setup.summary is None else setup.summary)
         asks_now = may_ask and origin.account.wants_summary
         if setup.observe:
             if asks_now:

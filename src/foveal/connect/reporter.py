@@ -16,7 +16,7 @@ from foveal.wire.model import Json
 
 Chore: TypeAlias = Literal["compaction", "suggestion"]
 _CHORES: dict[str, Chore] = {"CRITICAL: Respond with TEXT ONLY": "compaction", "[SUGGESTION MODE": "suggestion"}
-"""How Claude Code opens them. The other clients offer no tools for theirs, or name them in a header."""
+"""How Claude Code opens them. Codex names its own in a header, and the other agents offer no tools for theirs."""
 _CLIENTS = {"claude-cli": "Claude Code", "codex": "Codex", "GeminiCLI": "Gemini CLI"}
 """By how the user agent begins. Each compacts its history at a threshold of its own."""
 
@@ -36,7 +36,7 @@ class Reporter:
     def chore(self, draft: Draft) -> Chore | None:
         """What a call is for, if the client will not go on from its history."""
         conversation, history = draft.conversation, draft.conversation.history
-        kind = object_in(self._headers.get("x-codex-turn-metadata", "")).get("request_kind")
+        kind = object_in(self._headers.get("x-codex-turn-metadata", "{}")).get("request_kind")
         is_an_agent = self._client or (self.ids.conversation and CONVERSATION not in self._headers)
         is_bare = is_an_agent and not conversation.preamble.has_tools
         if kind == "compaction" or is_bare or conversation.dialect.asks_for_summary(conversation.body):

@@ -90,6 +90,7 @@ class SideCall:
             elif response := session.dialect.reply().whole(content):
                 error = "" if self._take(response) else UNUSABLE
         finished = reporter.report_of(session, response, self._began, error)
-        account = Account(main.conversation, main.api, main.model, main.budget, (finished.usage() or Usage()).input)
+        tokens = (finished.usage() or Usage()).input
+        account = Account(main.conversation, main.api, main.model, main.budget, tokens, regions=main.regions)
         reporter.tell(replace(finished, account=account, hidden=True, purpose=self._purpose, error=error))
         return error

@@ -65,7 +65,7 @@ class Summaries:
         session, model = origin.session, (identity.scope, origin.account.model)
         if self._is_stopped(identity, MOST_WASTED_IN_A_CONVERSATION) or self._is_stopped(model, MOST_WASTED_ON_A_MODEL):
             return False
-        if (question := session.question()) is None:
+        if (question := session.summary_request()) is None:
             return False
         history, body = session.draft.conversation.history, session.dialect.reply().measurable(question.body)
         with origin.gate.lock:
