@@ -83,11 +83,8 @@ def _pictures(turn: Turn, start: int, room: int) -> list[int]:
     history = turn.history
     attached = history.of_kind("media", max(history.opening, open_request(history)), start)
     places = {each.index for each in attached if history.exchange(each.index) == (each.index, each.index + 1)}
-    return [
-        at
-        for at in sorted(places, reverse=True)
-        if history[at].role == "user" and (room := room - history[at].tokens) >= 0
-    ]
+    newest_first = (history[at] for at in sorted(places, reverse=True) if history[at].role == "user")
+    return [entry.index for entry in newest_first if (room := room - entry.tokens) >= 0]
 
 
 def _beside_provider_state(turn: Turn, plan: Plan) -> list[Rewrite]:

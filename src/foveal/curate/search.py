@@ -97,9 +97,10 @@ def _terms(query: str, texts: Sequence[str]) -> list[Term]:
         terms.append(whole)
     for word in dict.fromkeys(words):
         # A name is sought whole where it occurs whole, and any other word by its stem.
-        whole = term(word, is_phrase=False)
+        whole, cues = term(word, is_phrase=False), cues_in(word)
         is_name = whole.matches and not (word.isalpha() and word.isascii() and len(words) > 1)
-        terms += [whole] if is_name else [term(cue, is_phrase=False) for cue in cues_in(word)]
+        stems = (term(cue, is_phrase=False)._replace(text=word if len(cues) == 1 else cue) for cue in cues)
+        terms += [whole] if is_name else stems
     return list({each.text: each for each in reversed(terms)}.values())[::-1]
 
 
@@ -118,15 +119,13 @@ def _hits(texts: dict[Exhibit, str], needed: Sequence[Term], terms: Sequence[Ter
             continue
         call = texts.get(exhibit.cause, "") if exhibit.cause in captioned else ""
         heading = "\n".join([call, *(text[slice(*span)] for span in _opening(exhibit))])
-        weights = [term.weight * _IN_THE_HEADING * bool(term.pattern.search(heading)) for term in terms]
+        headed = [term for term in terms if term.pattern.search(heading)]
         for start, end in _around(exhibit, spans):
             if (key := (*exhibit.purpose, text[start:end])) not in repeats:
                 repeats.add(key)
-                held = [bool(term.pattern.search(text, start, end)) for term in terms]
-                score = sum(t.weight if has else w for t, has, w in zip(terms, held, weights, strict=True))
-                yield Hit(
-                    exhibit, (start, end), score, any(t.is_exact and has for t, has in zip(terms, held, strict=True))
-                )
+                held = [term for term in terms if term.pattern.search(text, start, end)]
+                score = sum(term.weight * (1 if term in held else _IN_THE_HEADING * (term in headed)) for term in terms)
+                yield Hit(exhibit, (start, end), score, any(term.is_exact for term in held))
 
 
 def _around(exhibit: Exhibit, spans: Sequence[Span]) -> list[Span]:
@@ -149,9 +148,8 @@ def _opening(exhibit: Exhibit) -> list[Span]:
     first = line_at(exhibit.text, exhibit.reading.body[0], _HEADING)
     second = line_at(exhibit.text, first[1] + 1, _HEADING)
     words, next_words = (set(shape(exhibit.text, span)[1:]) for span in (first, second))
-    is_a_row = 2 * len(words & next_words) >= len(words) or all(
-        _VALUE.match(exhibit.text, at) for at, _ in (first, second)
-    )
+    opens_with_values = all(_VALUE.match(exhibit.text, at) for at, _ in (first, second))
+    is_a_row = opens_with_values or 2 * len(words & next_words) >= len(words)
     lines = [first] * (not is_a_row) + [second] * bool(_COLUMNS.fullmatch(exhibit.text, *second))
     return [span for span in lines if span[1] - span[0] < _HEADING]
 
@@ -161,6 +159,6 @@ def _excerpt(exhibit: Exhibit, spans: Sequence[Span], *, handles: bool) -> str:
     runs = merged(spans)
     if handles and not lines.numbered and (count := text.count("\n") + 1) > len(runs) + 10:
         numbers = ", ".join(str(lines.number_at(start)) for start, _ in runs[:_FEW_PLACES])
-        title += f", at line {numbers}{' …' * (len(runs) > _FEW_PLACES)} of its {count}"
+        title += f" has {count} lines, and matches at {numbers}{' …' * (len(runs) > _FEW_PLACES)}"
     body = joined(text, (0, len(text)), [*_opening(exhibit), *runs], "\n…\n")
     return f"{title}\n{fenced(body, LABELS[exhibit.kind])}"

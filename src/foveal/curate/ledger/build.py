@@ -57,7 +57,9 @@ def _notes(material: Material, summary: Summary | None, target: int, most: int) 
     before = [line for line in told if line.about.index < summarised]
     after = [line for line in told if line.about.index >= summarised]
     head = [gap_mark(material.history, start, handles=material.handles), _preface(material, [*binding, *told])]
-    head += _section("Still in force", binding) + _section("What the user said, oldest first", before)
+    head += _section("Still in force", binding) + _section(
+        "What the user said, oldest first, without most of your replies", before
+    )
     if not summarised:
         whole = Note(start, "\n".join(head + _section("What happened, oldest first", after)))
         return [whole, note_of(summary, start)] if summary else [whole]

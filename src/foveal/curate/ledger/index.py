@@ -43,8 +43,10 @@ def _newest(lines: Iterator[Line], room: int) -> list[Line]:
 
 
 def _result(result: Exhibit, is_one_of_several: bool) -> Line:
-    """Results of one and the same call are told apart by how they open."""
-    opening = result.body.strip().partition("\n")[0][:_OPENING] * is_one_of_several
+    """Where the call does not say what the result is, its opening does."""
+    opening = result.body.strip().partition("\n")[0][:_OPENING] * (
+        is_one_of_several or len(result.action.script) > _CAPTION
+    )
     line = f"- {caption(result, _CAPTION)}{' (failed)' * result.has_failed} {result.handle}"
     return Line.of(result, f"{line} → {inline(f'{opening}…', _OPENING + 1)}" if len(opening) > 3 else line)
 

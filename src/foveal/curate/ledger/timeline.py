@@ -116,17 +116,19 @@ class _Steps:
         self._users_words = "\n".join(each.body[:2_000] for each in history.of_kind("user"))
 
     def __iter__(self) -> Iterator[Step]:
-        for tool, group in groupby(self._removed, key=self._routine):
+        for routine, group in groupby(self._removed, key=self._routine):
             run = list(group)
-            yield from [self._file_calls(run)] if tool else (step for each in run for step in self._own(each))
-            if tool and run[0].shows_an_edit:
+            yield from [self._file_calls(run)] if routine else (step for each in run for step in self._own(each))
+            if routine and run[0].shows_an_edit:
                 yield self._written(run)
             yield from (step for each in run if each.remarks for step in self._notices(each))
 
-    def _routine(self, each: Exhibit) -> str:
-        """The tool, for a plain read or edit of files. Neighbours of that kind share one line."""
+    def _routine(self, each: Exhibit) -> tuple[str, ...]:
+        """Neighbours for which this is the same share one line: plain reads, or edits of one file."""
         is_plain = each.kind == "result" and each.went_through and not each.action.command
-        return each.tool if is_plain and (each.shows_an_edit or each.shows_a_file) and not each.unusual else ""
+        if is_plain and each.shows_an_edit:
+            return each.tool, *each.action.files
+        return (each.tool,) * (is_plain and each.shows_a_file and not each.unusual)
 
     def _file_calls(self, results: Sequence[Exhibit]) -> Step:
         newest, paths = results[-1], dict.fromkeys(path for each in results for path in each.action.files)
@@ -140,7 +142,7 @@ class _Steps:
         calls = (each.cause.arguments for each in results if each.cause)
         values = ([value for name, value in each if not name.startswith("old")] for each in calls)
         text = "\n…\n".join(max(each, key=len) for each in values if each and max(each, key=len) not in paths)
-        write = partial(_quoted_call, text, "What you wrote")
+        write = partial(_quoted_call, text, "The text that you put in")
         return Step(results[-1], self._forms(_WRITTEN, results[-1], len(text), write) if text else [], offset=0)
 
     def _own(self, each: Exhibit) -> Iterator[Step]:
@@ -166,7 +168,7 @@ class _Steps:
             forms += ((worth * factor, form) for worth, form in self._forms(output, result, len(result.body), write))
         yield Step(result, forms, [result])
         script = result.cause.text if result.cause and result.refusal else result.action.script
-        if len(script) > (_CAPTION if result.refusal else 2 * _CAPTION) and not is_superseded:
+        if len(script) > _caption_room(result) and not is_superseded:
             worth = _CONCLUSION if result.action.effect == "plans" else _SCRIPT
             yield Step(
                 result, self._forms(worth, result, len(script), partial(_quoted_call, script, "That call")), offset=0
@@ -209,8 +211,7 @@ class _Steps:
 
     def _telling(self, result: Exhibit, is_superseded: bool, size: int) -> str:
         """A call's line, with so many characters of its output."""
-        is_whole = len(result.action.script) <= 2 * _CAPTION and result.action.command
-        most = _ARGUMENTS if is_whole or (self._material.is_event(result) and not result.failure) else _CAPTION
+        most = _ARGUMENTS if self._material.is_event(result) and not result.failure else _caption_room(result)
         line = f"- {caption(result, most)}"
         if result.refusal:
             line += " was refused by the user"
@@ -232,6 +233,12 @@ class _Steps:
             worth = _CONCLUSION if remark.meaning == "report" else _RECORD
             write = partial(_notice, exhibit, (remark.start, remark.end))
             yield Step(exhibit, self._forms(worth, exhibit, remark.end - remark.start, write), offset=remark.start + 1)
+
+
+def _caption_room(result: Exhibit) -> int:
+    """A command of one line is given whole if it can be, which costs less than giving it twice."""
+    script = result.action.script
+    return _ARGUMENTS if 0 < len(script) <= (2 * _CAPTION if "\n" in script else _ARGUMENTS) else _CAPTION
 
 
 def _quoted_call(text: str, title: str, size: int) -> str:
