@@ -181,7 +181,7 @@ def test_a_summary_is_shown_with_when_it_was_asked_for_and_what_it_cost():
             run.work(1)
         shown = run.shown()
     [summary], [asked] = shown["summaries"], run.provider.summaries
-    at, cost = summary["size"].removeprefix("asked for at ").split(" · ")
+    at, cost = summary["size"].removeprefix("asked at ").split(" · ")
     assert (summary["text"], cost, SUMMARY in shown["cut"]["ledger"]) == (SUMMARY, money(dollars([asked])), True)
     assert summary["kind"] == f"Call {len(asked.request.results) + 1}"
     assert at in (time.strftime("%H:%M:%S", time.localtime(each)) for each in range(began, int(time.time()) + 1))

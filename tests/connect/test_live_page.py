@@ -59,14 +59,31 @@ def test_a_row_keeps_its_place_focus_and_selection_even_through_a_cut(browser):
         expect(row.locator("pre")).to_have_text(file_text("f0.py"))
         row.locator("pre").select_text()
         row.get_by_role("button").focus()
-        place = row.bounding_box()
+        place, frame = row.bounding_box(), page.locator("#rows").bounding_box()
         run.work(2)
         expect(page.locator("#rows")).to_contain_text("f3.py")
         assert row.bounding_box() == place
         run.work(25)
         expect(row).to_have_class("gone")
+        assert page.locator("#rows").bounding_box() == frame
         expect(row.get_by_role("button")).to_be_focused()
         assert page.evaluate("getSelection().toString()") == file_text("f0.py")
+
+
+def test_a_cut_can_be_asked_for_and_what_left_can_be_pinned_on_a_narrow_screen(browser):
+    with live(Context()) as run, watching(browser, run.proxy.link) as page:
+        page.set_viewport_size({"width": 360, "height": 900})
+        run.work(12)
+        page.get_by_role("button", name="Cut now").click()
+        expect(page.locator("#cut-now")).to_be_disabled()
+        run.work(1)
+        expect(page.locator("#cuts")).to_contain_text("because you asked for it")
+        page.locator("#left li", has_text="Result").first.get_by_role("button").click()
+        expect(page.locator("#pins li")).to_have_count(1)
+        assert file_text("f0.py") not in run.sent
+        run.work(1)
+        assert file_text("f0.py") in run.sent
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_a_double_click_drops_one_pin(browser):
@@ -87,6 +104,13 @@ def test_an_erased_conversation_leaves_the_page_and_no_other_takes_its_place(bro
         run.http.delete(f"{run.proxy.url}/foveal/scope", headers={"x-api-key": run.agent.client.api_key})
         expect(page.get_by_role("status")).to_contain_text("no longer on the page")
         assert "f0.py" not in page.content()
+
+
+def test_a_chat_with_no_tools_can_be_read_from_its_first_call(browser):
+    with live(script=lambda _: "Hello.") as run, watching(browser, run.proxy.link) as page:
+        run.agent.ask(text := "A long question. " * 200, tools=[])
+        page.locator("#rows summary").click()
+        expect(page.locator("#rows pre")).to_have_text(text)
 
 
 def test_a_wrong_link_is_explained_in_words(browser):

@@ -164,7 +164,7 @@ def _event(call: int, at: float, text: str) -> Json:
 def _summary(summary: SideCall) -> Json:
     event = _event(summary.call, summary.at, f"It failed: {_why(summary.error)}." if summary.error else summary.text)
     cost = "no known price" if summary.dollars is None else money(summary.dollars)
-    return event | {"size": f"asked for at {event['size']} · {cost}"}
+    return event | {"size": f"asked at {event['size']} · {cost}"}
 
 
 def _failure(point: Point) -> Json:

@@ -175,7 +175,7 @@ class Watched:
         if is_proven and self._pins_stored_at >= began:
             self.has_new_pins = set(sent) != set(self.pins)
             return
-        self.has_lost_pins = not sent and (self.has_lost_pins or bool(self.pins))
+        self.has_lost_pins = not (sent or self.identity.session) and (self.has_lost_pins or bool(self.pins))
         self.pins = {pin: self.pins[pin] if pin in self.pins else next(self._pin_numbers) for pin in sent}
         self.has_new_pins = False
 

@@ -87,7 +87,7 @@ function row({ id, kind = "", label, text, order: what }) {
   const details = make("details", "", make("summary", "", ...parts), whole);
   details.ontoggle = async () => {
     if (!details.open || text !== undefined) return;
-    const reply = await request("text", { ...chosen, row: id });
+    const reply = await request("text", { conversation: settled(), row: id });
     whole.textContent = reply?.ok ? (text = await reply.text()) : await complaint(reply);
   };
   if (!what) return make("li", "", details);
@@ -185,7 +185,7 @@ function draw() {
   fill("verdict", state.verdict);
   fill("assumptions", state.assumptions);
   fill("warnings", state.warnings, (lines) => lines.map((line) => make("li", "", line)));
-  byId("empty").hidden = Boolean(conversations.length);
+  byId("empty").hidden = Boolean(conversations.length || (isAwaited && byId("rows").firstChild));
   byId("chooser").hidden = isEmpty;
   const absent = shown ? [] : [{ id: "", name: isAwaited ? "Waiting for its next call" : "Gone" }];
   menu("conversations", [...absent, ...conversations], shown?.id ?? "");
@@ -205,6 +205,12 @@ function remember(choice) {
 
 function stay() {
   remember({ run: state.run, conversation: state.shown.id });
+}
+
+// Whatever the user does with a conversation chooses it.
+function settled() {
+  if (!chosen.run) stay();
+  return chosen.conversation;
 }
 
 function choose(conversation) {
@@ -232,8 +238,7 @@ async function complaint(reply) {
 }
 
 async function order(what) {
-  if (!chosen.run) stay();
-  const body = JSON.stringify({ conversation: chosen.conversation, ...what });
+  const body = JSON.stringify({ conversation: settled(), ...what });
   const reply = await request("order", {}, { method: "POST", body });
   fill("trouble", reply?.ok ? "" : await complaint(reply));
   refresh();
@@ -278,7 +283,7 @@ fill("addresses", `ANTHROPIC_BASE_URL=${location.origin}\nOPENAI_BASE_URL=${loca
 byId("conversations").onchange = (event) => event.target.value && choose(event.target.value);
 byId("cuts").onchange = (event) => chooseCut(event.target.value);
 byId("cut-now").onclick = () => order({ cut: true });
-byId("pin-text").onfocus = () => chosen.run || stay();
+byId("pin-text").onfocus = settled;
 byId("pin").onclick = async () => {
   const field = byId("pin-text");
   const pin = field.value;
