@@ -1,4 +1,4 @@
-"""The live page, the status line and the money, with the real Claude Code behind the proxy and real Chromium."""
+"""The money that Foveal shows, with the real Claude Code behind the proxy."""
 
 import re
 from typing import NamedTuple
