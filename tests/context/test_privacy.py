@@ -110,6 +110,14 @@ def test_a_reply_that_is_continued_keeps_its_conversation():
     assert names_in(context, ann.reply("It is done.").say("Thanks.")) == ["Ann"]
 
 
+def test_a_rewind_to_a_call_that_another_has_since_made_gets_none_of_their_pins():
+    context, bob, ann = Context(), Talk("chat"), Talk("chat")
+    for talk, calls, pins in ((bob, 3, None), (ann, 2, ["Pin of Ann"])):
+        for _ in range(calls):
+            context.prepare(talk.work(1).body, pins=pins)
+    assert names_in(context, Talk("chat").work(2)) == []
+
+
 def test_pins_outlast_a_clock_in_the_prompt_once_a_tool_has_been_called():
     context, ann = Context(), Talk("chat", system="It is 9:59.").work(1)
     context.prepare(ann.body, pins=["Pin of Ann"])

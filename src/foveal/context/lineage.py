@@ -93,6 +93,8 @@ class Lineages:
             return self._by_id(last, given, store=store)
         if last.is_decided:
             lineage, pins = self._again(last, given, store=store)
+            if lineage.id != old.record.lineage.id and (old.record.lineage.is_reused or (given or pins) != old.pins):
+                lineage = replace(lineage, is_reused=True)
         else:
             lineage, pins = self._after(last, old, store=store)
         if given is None and old.pins.pins and not pins.pins and not old.record.lineage.next_pins and store:
@@ -173,7 +175,7 @@ class Lineages:
         if has_rival and has_gone_on:
             return self._after(last, before, store=store)
         # With no pins of its own, a request gets the stored ones only if they cannot be a look-alike's.
-        is_common = was.passed_pins and is_young(history, len(history)) and not conversation.scope
+        is_common = was.is_reused or (was.passed_pins and is_young(history, len(history)) and not conversation.scope)
         is_unsure = (has_rival and before.pins != old.pins) or (bool(old.pins.pins) and (is_common or other.is_shared))
         has_same_pins = not is_unsure if given is None else given == old.pins
         is_late = is_opening(history, old) and self._vault.clock() - old.record.at > _RETRY_SECONDS
