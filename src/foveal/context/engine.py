@@ -99,7 +99,7 @@ class Context:
         Raises `InputError` for a malformed body, and `BudgetError` when it cannot fit a window that is certain, or the
         budget under `strict`. Any other fault is logged, and the request goes out as best it can.
         """
-        return self.session(body, **where)._write(pins)[0]
+        return self.session(body, **where).prepare(pins)
 
     async def aprepare(self, body: Json, *, pins: Iterable[str | Pin] | None = None, **where: Unpack[Where]) -> Json:
         """`prepare` in a worker thread, since the store or a summariser may block."""

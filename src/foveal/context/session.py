@@ -81,8 +81,8 @@ class Session:
         """The next decision cuts whatever is old enough to go, though the budget does not demand it."""
         self._is_cut_asked = True
 
-    def prepare(self, pins: Iterable[str | Pin] | None = None) -> Prepared:
-        return self.curate(pins)
+    def prepare(self, pins: Iterable[str | Pin] | None = None) -> Json:
+        return self._write(pins)[0]
 
     def curate(self, pins: Iterable[str | Pin] | None = None) -> Prepared:
         sent, draft, fault = self._write(pins)

@@ -44,7 +44,7 @@ class Talk:
     def send(self) -> Step:
         """One call. Its reply joins the history, with a result for each of its calls."""
         session = self._session()
-        prepared = session.prepare()
+        prepared = session.curate()
         response = self._endpoint.send(prepared.body)
         session.record(response)
         step = Step(prepared, response, self._endpoint.usage(response), self._endpoint.reply(response))
