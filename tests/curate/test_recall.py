@@ -84,3 +84,15 @@ def test_it_finds_other_scripts(query, line):
 def test_a_first_row_is_not_shown_as_a_heading():
     talk = Talk("chat").use("run", {}, "\n".join(f"b{at} linux release pass" for at in range(100, 300))).work(2)
     assert "b100" not in Context().recall(talk.body, "b250")
+
+
+def test_matches_inside_a_longer_word_are_counted_apart():
+    talk = Talk("chat").use("run", {}, "invoice_seq 7\ninvoice_seq_old 9").work(2)
+    assert '"invoice_seq" 2 (1 inside a longer word)' in Context().recall(talk.body, '"invoice_seq"')
+
+
+def test_a_text_keeps_its_source_after_it_has_been_recalled():
+    talk = Talk("chat").use("run", {"command": "export"}, TABLE).work(2)
+    handle = HANDLE.search(Context().recall(talk.body, "tenant-250"))[0]
+    talk.use("recall", {"handle": handle}, TABLE)
+    assert "run `export`" in Context().recall(talk.body, "tenant-250", handle=handle)

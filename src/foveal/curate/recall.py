@@ -19,8 +19,8 @@ TOOL = Tool(
     {
         "type": "object",
         "properties": {
-            "query": {"type": "string", "description": 'words, or one or more "exact phrases"'},
-            "handle": {"type": "string", "description": "one or more"},
+            "query": {"type": "string", "description": 'words to rank by, or "exact phrases", any of which may match'},
+            "handle": {"type": "string", "description": "one or more, with spaces between"},
             "lines": {"type": "string", "description": "such as 40-90"},
             "page": {"type": "integer"},
         },
@@ -75,7 +75,7 @@ def find(
         if (before := before + len(shown)) == len(hits):
             raise InputError(f"There {'is 1 page' if number == 1 else f'are {number} pages'}.")
         shown = list(fitting(hits[before:], room - 80)) or hits[before : before + 1]
-    counts = ", ".join(f'"{term.text[:60]}" {term.matches}' for term in terms)
+    counts = ", ".join(term.tally() for term in terms)
     rest = len(hits) - before - len(shown)
     if rest:
         extent = (
@@ -112,6 +112,9 @@ def _behind(history: History, handles: str) -> tuple[list[Exhibit], list[str]]:
     found, missing = list[Exhibit](), list[str]()
     for pair in wanted:
         ends = [[each for each in history.exhibits if each.handle[1:] == digits] for digits in pair if digits]
+        ends = [
+            [each for each in alike if not each.is_recalled] or alike for alike in ends
+        ]  # A copy has the same handle.
         if not all(ends):
             name = "..".join(f"h{digits}" for digits in pair if digits)
             missing.append(f"Nothing has the handle {name}. If it had, the client itself has removed it.")

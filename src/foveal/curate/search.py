@@ -31,6 +31,11 @@ class Term(NamedTuple):
     weight: float
     is_exact: bool
     """A phrase, or a word that is rare. Every passage that holds it is wanted, however little else it matches."""
+    inside: int = 0
+    """How many matches of a phrase are only the start or the end of a longer word."""
+
+    def tally(self) -> str:
+        return f'"{self.text[:60]}" {self.matches}' + f" ({self.inside} inside a longer word)" * bool(self.inside)
 
 
 class Hit(NamedTuple):
@@ -86,9 +91,14 @@ def _terms(query: str, texts: Sequence[str]) -> list[Term]:
         words = text.split()
         edge = r"(?<![^\W_])" * (not is_phrase and text.isascii() and (len(text) < 4 or text[0].isdigit()))
         pattern = re.compile(edge + _BETWEEN_WORDS.join(map(re.escape, words)))
-        count = sum(len(pattern.findall(each)) for each in texts if words[0] in each)
+        holding = [each for each in texts if words[0] in each]
+        count = sum(len(pattern.findall(each)) for each in holding)
+        alone = re.compile(rf"(?<!\w){pattern.pattern}(?!\w)", re.ASCII)
+        whole = sum(len(alone.findall(each)) for each in holding) if is_phrase else 0
         is_rare = count <= (_RARE_WORD if text.isalpha() else _FEW_PLACES)
-        return Term(text, pattern, count, log(2 + size / 100 / (count or 1)), is_phrase or is_rare)
+        return Term(
+            text, pattern, count, log(2 + size / 100 / (count or 1)), is_phrase or is_rare, whole and count - whole
+        )
 
     terms = [term(phrase, is_phrase=True) for phrase in _QUOTED.findall(query)[:_MOST_TERMS]]
     rest = _QUOTED.sub(" ", query) if any(each.matches for each in terms) else query

@@ -145,7 +145,7 @@ def test_a_change_to_a_customers_plan_is_an_event_and_not_the_agents_to_do_list(
 def test_a_write_stands_when_writing_it_again_fails():
     write = {"path": "src/billing.py", "content": SOURCE}
     ledger = ledger_of(busy().use("write", write, "ok").use("write", write, "Error: the file exists"))
-    assert "- write `src/billing.py`\n" in ledger
+    assert "- write `src/billing.py` gave no error" in ledger
     assert "total_5 = " in ledger
     assert "run again since" not in ledger
 

@@ -56,7 +56,7 @@ def test_an_edit_is_quoted_as_a_call_and_no_file_is_put_together():
     old, new = "    refund_step_2 = work_on_refund(state, 2)", "    refund_step_2 = None  # For now."
     talk = Talk("chat").work(12).use("read", {"path": "src/pay.py"}, numbered(module("charge", "refund")))
     view = view_after_a_cut(talk.use("edit", {"path": "src/pay.py", "old": old, "new": new}, "ok"), steps=2)
-    assert f"- edit `src/pay.py`\nThe text that you put in:\n```tool call\n{new}\n```" in view
+    assert f"- edit `src/pay.py` gave no error\nThe text that you put in:\n```tool call\n{new}\n```" in view
     assert "def refund" not in view
 
 

@@ -132,7 +132,7 @@ class _Steps:
 
     def _file_calls(self, results: Sequence[Exhibit]) -> Step:
         newest, paths = results[-1], dict.fromkeys(path for each in results for path in each.action.files)
-        count = f" ({len(results)} calls)" * (len(results) > len(paths))
+        count = f" ({len(results)} calls)" * (len(results) > len(paths)) + " gave no error" * newest.shows_an_edit
         text = f"- {tool_name(newest)} {', '.join(inline(path, _CAPTION) for path in paths)}{count}"
         return Step(newest, [(self._value(_CHANGE if newest.shows_an_edit else _LOOK, newest), lambda: text)], results)
 
