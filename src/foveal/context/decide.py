@@ -205,8 +205,11 @@ def _planned(draft: Draft, pins: Pins, now: float) -> tuple[Plan, Turn, tuple[st
 
 
 def _with_images_that_fit(draft: Draft, turn: Turn, plan: Plan) -> Plan:
-    limits = image_limits(draft.conversation.model.name, draft.decision.record.most_images)
-    return plan if draft.options.is_baseline else within_image_limits(turn, plan, limits)
+    if draft.options.is_baseline or not turn.history.of_kind("media"):
+        return plan
+    return within_image_limits(
+        turn, plan, image_limits(draft.conversation.model.name, draft.decision.record.most_images)
+    )
 
 
 def _briefing(draft: Draft, room: int) -> tuple[str, tuple[str, ...]]:

@@ -154,7 +154,8 @@ class Draft(Struct, frozen=True, dict=True):
 
     @cached_property
     def tool_tokens(self) -> int:
-        deferred = sum(self.conversation.preamble.tool_tokens[name] for name in self.loaded.out_of_view)
+        unloaded = self.loaded.out_of_view if self.decision.toolset.defers else ()
+        deferred = sum([self.conversation.preamble.tool_tokens[name] for name in unloaded])
         return self.client_tool_tokens - deferred + toolbox.own_tokens(self.conversation, self.own_tools)
 
     @cached_property

@@ -11,6 +11,7 @@ them all. The rest is private: pins, the scratchpad, and whatever the model wrot
 import logging
 import secrets
 from collections.abc import Sequence
+from hashlib import blake2b
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -188,7 +189,8 @@ class Lineages:
 
     def _is_next(self, last: Draft, parent: Lineage, *, store: bool) -> bool:
         place = _successor(last.conversation.scope, parent)
-        ours = place.seal(last.conversation.history[-1].key + last.conversation.owner)
+        request = last.conversation.history[-1].key + last.conversation.owner
+        ours = blake2b(request.encode(), key=place.secret, digest_size=16).digest()
         return ours == (self._vault.settle(place, ours) if store else self._vault.fetch([place]).get(place.key, ours))
 
 
@@ -198,7 +200,7 @@ def _pin_place(conversation: Conversation, lineage: Lineage) -> Place:
 
 
 def _successor(scope: str, lineage: Lineage) -> Place:
-    """Where the first request that goes on from a call leaves its key."""
+    """Where the first request that goes on from a call leaves a digest of itself."""
     return Place(scope, f"2s{lineage.step}", lineage.id.encode())
 
 

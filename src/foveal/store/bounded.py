@@ -27,11 +27,11 @@ class Bounded(Generic[K, V]):
             self._values.move_to_end(key)
             return found[0]
 
-    def some(self, keys: Iterable[K]) -> dict[K, V]:
-        """The values of those keys that exist."""
+    def some(self, keys: Iterable[K]) -> list[tuple[K, V]]:
+        """Those keys that exist, with their values."""
         with self._lock:
-            found = {key: self._values[key][0] for key in keys if key in self._values}
-            for key in found:
+            found = [(key, self._values[key][0]) for key in keys if key in self._values]
+            for key, _ in found:
                 self._values.move_to_end(key)
             return found
 

@@ -15,7 +15,7 @@ class MemoryStore:
         self._settling = Lock()
 
     def get(self, scope: str, keys: Collection[str]) -> dict[str, bytes]:
-        return {key: value for (_, key), (value, _) in self._records.some([(scope, key) for key in keys]).items()}
+        return {key: value for (_, key), (value, _) in self._records.some([(scope, key) for key in keys])}
 
     def keep(self, scope: str, values: Mapping[str, bytes], now: float) -> None:
         for key, value in values.items():
@@ -23,10 +23,9 @@ class MemoryStore:
 
     def settle(self, scope: str, key: str, value: bytes, now: float, replacing: bytes | None = None) -> bytes:
         with self._settling:
-            held = self.get(scope, [key]).get(key)
-            if held is not None and held != replacing:
-                return held
-            self.keep(scope, {key: value}, now)
+            if (held := self._records.get((scope, key))) and held[0] != replacing:
+                return held[0]
+            self._records.put((scope, key), (value, now), len(value) + _RECORD_OVERHEAD)
             return value
 
     def expire(self, before: float) -> None:

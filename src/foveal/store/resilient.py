@@ -52,7 +52,8 @@ class ResilientStore:
         except StoreError:
             self._owed.append((scope, write))
             return self._shadow.settle(scope, key, value, now, replacing)
-        self._shadow.keep(scope, {key: winner}, now)
+        if not isinstance(self._store, MemoryStore):
+            self._shadow.keep(scope, {key: winner}, now)
         if abs(now - self._swept_at) > _SWEEP_SECONDS:
             self._swept_at = now
             self.expire(now - IDLE_SECONDS)
