@@ -118,8 +118,6 @@ class Session:
         """The request for a summary, with the means to take in its response from any thread."""
         return self._runtime.summaries.ask(self._settled(store=False))
 
-    question = summary_request
-
     def summarised(self, response: Any) -> bool:
         draft = self._settled(store=False)
         return draft.may_ask and self._runtime.summaries.asked(draft).summarised(response)

@@ -39,7 +39,7 @@ class Talk:
         return self._session().overflowed()
 
     def shows(self, text: str) -> bool:
-        return text in to_json(self._session().prepare().body)
+        return text in to_json(self._session().prepare())
 
     def send(self) -> Step:
         """One call. Its reply joins the history, with a result for each of its calls."""
