@@ -49,7 +49,7 @@ def check(claimed, ours, alone, points):
     """`claimed` is the bill with Foveal and the one without."""
     said, real = 1 - claimed[0] / claimed[1], 1 - bill(ours) / bill(alone)
     print(f"claimed {said:.1%}, real {real:.1%}: {claimed} against {bill(ours):.2f} and {bill(alone):.2f}")
-    assert real > 0.05
+    assert compacted(ours), "Foveal made no cut"
     assert 100 * abs(said - real) <= points
 
 

@@ -79,6 +79,14 @@ def test_an_observer_pays_for_the_summary_that_it_assumes():
     assert (asking.without_foveal, "2,000 tokens" in asking.assumptions[0]) == (plain.without_foveal, True)
 
 
+@pytest.mark.parametrize(("size", "is_refunded"), [(165_000, True), (90_000, False)])
+def test_an_observer_leaves_out_a_compaction_that_foveal_would_have_spared(size, is_refunded):
+    fields, bills = {"observed": True, "client": "Claude Code"}, TwoBills()
+    compaction = bills.add(call(0, 40_000, 0, size, usage=Usage(size, 3_000, size), **fields))
+    later = sum((bills.add(call(n, 20_000, 19_000, **fields)) for n in range(1, 10)), Net())
+    assert later.without_foveal - later.with_foveal == pytest.approx(compaction.with_foveal * is_refunded)
+
+
 def test_a_call_that_went_out_uncurated_saves_nothing():
     net = last(call(0, 10_000, 0, 90_000, observed=True, uncurated="it runs in the background"))
     assert net.with_foveal == net.without_foveal > 0

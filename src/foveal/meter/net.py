@@ -17,6 +17,7 @@ from foveal.meter.models import CachePrices, model_named, price
 from foveal.wire.model import Usage
 
 _HOUR = 3_600
+_NEAR = 0.9  # Of a threshold. A compaction below that is one that the user asked for, and would have either way.
 _NO_MARKERS = "The client sets no cache markers, so without Foveal it has no cache."
 _COMPACTS = "Without Foveal, {} is taken to compact at {:,} tokens, to a summary of {:,}."
 _SUMMARIES = f"Each of Foveal's summaries is taken to have {SUMMARY_TOKENS:,} tokens."
@@ -86,7 +87,7 @@ class TwoBills:
         self._least_cached = math.inf
         self._last: Metered | None = None
         """The client's last call."""
-        self._output = 0
+        self._output, self._last_dollars, self._credit = 0, 0.0, 0.0
         self._is_renewed = False
         """Whether Foveal has used the cache for its own ends since then."""
 
@@ -105,10 +106,24 @@ class TwoBills:
         if call.uncurated:
             return Net(paid, paid)
         usages, assumptions = self._with_foveal(call, real) if call.observed else self._without_foveal(call, real)
-        self._last, self._output, self._is_renewed = call, real.output, False
         other = (price(call.model, replace(each, regional=real.regional), day) or 0 for each in usages)
         worked_out = sum(other) + (price(call.model, Usage(searches=real.searches), day) or 0)
+        if call.observed:
+            worked_out = self._less_compactions(call, worked_out)
+        self._last, self._output, self._is_renewed = call, real.output, False
         return Net(worked_out, paid, 0, assumptions) if call.observed else Net(paid, worked_out, 0, assumptions)
+
+    def _less_compactions(self, call: Metered, dollars: float) -> float:
+        """With Foveal, the client would not have reached its threshold and asked for a summary.
+
+        That request shows only when the history shrinks. It is taken off the next calls, so that no total falls.
+        """
+        last, threshold = self._last, compacts_at(call.client, call.model) or math.inf
+        if last and last.original_tokens > max(_NEAR * threshold, 2 * call.original_tokens):
+            self._credit += self._last_dollars
+        refund = min(self._credit, dollars)
+        self._credit, self._last_dollars = self._credit - refund, dollars
+        return dollars - refund
 
     def _without_foveal(self, call: Metered, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
         if call.original_tokens < call.tokens:
