@@ -128,7 +128,7 @@ def _hits(texts: dict[Exhibit, str], needed: Sequence[Term], terms: Sequence[Ter
         if exhibit in captioned or not (spans := places.get(exhibit) or [(0, 1)] * is_called):
             continue
         call = texts.get(exhibit.cause, "") if exhibit.cause in captioned else ""
-        heading = "\n".join([call, *(text[slice(*span)] for span in _opening(exhibit))])
+        heading = "\n".join([call, *(text[slice(*span)] for span in heading_of(exhibit))])
         headed = [term for term in terms if term.pattern.search(heading)]
         for start, end in _around(exhibit, spans):
             if (key := (*exhibit.purpose, text[start:end])) not in repeats:
@@ -151,7 +151,7 @@ def _around(exhibit: Exhibit, spans: Sequence[Span]) -> list[Span]:
     return sorted({whole(*span) for span in spans}) if text else [(0, 0)]
 
 
-def _opening(exhibit: Exhibit) -> list[Span]:
+def heading_of(exhibit: Exhibit) -> list[Span]:
     """The lines that give a letter's subject or a table's columns. A first row would pass for a match."""
     if exhibit.kind != "result" or exhibit.lines.numbered:
         return []
@@ -170,5 +170,5 @@ def _excerpt(exhibit: Exhibit, spans: Sequence[Span], *, handles: bool) -> str:
     if handles and not lines.numbered and (count := text.count("\n") + 1) > len(runs) + 10:
         numbers = ", ".join(str(lines.number_at(start)) for start, _ in runs[:_FEW_PLACES])
         title += f" has {count} lines, and matches at {numbers}{' …' * (len(runs) > _FEW_PLACES)}"
-    body = joined(text, (0, len(text)), [*_opening(exhibit), *runs], "\n…\n")
+    body = joined(text, (0, len(text)), [*heading_of(exhibit), *runs], "\n…\n")
     return f"{title}\n{fenced(body, LABELS[exhibit.kind])}"

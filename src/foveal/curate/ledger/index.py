@@ -8,11 +8,12 @@ from collections.abc import Iterator
 
 from foveal.curate.ledger.section import Line, Material, stretch, tokens_in
 from foveal.curate.quoting import caption, inline
+from foveal.curate.search import heading_of
 from foveal.curate.shaping import digest
 from foveal.signals.exhibits import Exhibit
 
 _LONG = 150  # Tokens.
-_CAPTION, _OPENING, _RECEIPT = 80, 40, 160  # Characters.
+_CAPTION, _OPENING, _RECEIPT = 80, 60, 160  # Characters.
 _MOST_STRETCHES, _STRETCH = 6, 40
 
 
@@ -43,12 +44,12 @@ def _newest(lines: Iterator[Line], room: int) -> list[Line]:
 
 
 def _result(result: Exhibit, is_one_of_several: bool) -> Line:
-    """Where the call does not say what the result is, its opening does."""
-    opening = result.body.strip().partition("\n")[0][:_OPENING] * (
-        is_one_of_several or len(result.action.script) > _CAPTION
-    )
+    """Where the call does not say what the result is, its heading or its oddest line does."""
+    is_vague = is_one_of_several or len(result.action.script) > _CAPTION
+    spans = (heading_of(result) or result.unusual or [])[:1] if is_vague else []
+    previews = (inline(f"{result.text[slice(*span)].strip()[:_OPENING]}…", _OPENING + 1) for span in spans)
     line = f"- {caption(result, _CAPTION)}{' (failed)' * result.has_failed} {result.handle}"
-    return Line.of(result, f"{line} → {inline(f'{opening}…', _OPENING + 1)}" if len(opening) > 3 else line)
+    return Line.of(result, " → ".join([line, *previews]))
 
 
 def _event(result: Exhibit) -> str:
