@@ -103,8 +103,8 @@ def test_claude_code_keeps_what_binds_it(tmp_path, model, flags):
     assert any(item["role"] == "system" for item in seen["planning"].items) == ("opus" in model)
     assert [text for text in (PLANNING, RULE) if text not in seen["planning"].text] == []
     building = seen["building"].text
-    kept = [PLAN, RULE, f"[pending] {TO_DO}", f"No word yet of the end of `{seen['agent']}`"]
-    kept += [REASON, VERDICT] if flags else [SUMMARY]  # Those two came as plain results, which a summary stands for.
+    kept = [PLAN, RULE, REASON, f"[pending] {TO_DO}", f"No word yet of the end of `{seen['agent']}`"]
+    kept += [VERDICT if flags else SUMMARY]  # A summary stands for a sub-agent's report.
     assert [text for text in kept if text not in building] == []
     assert PLANNING not in building
 

@@ -181,6 +181,7 @@ class Draft(Struct, frozen=True, dict=True):
             sent=max(record.length, history.unanswered),
             is_first=not record.length,
             fixed=self._fixed,
+            density=self.gauge.density,
             window=self.gauge.allowance(self.window * 9 // 10) if self.window else None,
             cut_at=record.cut_at,
             cache=self.cache,

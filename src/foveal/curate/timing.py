@@ -17,7 +17,7 @@ _LARGE_VIEW = 40_000
 
 
 def summary_is_due(size: int, stays: int, budget: int, occasion: Occasion) -> bool:
-    """For a view of `size` tokens, of which a cut would leave `stays`."""
+    """For a view of `size` of the model's tokens, of which a cut would leave `stays`."""
     if occasion != "call" and size >= max(_LARGE_VIEW, 2 * stays):
         return True
     # The request reads what stays too, so it does not pay where that is most of the view.
@@ -28,10 +28,12 @@ def wants_summary(turn: Turn, plan: Plan, occasion: Occasion) -> bool:
     if turn.has_new_summary or turn.history.unanswered <= max(plan.start, turn.history.opening):
         return False
     occasion = occasion if turn.can_recall and turn.tuning.early < 1 else "call"
-    if (size := turn.size(plan)) < min(_LARGE_VIEW, _NEARLY_FULL * turn.budget):
+    size, budget = int(turn.density * turn.size(plan)), int(turn.density * turn.budget)
+    if size < min(_LARGE_VIEW, _NEARLY_FULL * budget):
         return False
     handover = sum([note.tokens for note in plan.notes if note.kind in ("ledger", "summary")])
-    return summary_is_due(size, turn.fixed + pinned_tokens(turn, plan) + handover, turn.budget, occasion)
+    stays = int(turn.density * (turn.fixed + pinned_tokens(turn, plan) + handover))
+    return summary_is_due(size, stays, budget, occasion)
 
 
 def forced_reason(turn: Turn, plan: Plan) -> str:

@@ -49,6 +49,8 @@ class Turn(Struct, frozen=True, dict=True):
     """Whether Foveal meets the conversation for the first time, which may be in its middle."""
     fixed: int = 0
     """The system prompt and tools."""
+    density: float = 1
+    """The model's tokens for each of the counter's."""
     window: int | None = None
     cut_at: int = 0
     """The length of the history at the last cut, or 0."""

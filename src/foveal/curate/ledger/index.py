@@ -21,7 +21,7 @@ def index(material: Material, room: int) -> list[Line]:
     history = material.history
     results = history.of_kind("result", history.opening, material.summarised)
     listed = [each for each in results if material.hides(each) and not each.only_fetches]
-    events = [each for each in listed if material.is_event(each)]
+    events = [each for each in listed if material.is_event(each) or _may_have_been_stopped(each)]
     lines = _newest((Line.of(each, _event(each)) for each in reversed(events)), room // 2)
     long = [each for each in listed if history.size_of(each) >= _LONG and not material.is_event(each)]
     long = [*{each.handle: each for each in reversed(long)}.values()][::-1]
@@ -32,6 +32,11 @@ def index(material: Material, room: int) -> list[Line]:
     older = [each for each in long if not newest or each.place < newest[-1].about.place]
     step = len(older) // stretches + 1
     return lines + newest + [stretch(older[at : at + step], handles=True) for at in range(0, len(older), step)]
+
+
+def _may_have_been_stopped(result: Exhibit) -> bool:
+    """Some clients give the user's reason for stopping a change as a bare error."""
+    return result.action.effect == "changes" and result.failure == result.body.strip() != ""
 
 
 def _newest(lines: Iterator[Line], room: int) -> list[Line]:
