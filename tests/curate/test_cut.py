@@ -148,8 +148,9 @@ def test_a_picture_stays_until_another_request_is_made(api):
     picture, kind = photo(api, 1), "input_text" if api == "responses" else "text"
     talk = Talk(api).work(3).reply("Tidied.").say([picture, {"type": kind, "text": "Make the page look like this."}])
     asked = talk.items[-1]
-    for answer, stays in (("Yes.", True), ("Good. Now write the release notes.", False)):
-        sent = accepted(api, Context(12_000).prepare(talk.work(20).reply("Shall I?").say(answer).work(20).body))
+    turns = ("Which style?", "Tailwind, as on the other pages.", True), ("Done.", "Now write the release notes.", False)
+    for reply, answer, stays in turns:
+        sent = accepted(api, Context(12_000).prepare(talk.work(20).reply(reply).say(answer).work(20).body))
         assert (asked in sent[talk.field]) == stays
         assert text_of(sent).rindex("Make the page") > text_of(sent).index("Foveal removed")
 
@@ -173,3 +174,14 @@ def test_the_index_tells_apart_the_results_of_one_call():
     for subject in ("Invoice query", "Late parcel"):
         talk.use("run", {"command": "inbox pop"}, f"{subject}\n{bulk(20)}")
     assert "→ `Late parcel…`" in text_of(context.prepare(summarised(talk.work(10), context).body))
+
+
+def test_the_index_marks_the_bookings_that_it_has_no_room_for_and_gives_pictures_their_handles():
+    talk, context = Talk("chat").reply("Go on.").say([photo("chat", 1)]).reply("Seen.").say(bulk(3)), Context()
+    for number in range(90):
+        talk.use("book_room", {"guest": number, "path": "list.csv"}, f"booked B-{number}")
+    view = text_of(context.prepare(summarised(talk.work(10), context).body))
+    assert f"[… calls not shown: {90 - view.count('- book_room')} book_room; recall h" in view
+    assert context.recall(talk.body, handle=HANDLE.search(view.partition("- Attachment")[2])[0]).startswith(
+        "data:image"
+    )

@@ -53,3 +53,25 @@ def test_a_write_that_holds_one_of_foveals_marks_is_held_back(tool, name, frame)
     assert "Foveal's mark" in answer(talk, tool, {"path": "b.py", name: frame.format(shown)})
     alike = re.sub(r"h\d{9}", "h123456789", shown)  # As in a page about Foveal.
     assert answer(talk, tool, {"path": "b.py", name: frame.format(alike)}) is None
+
+
+def test_a_file_too_long_to_be_shown_whole_is_still_held_back_only_once():
+    held = answer(talk := after_a_cut(), *WRITE)
+    context = Context(6_000)
+    context.prepare(talk.use(*WRITE, held).body)
+    assert context.curate(talk.use("read", {"path": "web/config.py"}, bulk(600)).body).account.shaped
+    assert context.answer(talk.body, talk.call(*WRITE)) is None
+
+
+@pytest.mark.parametrize(
+    ("read", "write"),
+    [
+        (("run", {"command": "cat search.py b.py"}), ("write", {"path": "search.py", "content": "x"})),
+        (("run", {"command": "cat Makefile"}), ("save_file", {"path": "Makefile", "code": "x"})),
+        (("read", {"paths": ["C:\\r\\a.py"]}), ("write", {"path": "C:/r/a.py", "content": "x"})),
+        (("read", {"path": "a.py"}), ("apply_patch", {"input": "*** Begin Patch\n*** Add File: a.py\n+x"})),
+    ],
+)
+def test_other_ways_to_read_and_to_replace_a_file_count(read, write):
+    talk = Talk("chat", tools=(*TOOLS, "save_file", "apply_patch")).use(*read, "LINE = 1").work(30)
+    assert "Read the file" in answer(talk, *write)

@@ -96,3 +96,22 @@ def test_a_text_keeps_its_source_after_it_has_been_recalled():
     handle = HANDLE.search(Context().recall(talk.body, "tenant-250"))[0]
     talk.use("recall", {"handle": handle}, TABLE)
     assert "run `export`" in Context().recall(talk.body, "tenant-250", handle=handle)
+
+
+def test_a_correction_that_is_still_in_view_is_shown_too():
+    talk = Talk("chat").use("run", {"command": "mail 1"}, "Zorbex pays to DE11.").work(30)
+    context = Context(6_000)
+    context.prepare(talk.use("run", {"command": "mail 2"}, "Correction: Zorbex pays to DE22.").body)
+    assert "DE22" in context.recall(talk.body, '"Zorbex"').partition("DE11")[2]
+
+
+def test_it_does_not_claim_to_show_more_matches_than_it_looked_at():
+    talk = Talk("chat").use("run", {}, "status open, and odd").use("run", {"command": "b"}, "status open\n" * 2_500)
+    assert "too many" in Context().recall(talk.body, '"status open"')
+
+
+@pytest.mark.parametrize(
+    ("query", "text"), [("Müller", json.dumps("MÜLLER GmbH")), ("İstanbul", "İSTANBUL"), ("Café", "Cafe\u0301 Noir")]
+)
+def test_a_word_is_found_however_it_is_encoded(query, text):
+    assert text in Context().recall(Talk("chat").use("run", {}, text).body, f'"{query}"')

@@ -103,3 +103,10 @@ def test_no_pointer_leads_to_a_text_that_is_shortened():
 def test_no_pointer_leads_to_one_of_two_calls_that_look_alike():
     uses = [("run", {"command": "pop"}, SOURCE), ("run", {"command": "pop"}, bulk(30)), (*READ, SOURCE)]
     assert sent_one_by_one(Talk("chat"), Context(policy="lossless"), *uses)["messages"][-1]["content"] == SOURCE
+
+
+def test_no_pointer_stands_once_the_provider_may_clear_results():
+    talk, context = Talk("messages"), Context(policy="lossless")
+    assert "the same as" in text_of(sent_one_by_one(talk, context, *[(*READ, SOURCE)] * 2))
+    edits = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
+    assert "the same as" not in text_of(context.prepare(talk.use("run", {}, SOURCE).body | edits))

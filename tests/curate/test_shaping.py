@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import yaml
 
 from foveal import Context
 from tests.support.conversations import Talk, bulk
@@ -37,8 +38,11 @@ def test_results_that_come_together_each_arrive_whole():
         json.dumps({"page": 1, "data": RECORDS, "next": None}, separators=(",", ":")),
         "\n".join(map(json.dumps, RECORDS)),
         repr(RECORDS),
+        f"HTTP/1.1 200 OK\n{json.dumps(RECORDS, indent=2)}",
+        yaml.safe_dump(RECORDS, sort_keys=False),
+        "".join(f"<row>\n <id>{e['id']}</id>\n <sum/>\n <sum/>\n <n>{e['note']}</n>\n</row>\n" for e in RECORDS),
     ],
-    ids=["one line", "indented", "nested", "a line each", "python"],
+    ids=["one line", "indented", "nested", "a line each", "python", "after a header", "yaml", "xml"],
 )
 def test_data_is_cut_between_records_and_the_marks_count_them(output):
     shown = arrived(output)
@@ -72,7 +76,7 @@ def test_a_handle_gives_back_the_colours():
 
 
 @pytest.mark.parametrize(
-    "rule", ["Never drop the orders table.", "Lösche nie die Tabelle.", "注文テーブルは消さないでください。"]
+    "rule", ["- Never drop src/orders (the old one).", "Lösche nie die Tabelle.", "注文テーブルは消さないでください。"]
 )
 def test_a_sentence_typed_amid_pasted_code_stays_in_any_language(rule):
     code = "\n".join(

@@ -11,28 +11,28 @@ from posixpath import normpath
 from foveal.curate.plan import Plan
 from foveal.curate.quoting import inline
 from foveal.curate.turn import Turn
-from foveal.signals.actions import read_action, words_of
+from foveal.signals.actions import edits_files, read_action
 from foveal.signals.clients import HELD_BACK
 from foveal.signals.exhibits import Exhibit, exhibits_of
 from foveal.wire.model import Call, Message
 
 ALONGSIDE = f"{HELD_BACK}, because it came with another that was. It has not run. Send it again."
-_WRITING = frozenset(("write", "create", "edit", "editor", "replace", "patch", "insert"))
+_MAY_WRITE = ("changes", "runs")
 _RANGES = frozenset(("offset", "limit", "lines", "view_range", "start_line", "end_line", "startLine", "range"))
 _MARK = re.compile(r"\[… [^\n\]]{0,80}(?:not shown|: the same as )[^\n\]]{0,400}\]")
 
 
 def may_overwrite(turn: Turn, plan: Plan, tools: Iterable[str]) -> list[str]:
     """Those of the tools whose calls must be looked at before the client gets them."""
-    if any("[… " in each.text for each in plan.rewrites if plan.shows(each.message)):
-        return [tool for tool in tools if read_action(tool, ()).effect == "changes"]  # A shell can write a file too.
-    return [tool for tool in tools if _writes(tool)] if plan.start or plan.shortens_more_than(Plan()) else []
+    if any("[… " in text for text in plan.texts):
+        return [tool for tool in tools if read_action(tool, ()).effect in _MAY_WRITE]  # A shell can write a file too.
+    return [tool for tool in tools if edits_files(tool)] if plan.start or plan.shortens_more_than(Plan()) else []
 
 
 def held_back(turn: Turn, plan: Plan, call: Call) -> str:
     """What to tell the model in place of making the call, or nothing if it may go ahead."""
     (asked,) = exhibits_of(Message("assistant", (call,)), len(turn.history), 0, lambda _: None)
-    for mark in _MARK.findall(asked.text) if asked.action.effect == "changes" else ():
+    for mark in _MARK.findall(asked.text.replace("[...", "[…")) if asked.action.effect in _MAY_WRITE else ():
         recalled = (each.text for each in turn.history.of_kind("result", plan.start) if each.is_recalled)
         if any(mark in text for text in (*plan.texts, *recalled)):
             return (
@@ -40,7 +40,7 @@ def held_back(turn: Turn, plan: Plan, call: Call) -> str:
                 "that it left out of your view. Read that text, and send the call again with it in place of the mark."
             )
     for path in () if asked.action.command else asked.action.overwrites:
-        if _is_unseen(turn, plan, normpath(path)):
+        if _is_unseen(turn, plan, _normal(path)):
             return (
                 f"{HELD_BACK}, and it has not run. It would replace all of {inline(path, 300)}, whose text has left "
                 "your view since you last saw it. Read the file, and then send the call again, changed if need be."
@@ -48,23 +48,24 @@ def held_back(turn: Turn, plan: Plan, call: Call) -> str:
     return ""
 
 
-def _writes(tool: str) -> bool:
-    words = words_of(tool)
-    return not _WRITING.isdisjoint(words) and {"todo", "todos", "task", "stdin"}.isdisjoint(words)
-
-
 def _is_unseen(turn: Turn, plan: Plan, path: str) -> bool:
     """Whether the model last saw the file in what is now out of view. It is told so only once."""
     hides, name, is_unseen = turn.hides(plan), path.rpartition("/")[2], False
     for result in (each for each in turn.history.of_kind("result") if name in each.file_names):
         # A path that only ends alike may be this file, so it can hold a call back. It cannot let one through.
-        is_this = path in map(normpath, result.action.files)
+        paths = [*map(_normal, result.action.files)]
         if hides(result):
-            saw_it = result.shows_a_file or (result.went_through and bool(result.action.overwrites))
-            is_unseen |= saw_it and any(_may_be_one_file(path, normpath(each)) for each in result.action.files)
-        elif is_this and (_shows_all(result) or (result.text.startswith(HELD_BACK) and result.text != ALONGSIDE)):
+            saw_it = result.went_through and (result.action.effect == "reads" or bool(result.action.overwrites))
+            is_unseen |= saw_it and any(_may_be_one_file(path, each) for each in paths)
+        elif path in paths and result.text.startswith(HELD_BACK) and result.text != ALONGSIDE:
+            return False
+        elif path in paths and _shows_all(result):
             is_unseen = False
     return is_unseen
+
+
+def _normal(path: str) -> str:
+    return normpath(path.replace("\\", "/"))
 
 
 def _may_be_one_file(one: str, other: str) -> bool:

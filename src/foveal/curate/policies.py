@@ -7,7 +7,7 @@ from foveal.curate.ahead import bring_back
 from foveal.curate.buffer import shape_large_results, squeeze
 from foveal.curate.cut import config_notes, cut
 from foveal.curate.plan import Plan, Rewrite
-from foveal.curate.repeats import said_once
+from foveal.curate.repeats import said_once, without_pointers
 from foveal.curate.turn import Policy, Turn
 from foveal.errors import InputError
 
@@ -23,7 +23,7 @@ def lossless(turn: Turn) -> Plan:
 
 
 def _curated(turn: Turn, *, is_lossless: bool) -> Plan:
-    plan = turn.plan
+    plan = without_pointers(turn.plan) if turn.provider_clears else turn.plan
     if turn.is_first and turn.brief:
         # Met in its middle, a conversation may go on with results, and nothing may part those from their calls.
         is_free = turn.sent in (0, *turn.history.boundaries)

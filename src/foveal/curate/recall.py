@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from foveal.curate.history import History
 from foveal.curate.quoting import LABELS, caption, fenced
-from foveal.curate.search import fitting, quoted, search
+from foveal.curate.search import MOST_PLACES, fitting, quoted, search
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.signals.exhibits import RECALL, Exhibit
-from foveal.signals.passages import Lines
 from foveal.wire.model import Media, Tool
 
 TOOL = Tool(
@@ -27,7 +27,7 @@ TOOL = Tool(
     },
 )
 SEARCH_ROOM = 2_500
-_HANDLES = re.compile(r"h?(\d{9})(?:\s*\.\.+\s*h?(\d{9}))?")
+_HANDLES = re.compile(r"h?(\d{6,})(?:\s*\.\.+\s*h?(\d{6,}))?")
 _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:([-:–,])\s*(\d{1,9})?)?\s*")
 
 
@@ -36,7 +36,10 @@ def open_handle(history: History, handle: str, lines: str | Sequence[int] | None
     found, missing = _behind(history, handle)
     if len(found) == 1 and not missing:
         return _lines(found[0], lines) if lines else found[0].original
-    texts = {each: _lines(each, lines) if lines else each.text for each in found}
+    texts = {each: each.text for each in found}
+    for each in found if lines else ():
+        with suppress(InputError):  # One that is too short for the range comes whole.
+            texts[each] = _lines(each, lines or "")
     quotes = (f"{caption(each, 80)} {each.handle}\n{fenced(text, LABELS[each.kind])}" for each, text in texts.items())
     return "\n".join([*missing, *quotes])
 
@@ -58,18 +61,13 @@ def find(
     page: int = 1,
     room: int = SEARCH_ROOM,
 ) -> str:
-    """The passages that match, from behind the handles or else from what is out of view, with how many there are."""
-    everything = [each for each in history.exhibits if not each.is_recalled]
-    within, missing = _behind(history, handle) if handle else ([each for each in everything if is_hidden(each)], [])
-    terms, hits = search(within, query)
-    where = "there" if handle else "out of view"
-    if not (hits or handle):
-        where, (terms, hits) = (
-            "in view",
-            search([each for each in everything if each.index < history.unanswered - 1 or each.kind != "call"], query),
-        )
+    """The passages that match, behind the handles if there are any, with how many there are."""
+    within, missing = _behind(history, handle) if handle else ([e for e in history.exhibits if not e.is_recalled], [])
+    terms, hits = search(within, query, is_hidden)
     if not hits:
-        return "\n".join([*missing, f"Nothing {where if handle else 'in this conversation'} matches {query[:200]!r}."])
+        return "\n".join(
+            [*missing, f"Nothing {'there' if handle else 'in this conversation'} matches {query[:200]!r}."]
+        )
     before, shown = 0, hits[:0]
     for number in range(page):
         if (before := before + len(shown)) == len(hits):
@@ -81,12 +79,14 @@ def find(
         extent = (
             f"{len(shown)} of {len(hits)} passages are shown, the best; narrow the query or ask for page {page + 1}"
         )
+    elif any(term.matches > MOST_PLACES for term in terms):
+        extent = "There are too many, and the oldest are not shown; narrow the query"
     elif before:
         extent = "These are the last passages"
     else:
         is_all = len(terms) == 1 or all(term.is_exact for term in terms)
         extent = "All are shown, repeats once" if is_all else "Those that match best are shown"
-    return "\n".join([*missing, f"Matches {where}: {counts}. {extent}. Oldest first:", quoted(shown, handles=True)])
+    return "\n".join([*missing, f"Matches: {counts}. {extent}. Oldest first:", quoted(shown, handles=True)])
 
 
 def page_of(text: str, page: int, room: int) -> str:
@@ -119,7 +119,8 @@ def _behind(history: History, handles: str) -> tuple[list[Exhibit], list[str]]:
             name = "..".join(f"h{digits}" for digits in pair if digits)
             missing.append(f"Nothing has the handle {name}. If it had, the client itself has removed it.")
         elif len(ends) == 2:
-            found += history.exhibits_in(ends[0][0].index, ends[1][-1].index + 1)
+            places = ends[0][0].index, ends[1][-1].index
+            found += history.exhibits_in(min(places), max(places) + 1)
         else:  # More than one text only if two hashes collide.
             found += {each.original: each for each in ends[0]}.values()
     return list(dict.fromkeys(found)), missing
@@ -129,7 +130,7 @@ def _lines(exhibit: Exhibit, lines: str | Sequence[int]) -> str:
     asked = "-".join(map(str, lines)) if isinstance(lines, list | tuple) else str(lines)
     if not (found := _RANGE.fullmatch(asked)):
         raise InputError(f"lines must be a range such as 40-90, but is {asked[:40]!r}.")
-    first, numbered = int(found[1]), Lines(exhibit.original)
+    first, numbered = int(found[1]), exhibit.lines
     start, end = numbered.span(first, int(found[3] or (10**9 if found[2] else first)))
     if start > end:
         numbers = numbered.number_at(0), numbered.number_at(len(numbered.text))

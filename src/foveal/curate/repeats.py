@@ -7,6 +7,8 @@ view anew from the history, so a pointer never outlasts what it points at.
 import re
 from difflib import SequenceMatcher
 
+from msgspec.structs import replace
+
 from foveal.curate.buffer import is_plain_output, rewritable
 from foveal.curate.plan import Plan, Rewrite
 from foveal.curate.quoting import caption
@@ -32,6 +34,11 @@ def said_once(turn: Turn, plan: Plan) -> list[Rewrite]:
             rewrite = Rewrite(result.index, result.part, text, loses_nothing=True)
             rewrites += [rewrite] * (text != result.text and turn.growth(rewrite) < 0)
     return rewrites
+
+
+def without_pointers(plan: Plan) -> Plan:
+    kept = tuple(each for each in plan.rewrites if not (each.loses_nothing and _POINTS in each.text))
+    return plan if kept == plan.rewrites else replace(plan, rewrites=kept, reason="the provider may clear results")
 
 
 def _may_be_abridged(turn: Turn, result: Exhibit) -> bool:

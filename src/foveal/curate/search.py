@@ -1,18 +1,20 @@
 """Searching a history. It scans the texts and keeps no index, since it runs only when the model asks."""
 
+import json
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from math import log
 from operator import itemgetter
 from typing import NamedTuple
+from unicodedata import normalize
 
 from foveal.curate.quoting import CAPTION, LABELS, caption, fenced, handle_of, joined, merged
 from foveal.meter.tokens import count_text
 from foveal.signals.exhibits import Exhibit
-from foveal.signals.notable import cues_in, line_at, shape
+from foveal.signals.notable import cues_in, folded, line_at, shape
 from foveal.signals.passages import Span, passages
 
 _QUOTED = re.compile(r'["“]([^"“”]*[^"“”\s][^"“”]*)["”]')
@@ -20,7 +22,8 @@ _VALUE = re.compile(r"\S{0,8}\d")
 _COLUMNS = re.compile(r"\|?(?:[^\d|\t]+[|\t]){2,}\D*")
 _BETWEEN_WORDS = r"\s+(?:\d+[→\t]\s*)?"  # A phrase may run on to a numbered line.
 _LONGEST_PASSAGE, _HEADING = 800, 240  # Characters.
-_MOST_TERMS, _MOST_PLACES, _FEW_PLACES, _RARE_WORD = 24, 2_000, 12, 4
+MOST_PLACES = 2_000
+_MOST_TERMS, _FEW_PLACES, _RARE_WORD = 24, 12, 4
 _IN_THE_HEADING, _WEAK = 0.6, 0.5
 
 
@@ -45,21 +48,24 @@ class Hit(NamedTuple):
     is_wanted: bool
 
 
-def search(exhibits: Sequence[Exhibit], query: str) -> tuple[list[Term], list[Hit]]:
-    """What was looked for, and the passages that match well, best first."""
+def search(
+    exhibits: Sequence[Exhibit], query: str, is_hidden: Callable[[Exhibit], bool] = bool
+) -> tuple[list[Term], list[Hit]]:
+    """What was looked for, and the passages that match well, best first. What is in view ranks lower."""
     texts = {each: each.folded for each in reversed(exhibits)}
-    terms = _terms(query.lower(), list(texts.values()))
+    terms = _terms(query := folded(query), list(texts.values()))
     found = [term for term in terms if term.matches]
-    needed = [term for term in found if term.text in _QUOTED.findall(query.lower())]
+    needed = [term for term in found if term.text in _QUOTED.findall(query)]
     hits = list(_hits(texts, needed or found, found))
-    least = _WEAK * max((hit.score for hit in hits), default=0)
+    least = _WEAK * max([hit.score for hit in hits if is_hidden(hit.exhibit)] or [hit.score for hit in hits] or [0])
     # Of equal hits, every text gets its first before any gets its second, so a late correction is not crowded out.
     ranked, seen = [], Counter[object]()
     for hit in (hit for hit in hits if hit.is_wanted or hit.score >= least):
         seen[hit.exhibit, hit.score] += 1
         seen[alike := (hit.exhibit, hit.score, shape(hit.exhibit.text, hit.span))] += 1
         if hit.is_wanted or len(terms) == 1 or seen[alike] <= _RARE_WORD:
-            ranked.append(((hit.exhibit.kind == "call", -hit.score, seen[hit.exhibit, hit.score]), hit))
+            lower = hit.exhibit.kind == "call", not is_hidden(hit.exhibit)
+            ranked.append(((*lower, -hit.score, seen[hit.exhibit, hit.score]), hit))
     return terms, [hit for _, hit in sorted(ranked, key=itemgetter(0))]
 
 
@@ -90,8 +96,8 @@ def _terms(query: str, texts: Sequence[str]) -> list[Term]:
     def term(text: str, *, is_phrase: bool) -> Term:
         words = text.split()
         edge = r"(?<![^\W_])" * (not is_phrase and text.isascii() and (len(text) < 4 or text[0].isdigit()))
-        pattern = re.compile(edge + _BETWEEN_WORDS.join(map(re.escape, words)))
-        holding = [each for each in texts if words[0] in each]
+        pattern = re.compile(edge + _BETWEEN_WORDS.join("".join(map(_spellings, word)) for word in words))
+        holding = [each for each in texts if words[0] in each or not text.isascii()]
         count = sum(len(pattern.findall(each)) for each in holding)
         alone = re.compile(rf"(?<!\w){pattern.pattern}(?!\w)", re.ASCII)
         whole = sum(len(alone.findall(each)) for each in holding) if is_phrase else 0
@@ -114,12 +120,18 @@ def _terms(query: str, texts: Sequence[str]) -> list[Term]:
     return list({each.text: each for each in reversed(terms)}.values())[::-1]
 
 
+def _spellings(letter: str) -> str:
+    """A pattern for it as it is, decomposed, or as JSON escapes it."""
+    forms = {letter, normalize("NFD", letter), *(json.dumps(each)[1:-1] for each in (letter, letter.upper()))}
+    return re.escape(letter) if letter.isascii() else f"(?:{'|'.join(map(re.escape, sorted(forms)))})"
+
+
 def _hits(texts: dict[Exhibit, str], needed: Sequence[Term], terms: Sequence[Term]) -> Iterator[Hit]:
     """Newest first. A passage also matches by its text's call and opening. A short call is shown with its result."""
     places: dict[Exhibit, list[Span]] = {}
     for term in needed:
         found = ((each, match.span()) for each, text in texts.items() for match in term.pattern.finditer(text))
-        for exhibit, span in islice(found, _MOST_PLACES):
+        for exhibit, span in islice(found, MOST_PLACES):
             places.setdefault(exhibit, []).append(span)
     captioned = {each.cause for each in texts if each.cause and len(each.cause.text) <= CAPTION}
     repeats = set[tuple[object, ...]]()
@@ -169,6 +181,6 @@ def _excerpt(exhibit: Exhibit, spans: Sequence[Span], *, handles: bool) -> str:
     runs = merged(spans)
     if handles and not lines.numbered and (count := text.count("\n") + 1) > len(runs) + 10:
         numbers = ", ".join(str(lines.number_at(start)) for start, _ in runs[:_FEW_PLACES])
-        title += f" has {count} lines, and matches at {numbers}{' …' * (len(runs) > _FEW_PLACES)}"
+        title += f" has {count} lines, and these begin at {numbers}{' …' * (len(runs) > _FEW_PLACES)}"
     body = joined(text, (0, len(text)), [*heading_of(exhibit), *runs], "\n…\n")
     return f"{title}\n{fenced(body, LABELS[exhibit.kind])}"

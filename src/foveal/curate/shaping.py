@@ -13,7 +13,6 @@ from foveal.signals.passages import Passage, Span, passages, sentences
 
 _MARK, _SHORT_LINE, _LONG_RECORD, _SAMPLE = 70, 240, 4_000, 20_000  # Characters.
 _LISTING = re.compile(r"^[^\n`]*\n(`{3,})[^\n]*\n.*?\1[ \t]*$", re.MULTILINE | re.DOTALL)
-_DEFINITION = re.compile(r"\b(?:def|class|func|function|fn|type|struct|interface|enum|trait) \(?\w")
 _LEAD_IN = re.compile(r"#+ .*|\*\*[^*]*\*\*:?|.*:")
 _AMOUNT = re.compile(r"[$€£¥₹] ?\d|\d ?€|\d[.,]\d\d(?![\d.]|\w| ?%)|https?://")
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{100}")
@@ -117,9 +116,7 @@ def _notable(exhibit: Exhibit, cues: Sequence[str]) -> Iterator[Span]:
             each.span(): folded[slice(*notable.line_at(text, each.start()))] for each in _LISTING.finditer(text)
         }
         yield from sorted(headings, key=lambda span: (-sum(len(c) for c in cues if c in headings[span]), -span[0]))
-    elif exhibit.shows_a_file and exhibit.lines.numbered:
-        kinds.append([found.span() for found in _DEFINITION.finditer(text, 0, 50 * _SAMPLE)])
-    else:
+    elif not (exhibit.shows_a_file and exhibit.lines.numbered):
         failures = notable.failures(text)
         kinds = [failures[:20], failures[:-21:-1], *kinds]
     kinds += (notable.mentions(cue, folded) for cue in cues)

@@ -127,16 +127,10 @@ class Turn(Struct, frozen=True, dict=True):
         return rewrite.tokens - entry.sizes[rewrite.part] + sum(count_part(each, entry.model) for each in media)
 
     def hides(self, plan: Plan) -> Callable[[Exhibit], bool]:
-        """Tells whether the plan removes or shortens an exhibit. Words of the user's that it quotes are in view."""
+        """Tells whether the plan removes or shortens an exhibit."""
         shortened = {(rewrite.message, rewrite.part) for rewrite in plan.rewrites if rewrite.shortens}
         start, kept = plan.start, set(plan.kept)
-
-        def is_hidden(each: Exhibit) -> bool:
-            if each.index >= start or each.index in kept:
-                return each.place in shortened
-            return each.kind != "user" or not any(f"user\n{each.text}\n`" in note.text for note in plan.notes)
-
-        return is_hidden
+        return lambda each: (each.index < start and each.index not in kept) or each.place in shortened
 
     def _unbound_under(self, plan: Plan) -> int:
         cuts = self.strips_reasoning and not plan.extends(self.plan, self.sent)

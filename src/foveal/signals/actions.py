@@ -30,13 +30,15 @@ _SQL_WRITE = re.compile(
 _SUBCOMMANDS = frozenset(("view", "create", "str_replace", "insert", "undo_edit", "delete", "rename"))
 _COMMAND_FIELDS = ("command", "cmd", "script", "code", "commands")
 _PATH_FIELDS = ("file_path", "filePath", "path", "target_file", "absolute_path", "notebook_path", "filename", "file")
-_CONTENT_FIELDS = frozenset(("content", "contents", "file_text", "text"))
+_EDITING = frozenset(("write", "create", "save", "edit", "editor", "replace", "patch", "insert"))
+_CONTENT_FIELDS = frozenset(("content", "contents", "file_text", "text", "code"))
 INCIDENTAL_FIELDS = frozenset(
     """description explanation justification max_output_tokens prefix_rule sandbox_permissions timeout timeout_ms
     yield_time_ms""".split()  # noqa: SIM905
 )
 """Arguments that do not make a command another command."""
 _FILE_HEADER = re.compile(r"^(?:\*\*\* \w+ File:|\+\+\+) .*", re.MULTILINE)
+_CAT = re.compile(r"(?:^|&& |; )cat((?: [\w./][\w./-]*)+)(?= *(?:$|[;&|]))", re.MULTILINE)
 _PATH_WORD = re.compile(r"[\w./@-]*\w", re.ASCII)
 _FILE = re.compile(
     r".*/.*[\w-]\.[a-z][a-z\d]{0,4}"
@@ -67,19 +69,31 @@ def read_action(tool: str, arguments: Arguments) -> Action:
     command = _command(arguments)
     if command in _SUBCOMMANDS and "path" in named:  # An editor tool's, not a shell's.
         words, command = command.split("_"), ""
-    if command:
+    if not (_SQL_WRITE.match(command) or (edits_files(tool) and named.keys() & _PATH_FIELDS)) and command:
         script = command[:_LONGEST_SCRIPT]
         files = _files_in(shell.outside_heredocs(script)[:1_000], *_FILE_HEADER.findall(command))
+        files += tuple(name for found in _CAT.finditer(script) for name in found[1].split() if name not in files)
         effect: Effect = shell.effect_of(script)
         return Action(effect, files, command, tuple(shell.overwritten(script)) if effect == "changes" else ())
     effect = clients.EFFECTS.get(tool) or _effect(words, named)
-    paths = [value for name, value in arguments if name in _PATH_FIELDS and "\n" not in value and value]
+    paths = [
+        value for name, value in arguments if name.removesuffix("s") in _PATH_FIELDS and "\n" not in value and value
+    ]
     headers = [line for _, value in arguments if "\n" in value for line in _FILE_HEADER.findall(value)]
     # A search takes a folder as its path. A tool that reads or writes one file takes whatever that is called.
-    takes_a_file = "file" in words or not {"read", "write", "edit"}.isdisjoint(words)
-    files = tuple(sorted({*(path for path in paths if takes_a_file or _is_file(path)), *_files_in(*headers)}))
-    is_whole = effect == "changes" and named.keys() & _CONTENT_FIELDS and not {"write", "create"}.isdisjoint(words)
-    return Action(effect, files, "", files if is_whole and named.get("mode") != "append" else ())
+    takes_a_file = edits_files(tool) or not {"file", "files", "read"}.isdisjoint(words)
+    paths = [path for path in paths if takes_a_file or (effect != "changes" and _is_file(path))]
+    files = tuple(sorted({*paths, *_files_in(*headers)}))
+    is_whole = (
+        effect == "changes" and named.keys() & _CONTENT_FIELDS and not {"write", "create", "save"}.isdisjoint(words)
+    )
+    added = _files_in(*(header for header in headers if header.startswith("*** Add")))
+    return Action(effect, files, "", files if is_whole and named.get("mode") != "append" else added)
+
+
+def edits_files(tool: str) -> bool:
+    words = words_of(tool)
+    return not _EDITING.isdisjoint(words) and {"todo", "todos", "task", "stdin"}.isdisjoint(words)
 
 
 def words_of(tool: str) -> list[str]:

@@ -149,14 +149,16 @@ class Exhibit:
     @cached_property
     def file_names(self) -> frozenset[str]:
         """The files that the exhibit shows or changes, without their folders."""
-        return frozenset(path.rpartition("/")[2] for path in self.action.files)
+        return frozenset(path.replace("\\", "/").rpartition("/")[2] for path in self.action.files)
 
     @cached_property
     def shows_a_file(self) -> bool:
         """Whether it is a run of lines from one file, as opposed to the lines that match a search."""
         is_a_read = bool(self.cause) and self.action.effect == "reads" and len(self.action.files) == 1
         is_other = self.failure or self.says_unchanged or self.is_recalled
-        return is_a_read and not (is_other or _SEARCH.search(f"{self.tool} {self.action.command}"))
+        return is_a_read and not (
+            is_other or _SEARCH.search(f"{self.tool} {self.action.command}".replace(self.action.files[0], ""))
+        )
 
     @cached_property
     def unusual(self) -> list[Span] | None:
@@ -175,8 +177,7 @@ class Exhibit:
 
     @property
     def folded(self) -> str:
-        """In lower case, with the same offsets. One letter would otherwise become two."""
-        return self.text.replace("İ", "i").lower()
+        return notable.folded(self.text)
 
     @cached_property
     def says_unchanged(self) -> bool:

@@ -23,7 +23,7 @@ _STATUS = re.compile(r"^(?:Process exited with code|<returncode>|Exit code:?) ?(
 _ENDS, _HEADER, _LONGEST_LINE = 1_500, 600, 400  # Characters.
 
 _WORD = re.compile(r"\b[^\W\d]++\b")  # A word with a digit in it is a value, which differs from row to row.
-_SENTENCE = re.compile(r"^[^\W\d][^\n{}()=<>|;_/\\]{8,400}[.!?。！？।؟]\r?$", re.MULTILINE)
+_TYPED = re.compile(r"^(?:[-*] )?[^\s{}=<>|;#/][^\n{}=<>|;]{3,400}(?<![:,(\[])$", re.MULTILINE)
 _FEWEST_ROWS, _MOST_RARE, _LEAST_ODD = 8, 0.35, 12
 _MOST_CUES, _MOST_MENTIONS = 24, 12
 
@@ -74,8 +74,15 @@ def shape(text: str, span: Span) -> tuple[str, ...]:
 
 def typed_lines(text: str) -> list[Span]:
     """The few sentences amid pasted code or data, which are likely to be the user's own."""
-    found = [line.span() for line in _SENTENCE.finditer(text)]
-    return found if len(found) * _FEWEST_ROWS <= text.count("\n") else []
+    lines = [line for line in _TYPED.finditer(text) if len(line[0].encode()) >= _LEAST_ODD]
+    stopped = [line for line in lines if line[0].rstrip().endswith(tuple(".!?。！？।؟"))]
+    few = (each for each in (stopped, lines) if len(each) * _FEWEST_ROWS <= text.count("\n"))
+    return [line.span() for each in few for line in each]
+
+
+def folded(text: str) -> str:
+    """In lower case, with the same offsets. One letter would otherwise become two."""
+    return text.replace("İ", "i").lower()
 
 
 def cues_in(text: str) -> list[str]:
@@ -85,9 +92,9 @@ def cues_in(text: str) -> list[str]:
     return [stem.removesuffix("i") for stem in stems if len(stem) > 2 or not stem.isascii()][:_MOST_CUES]
 
 
-def mentions(cue: str, folded: str) -> list[Span]:
+def mentions(cue: str, text: str) -> list[Span]:
     """Where a cue begins a word in lower-case text, unless it occurs so often that it points at nothing."""
-    found = re.finditer(r"(?<![a-z])" * ("a" <= cue[:1] <= "z") + re.escape(cue), folded) if cue in folded else ()
+    found = re.finditer(r"(?<![a-z])" * ("a" <= cue[:1] <= "z") + re.escape(cue), text) if cue in text else ()
     spans = [each.span() for each in islice(found, _MOST_MENTIONS + 1)]
     return spans if len(spans) <= _MOST_MENTIONS else []
 

@@ -10,12 +10,13 @@ Span: TypeAlias = tuple[int, int]
 
 GUTTER = re.compile(r"^ *(\d{1,30})(?:→|\t|: |:$)", re.MULTILINE)
 """The line numbers that a tool prints beside a file."""
-_OPENS_DATA = re.compile(r"""\s*(?:["'][^"'\n]*["']: *)?[\[{]\s*["'{\[]""")
-_DATA_TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|([\[{])|([\]}])|(, *\r?\n?|\n)""")
+_OPENS_DATA = re.compile(r"""\s*(?:["'][^"'\n]*["']: *)?[\[{]\s*["'{\[]|[^\[{\t]{,400}(?:\[\s*)?\{\s*"\w+":""")
+_OPENS_RECORD = re.compile(r"^ *- (?=\w+:)|<\w+(?=[ >])", re.MULTILINE)
+_DATA_TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|([\[{])|([\]}])|(, *\r?\n?|\n)""")
 _PARAGRAPH_END = re.compile(r"\n(?: *(?:\d+[→\t])?\r?\n)+")
 _LINE_END = re.compile(r"\n+")
-_SENTENCE_END = re.compile(r"(?<!\d)[.!?]\s+(?=[^a-z\s])|\d[.!?] (?=[A-Z][a-z]+ [a-z])|[。！？।؟]\s*")
-_DEEPEST = 8
+_SENTENCE_END = re.compile(r"(?<!\d)[.!?]\s+(?=[^a-z\s])|\d[.!?] (?=[A-Z][a-z]+ [a-z])|[。！？।؟]\s*|\\n")
+_DEEPEST, _OPENING, _FEWEST_RECORDS = 8, 400, 4
 _LONGEST_SENTENCE = 300  # Characters, on average. A text with fewer full stops is no prose.
 
 
@@ -47,6 +48,10 @@ def _breaks(text: str, start: int, end: int, by_paragraph: bool) -> Iterator[tup
     """The ways to split a span, coarsest first."""
     if _OPENS_DATA.match(text, start, end):
         yield "record", _record_ends(text, start, end)
+    openers = dict.fromkeys(_OPENS_RECORD.findall(text, start, min(end, start + _OPENING)))
+    if opener := next((each for each in openers if text.count(each, start, end) >= _FEWEST_RECORDS), None):
+        before = rf"^{opener}" if opener.endswith(" ") else rf"(?:^ *|(?<=>)){opener}[ >]"  # YAML, or XML.
+        yield "record", [each.start() for each in re.compile(before, re.MULTILINE).finditer(text, start, end)][1:]
     if by_paragraph:
         yield "paragraph", _ends(_PARAGRAPH_END, text, start, end)
         # Prose may be wrapped, and then a line's end means nothing.

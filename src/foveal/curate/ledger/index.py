@@ -23,6 +23,9 @@ def index(material: Material, room: int) -> list[Line]:
     listed = [each for each in results if material.hides(each) and not each.only_fetches]
     events = [each for each in listed if material.is_event(each) or _may_have_been_stopped(each)]
     lines = _newest((Line.of(each, _event(each)) for each in reversed(events)), room // 2)
+    lines += [stretch(events[: len(events) - len(lines)], handles=True)] if len(lines) < len(events) else []
+    listed = [each for each in listed if each.text] + history.of_kind("media", history.opening, material.summarised)
+    listed = sorted(filter(material.hides, listed), key=lambda each: each.place)
     long = [each for each in listed if history.size_of(each) >= _LONG and not material.is_event(each)]
     long = [*{each.handle: each for each in reversed(long)}.values()][::-1]
     made = Counter(each.purpose for each in long)

@@ -1,7 +1,7 @@
 """The user's own words, by whatever route they came, and the proposals that they answer.
 
-Under pressure pasted bulk gives way, and then whole messages, strictly oldest first: a rule must never outlive the
-message that changed it.
+Under pressure pasted bulk gives way, and then whole messages, oldest first but for those on the task's subject: a rule
+must never outlive the message that changed it.
 """
 
 import re
@@ -91,9 +91,14 @@ def _is_quoted(material: Material, said: Said) -> bool:
 
 
 def open_request(history: History) -> int:
-    """Where the request in hand was made. A bare "yes" or "go on" makes no new one."""
-    answers = history.answers(len(history)).values()
-    newest = next((each.index for each in answers if len(each.body.encode()) > _BARE), 0)
+    """Where the request in hand was made. A bare "go on", or a short answer to a question, makes no new one."""
+    answers = history.answers(len(history)).items()
+    requests = (
+        each
+        for reply, each in answers
+        if len(each.body) > (2 * _OPENING if _leans_on(each.body, reply.text) else _BARE)
+    )
+    newest = next((each.index for each in requests), 0)
     return next((at + 1 for at in reversed(range(newest)) if history[at].role != "user"), 0)
 
 
