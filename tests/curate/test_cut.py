@@ -31,7 +31,7 @@ def test_no_part_of_the_room_passes_the_budget(budget, can_recall):
 
 
 def test_a_cut_is_deep_with_recall_and_shallow_without():
-    assert room(32_000).filled < 10_000 < 24_000 < room(32_000, can_recall=False).filled
+    assert room(32_000).filled < 11_000 < 24_000 < room(32_000, can_recall=False).filled
     assert room(32_000).filled < room(256_000).filled < 5 * room(32_000).filled
 
 

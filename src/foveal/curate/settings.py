@@ -29,7 +29,7 @@ class Shares(Struct, frozen=True, forbid_unknown_fields=True):
 class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
     """How Foveal's own policy trades the bill against what stays in view. All are fractions."""
 
-    depth: float = 0.30
+    depth: float = 0.35
     """The most of the room for messages that a cut leaves filled, unless the user's words need more."""
     recent: float = 0.02
     """The part of the budget that a cut keeps as verbatim exchanges. The newest exchange stays whatever its size."""

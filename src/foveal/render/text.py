@@ -62,7 +62,7 @@ def pasteable(path: str) -> str:
 
 
 def net(paid: float, whole: float, *, in_dollars: bool = True) -> str:
-    """A bill against that of sending everything: `$3.10 in place of $4.00, 22% less`."""
+    """A bill against the one without Foveal: `$3.10 in place of $4.00, 22% less`."""
     change = f"{percent(abs(1 - paid / whole))} {'more' if paid > whole else 'less'}" if whole else "no change"
     return f"{money(paid)} in place of {money(whole)}, {change}" if in_dollars else change
 
