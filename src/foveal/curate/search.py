@@ -181,6 +181,6 @@ def _excerpt(exhibit: Exhibit, spans: Sequence[Span], *, handles: bool) -> str:
     runs = merged(spans)
     if handles and not lines.numbered and (count := text.count("\n") + 1) > len(runs) + 10:
         numbers = ", ".join(str(lines.number_at(start)) for start, _ in runs[:_FEW_PLACES])
-        title += f" has {count} lines, and these begin at {numbers}{' …' * (len(runs) > _FEW_PLACES)}"
+        title += f" ({count} lines). Matches from line {numbers}{' …' * (len(runs) > _FEW_PLACES)}"
     body = joined(text, (0, len(text)), [*heading_of(exhibit), *runs], "\n…\n")
     return f"{title}\n{fenced(body, LABELS[exhibit.kind])}"

@@ -67,7 +67,7 @@ def _notes(material: Material, summary: Summary | None, target: int, most: int) 
         "Since your notes", after
     )
     if start == len(material.history):
-        tail.append("[The user's last request is still open. Carry on from where your notes end.]")
+        tail.append("[At this point the user's last request is open. Carry on from where your notes end.]")
     notes = [Note(start, "\n".join(head)), *([note_of(summary, start)] if summary else ())]
     return [*notes, Note(start, "\n".join(tail))] if tail else notes
 
