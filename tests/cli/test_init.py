@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -56,7 +57,9 @@ def typed(tmp_path, provider):
         quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
         environment = {"HOME": str(tmp_path), "PATH": path, "LANG": "C.UTF-8", **quiet, **variables}
         options = {"cwd": tmp_path, "input": "", "capture_output": True, "text": True, "start_new_session": True}
-        done = subprocess.run([program(shell), script], env=environment, **options)
+        # A suite that runs in the background ignores Ctrl-C, and a shell at a terminal does not.
+        heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        done = subprocess.run([program(shell), script], env=environment, preexec_fn=heed_interrupts, **options)
         return [json.loads(line) for line in done.stdout.splitlines()], done.stderr.splitlines(), done.returncode
 
     return run

@@ -153,7 +153,8 @@ def test_money_is_what_the_provider_billed_with_and_without_foveal(tmp_path, rep
     ours, whole = run_agent(tmp_path / "live", **options), run_agent(tmp_path / "seen", observe=True, **options)
     live = report(tmp_path / "live", "--json")["traced"]["curated"]
     assert live["dollars"] == pytest.approx(dollars(ours))
-    assert live["original_dollars"] == pytest.approx(dollars(whole), rel=0.02)
+    first_calls = 100 * 3 / 1e6  # No usage has calibrated their counts yet, so they may be 100 tokens off.
+    assert live["original_dollars"] == pytest.approx(dollars(whole), rel=0.02, abs=first_calls)
     assert ("% more" if dollars(ours) > dollars(whole) else "% less") in report(tmp_path / "live").split("With Fov")[1]
 
 

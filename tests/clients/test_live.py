@@ -14,6 +14,7 @@ from tests.clients.test_claude import BUDGET, CLAUDE, cat
 from tests.support.provider import Provider, Reply
 
 MARKUP = "<img src=x onerror=alert(1)></script> Weigh in stone & pounds."
+SUMMARY = "The crates were weighed. " * 320  # The size that an observer assumes. With so little room, it decides the bill.
 
 
 def command(upstream, *flags, prompt=PROMPT):
@@ -42,23 +43,24 @@ class Shown(NamedTuple):
 
 def billed(folder, parts, *flags):
     """What the provider charged, and what Foveal showed."""
-    with Provider(reading(parts)) as provider:
+    with Provider(reading(parts), summarise=lambda _: SUMMARY) as provider:
         said = run(command(provider.url, *flags), folder).stderr
     bills = [
         price(each.response["model"], Usage(used.input, used.output, used.cached, used.written))
-        for each in provider.log
+        for each in (*provider.log, *provider.summaries)
         if (used := each.usage)
     ]
     ours, whole, change, way = re.search(r"\$([\d.]+) in place of \$([\d.]+), <?(\d+)% (more|less)", said).groups()
     return sum(bills), Shown(float(ours), float(whole), 1 + int(change) / (100 if way == "more" else -100), said)
 
 
-@pytest.mark.parametrize("parts", [12, PARTS], ids=["dearer", "cheaper"])
+@pytest.mark.parametrize(("parts", "flags"), [(12, []), (PARTS, []), (PARTS, ["--no-summary"])])
 @isolated
-def test_the_money_is_what_the_provider_bills_and_an_observer_predicts_it(tmp_path, parts):
+def test_the_money_is_what_the_provider_bills_and_an_observer_predicts_it(tmp_path, parts, flags):
     write_parts(tmp_path)
-    (paid, live), (paid_without, observed) = billed(tmp_path, parts), billed(tmp_path, parts, "--observe")
+    paid, live = billed(tmp_path, parts, *flags)
+    paid_without, observed = billed(tmp_path, parts, *flags, "--observe")
     assert (live.ours, observed.whole) == pytest.approx((paid, paid_without), abs=0.005)  # They are shown in cents.
     assert live.ratio == pytest.approx(paid / paid_without, rel=0.02)
     assert observed.ratio == pytest.approx(paid / paid_without, abs=0.05)
-    assert ("Foveal cost more" in live.said) == (paid > paid_without)
+    assert ("% more than without" in live.said) == (paid > paid_without) == (not flags)

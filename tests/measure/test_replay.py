@@ -83,7 +83,8 @@ def test_a_budget_acts_as_it_would_on_live_calls_that_hold_what_the_log_omits():
         return diary.recording()
 
     whole = played(Diary(system=lines(1_000), density=1.2).say("Go."))
-    logged = played(Diary(hidden=round(1.2 * count_message(whole.messages[0])), density=1.2).say("Go."))
+    head = Replayer(whole).run("full").steps[0].tokens  # A provider bills the tools too.
+    logged = played(Diary(hidden=head, density=1.2).say("Go."))
     live, replayed = (Replayer(each).run("foveal", Setup(40_000)) for each in (whole, logged))
     assert replayed.score.cuts == live.score.cuts > 0
     assert replayed.score.bill == pytest.approx(live.score.bill, rel=0.02)
