@@ -14,7 +14,7 @@ from tests.clients.test_claude import BUDGET, CLAUDE, cat
 from tests.support.provider import Provider, Reply
 
 MARKUP = "<img src=x onerror=alert(1)></script> Weigh in stone & pounds."
-SUMMARY = "The crates were weighed. " * 320  # The size that an observer assumes. With so little room, it decides the bill.
+SUMMARY = "The crates were weighed. " * 320  # As large as an observer assumes: here that decides the bill.
 
 
 def command(upstream, *flags, prompt=PROMPT):
