@@ -125,6 +125,13 @@ def test_a_narrow_terminal_keeps_the_main_figures_whole(replay, log, monkeypatch
     assert any(line.split()[:2] == ["window", "1.00×"] for line in screen.splitlines())
 
 
+@pytest.mark.parametrize("columns", [64, 80, 90])
+def test_no_policys_name_is_broken_over_two_lines(replay, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    rows = [line.split()[0] for line in replay("--example").split("\npolicy")[1].splitlines()[1:6]]
+    assert rows == ["full", "foveal", "lossless", "summary", "clear"]
+
+
 def test_a_folder_goes_on_past_a_bad_file(replay, log):
     write_lines(log.with_name("bad.jsonl"), [*claude_session("b"), {"type": "user"}])
     found = json.loads(replay(log.parent, "--json", "--policy", "foveal"))

@@ -17,6 +17,7 @@ from foveal.wire.formats import read_request
 from foveal.wire.model import Call, Media, Opaque, Part, Reasoning, Result
 
 _BAR, _CURVE, _ROWS, _ROOMY = 7, 50, 8, 80
+_SHOWN_FROM_WIDTH = {"tokens": 90, "": _ROOMY, "cuts": _ROOMY}
 _ROLES = {"system": "light_slate_grey", "user": "orange3", "assistant": "dark_cyan", "tool": ACCENT}
 
 
@@ -64,7 +65,7 @@ def verdict(saving: Saving | None) -> Iterator[Text]:
 def _policies(comparison: Comparison, width: int) -> Iterator[RenderableType]:
     scores = comparison.scores
     headings = [*words.HEADINGS[:2], "", *words.HEADINGS[2:]]
-    shown = [width >= _ROOMY or heading not in ("tokens", "", "cuts") for heading in headings]
+    shown = [width >= _SHOWN_FROM_WIDTH.get(heading, 0) for heading in headings]
     table = figure_table("policy", *compress(headings, shown))
     ratios = {policy: score.against(scores[BASELINE]) or 1 for policy, score in scores.items()}
     for policy, row in words.policy_rows(comparison).items():

@@ -227,7 +227,7 @@ def example_note(replayed: Replayed) -> str:
     for name, needed in (("rule", example.RULE_TICKET), ("fact", example.FACT_HOST)):
         losers = [policy for policy, run in replayed.runs.items() if any(needed in step.missing for step in run.steps)]
         note += f" The {name} is out of view under {one_line(', '.join(losers)) or 'no policy'}."
-    return f"{note} Foveal's own policies can recall what is."
+    return f"{note} A real summary might hold them, and Foveal's own policies let the model recall them."
 
 
 def warnings(comparison: Comparison) -> list[str]:
