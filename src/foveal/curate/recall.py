@@ -112,9 +112,8 @@ def _behind(history: History, handles: str) -> tuple[list[Exhibit], list[str]]:
     found, missing = list[Exhibit](), list[str]()
     for pair in wanted:
         ends = [[each for each in history.exhibits if each.handle[1:] == digits] for digits in pair if digits]
-        ends = [
-            [each for each in alike if not each.is_recalled] or alike for alike in ends
-        ]  # A copy has the same handle.
+        # A recalled copy has the same handle.
+        ends = [[each for each in alike if not each.is_recalled] or alike for alike in ends]
         if not all(ends):
             name = "..".join(f"h{digits}" for digits in pair if digits)
             missing.append(f"Nothing has the handle {name}. If it had, the client itself has removed it.")

@@ -17,7 +17,7 @@ from foveal.signals.actions import Effect
 from foveal.signals.exhibits import Exhibit
 from foveal.wire.model import Result
 
-_SUMMARY_FRAME, _LARGEST_RESULT = 40, 0.25
+_SUMMARY_FRAME, LARGEST_RESULT = 40, 0.25
 
 Summariser: TypeAlias = Callable[[str], str]
 
@@ -87,7 +87,7 @@ class Turn(Struct, frozen=True, dict=True):
     @property
     def largest_result(self) -> int:
         """The most that one fresh result may take and still arrive whole."""
-        return self.share(self.shares.buffer if self.caps else max(self.shares.buffer, _LARGEST_RESULT))
+        return self.share(self.shares.buffer if self.caps else max(self.shares.buffer, LARGEST_RESULT))
 
     def editable(self, index: int) -> bool:
         """Whether the wire format lets a message's text be rewritten."""

@@ -18,8 +18,8 @@ from foveal.measure.report.prices import rates_of
 from foveal.measure.report.profile import Moment
 from foveal.measure.report.values import Alternative, Cost, Saving
 from foveal.measure.setup import Setup
-from foveal.measure.sketch import HOUR, Sketch
-from foveal.meter.models import claude_version
+from foveal.measure.sketch import Sketch
+from foveal.meter.models import LONG_LIFETIME, claude_version
 from foveal.wire.model import Usage
 
 OFFERED = ("foveal", "lossless")
@@ -57,7 +57,7 @@ def swept(
     for choice in choices:
         if choice not in scores and (has_hour or not choice.hour):
             chosen = replace(
-                setup, keep_warm=choice.keep_warm, cache_lifetime=HOUR if choice.hour else setup.cache_lifetime
+                setup, keep_warm=choice.keep_warm, cache_lifetime=LONG_LIFETIME if choice.hour else setup.cache_lifetime
             )
             scores[choice] = estimate(sketch, choice.policy, chosen, choice.budget or default).score
     return {choice: scores[choice] for choice in choices if choice in scores}

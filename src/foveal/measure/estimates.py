@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from foveal.curate.baselines import CLEAR_KEEPS, RECENT_TURNS
 from foveal.curate.timing import LEAST_GAIN, Occasion, summary_is_due
+from foveal.curate.turn import LARGEST_RESULT
 from foveal.measure.hindsight import Quote
 from foveal.measure.replay_results import BASELINE, Run
 from foveal.measure.setup import Setup
@@ -117,7 +118,7 @@ class _Foveal(_Cutting):
         """What shortening takes from the results that are new on this call."""
         sizes = map(self._sketch.size, range(max(self._reply(index - 1), self._sketch.opening), self._reply(index)))
         kept = int(self._setup.tuning.result_limit * self._budget)
-        return sum([max(0, size - kept) for size in sizes if size > self._budget // 4])
+        return sum([max(0, size - kept) for size in sizes if size > LARGEST_RESULT * self._budget])
 
     def _cut(self, start: int, notes: int) -> None:
         if self._between(self._start, start) > 0:

@@ -9,10 +9,8 @@ from msgspec.structs import replace
 
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.hindsight import Quote
-from foveal.meter.models import SHORT_LIFETIME, model_named
+from foveal.meter.models import LONG_LIFETIME, SHORT_LIFETIME, model_named
 from foveal.wire.formats import DIALECTS
-
-HOUR = 3_600
 
 
 class Caching(Struct, frozen=True):
@@ -81,7 +79,8 @@ def sketch_of(
     usages = [call.usage for call in calls if call.usage and not call.curated]
     is_cached = any(usage.cache_read or usage.cache_write for usage in usages)
     is_long = any(usage.cache_write_long for usage in usages)
-    lifetime = HOUR if is_long else None if calls[0].model else SHORT_LIFETIME  # The usual one is the best guess.
+    # With no model named, the usual lifetime is the best guess.
+    lifetime = LONG_LIFETIME if is_long else None if calls[0].model else SHORT_LIFETIME
     reply = messages[calls[-1].prompt_end : calls[-1].reply_end]
     is_finished = is_continued or (bool(recording.agent) and not any(message.calls for message in reply))
     sized: list[SizedCall] = []

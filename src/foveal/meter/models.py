@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from foveal.meter.tariffs import list_price, listed_window, tariff
 from foveal.wire.model import Usage
 
-SHORT_LIFETIME = 300
+SHORT_LIFETIME, LONG_LIFETIME = 300, 3_600
 _DAY = 86_400
 _CLAUDE_VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d+)(?:[-.](\d)(?!\d))?")
 _GPT_VERSION = re.compile(r"gpt-(\d+)(?:\.(\d+))?")

@@ -13,10 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.meter.baseline import CLIENT_SUMMARY_TOKENS, SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of
-from foveal.meter.models import CachePrices, model_named, price
+from foveal.meter.models import LONG_LIFETIME, CachePrices, model_named, price
 from foveal.wire.model import Usage
 
-_HOUR = 3_600
 _NEAR = 0.9  # Of a threshold. A compaction below that is one that the user asked for, and would have either way.
 _NO_MARKERS = "The client sets no cache markers, so without Foveal it has no cache."
 _COMPACTS = "Without Foveal, {} is taken to compact at {:,} tokens, to a summary of {:,}."
@@ -182,7 +181,7 @@ class TwoBills:
     def _cache(self, call: Metered) -> CachePrices:
         """As it is documented, but for what the usage shows."""
         model = model_named(call.model)
-        cache = model.cache_for(max(_HOUR, model.cache.lifetime) if self._seen.cache_write_long else None)
+        cache = model.cache_for(max(LONG_LIFETIME, model.cache.lifetime) if self._seen.cache_write_long else None)
         return replace(cache, minimum=0) if self._least_cached < cache.minimum else cache
 
     def _as_reported(self, usage: Usage) -> Usage:

@@ -4,9 +4,8 @@ It also lists what changed the world outside the files, since a booking that the
 """
 
 from collections import Counter
-from collections.abc import Iterator
 
-from foveal.curate.ledger.section import Line, Material, stretch, tokens_in
+from foveal.curate.ledger.section import Line, Material, as_many_as_fit, stretch, tokens_in
 from foveal.curate.quoting import caption, inline
 from foveal.curate.search import heading_of
 from foveal.curate.shaping import digest
@@ -22,16 +21,17 @@ def index(material: Material, room: int) -> list[Line]:
     results = history.of_kind("result", history.opening, material.summarised)
     listed = [each for each in results if material.hides(each) and not each.only_fetches]
     events = [each for each in listed if material.is_event(each) or _may_have_been_stopped(each)]
-    lines = _newest((Line.of(each, _event(each)) for each in reversed(events)), room // 2)
+    lines = as_many_as_fit((Line.of(each, _event(each)) for each in reversed(events)), room // 2)
     lines += [stretch(events[: len(events) - len(lines)], handles=True)] if len(lines) < len(events) else []
-    listed = [each for each in listed if each.text] + history.of_kind("media", history.opening, material.summarised)
-    listed = sorted(filter(material.hides, listed), key=lambda each: each.place)
+    media = filter(material.hides, history.of_kind("media", history.opening, material.summarised))
+    listed = sorted([*(each for each in listed if each.text), *media], key=lambda each: each.place)
     long = [each for each in listed if history.size_of(each) >= _LONG and not material.is_event(each)]
     long = [*{each.handle: each for each in reversed(long)}.values()][::-1]
     made = Counter(each.purpose for each in long)
     room = max(0, room - tokens_in(lines))
     stretches = min(_MOST_STRETCHES, room // (4 * _STRETCH) + 1)
-    newest = _newest((_result(each, made[each.purpose] > 1) for each in reversed(long)), room - stretches * _STRETCH)
+    entries = (_result(each, made[each.purpose] > 1) for each in reversed(long))
+    newest = as_many_as_fit(entries, room - stretches * _STRETCH)
     older = [each for each in long if not newest or each.place < newest[-1].about.place]
     step = len(older) // stretches + 1
     return lines + newest + [stretch(older[at : at + step], handles=True) for at in range(0, len(older), step)]
@@ -40,15 +40,6 @@ def index(material: Material, room: int) -> list[Line]:
 def _may_have_been_stopped(result: Exhibit) -> bool:
     """Some clients give the user's reason for stopping a change as a bare error."""
     return result.action.effect == "changes" and result.failure == result.body.strip() != ""
-
-
-def _newest(lines: Iterator[Line], room: int) -> list[Line]:
-    kept = []
-    for line in lines:
-        if (room := room - line.tokens) < 0:
-            break
-        kept.append(line)
-    return kept
 
 
 def _result(result: Exhibit, is_one_of_several: bool) -> Line:

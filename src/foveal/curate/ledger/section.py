@@ -1,7 +1,7 @@
 """What the sections of a handover share. Each is a function from the material and its room to lines."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -63,6 +63,15 @@ class Material(Struct, frozen=True, dict=True):
             and not (result.action.files or result.action.command)
             and self.effect(result) == "changes"
         )
+
+
+def as_many_as_fit(lines: Iterable[Line], room: int) -> list[Line]:
+    kept = []
+    for line in lines:
+        if (room := room - line.tokens) < 0:
+            break
+        kept.append(line)
+    return kept
 
 
 def stretch(results: Sequence[Exhibit], *, handles: bool) -> Line:

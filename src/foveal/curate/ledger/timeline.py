@@ -10,7 +10,7 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
-from foveal.curate.ledger.section import Line, Material, stretch
+from foveal.curate.ledger.section import Line, Material, as_many_as_fit, stretch
 from foveal.curate.quoting import caption, fenced, handle_of, inline, label_of, tool_name
 from foveal.curate.shaping import abridge, digest, shorten
 from foveal.signals.bindings import left_running
@@ -83,7 +83,7 @@ def timeline(material: Material, room: int) -> list[Line]:
     gaps = [[each for at in run for each in steps[at].results] for is_shown, run in runs if not is_shown]
     telling = [gap for gap in reversed(gaps) if len(gap) > 2 or any(each.action.effect != "reads" for each in gap)]
     marks = (stretch(gap, handles=material.handles and len(gap) > 3) for gap in telling)
-    return [line for _, line in chosen.values()] + [mark for mark in marks if (left := left - mark.tokens) >= 0]
+    return [line for _, line in chosen.values()] + as_many_as_fit(marks, left)
 
 
 def newest_results(material: Material, room: int) -> list[Line]:

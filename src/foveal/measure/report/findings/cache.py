@@ -8,10 +8,9 @@ from foveal.measure.report.profile import piece_at
 from foveal.measure.report.timeline import Step, Timeline
 from foveal.measure.report.values import Cost, Evidence
 from foveal.measure.sketch import shared_prefix
-from foveal.meter.models import model_named
+from foveal.meter.models import LONG_LIFETIME, model_named
 
 _LEAST_TOKENS, _LEAST_SHARE = 2_048, 0.05  # Caches keep whole blocks, so a little is always sent again.
-_LONG_LIFETIME = 3_600
 
 
 class Break(Struct, frozen=True):
@@ -79,7 +78,7 @@ def _premium(step: Step, tokens: int) -> Cost:
 def _pause(step: Step, before: Step, long_lived: bool) -> float:
     """The seconds between two calls, if that is longer than the cache lives."""
     now, then = step.moment.call.time, before.moment.call.time
-    lifetime = _LONG_LIFETIME if long_lived else model_named(step.moment.call.model).cache.lifetime
+    lifetime = LONG_LIFETIME if long_lived else model_named(step.moment.call.model).cache.lifetime
     return now - then if now is not None and then is not None and now - then > lifetime else 0
 
 
