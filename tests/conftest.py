@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from tests.support import outside
+
 # Settings that would point a client at a real provider or account, or Foveal at a real user's files.
 AMBIENT = (
     "GEMINI_",
@@ -16,6 +18,27 @@ AMBIENT = (
     "OTEL_",
     "XDG_",
 )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Marks the tests that need something from outside, and leaves them out unless they are asked for."""
+    for item in items:
+        if outside.needs_outside(item):
+            item.add_marker("outside")
+    if not config.option.markexpr:
+        named = {(config.invocation_params.dir / each.partition("::")[0]).resolve() for each in config.args}
+        left_out = {item for item in items if item.get_closest_marker("outside") and item.path not in named}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    outside.allowed = bool(item.get_closest_marker("outside"))
+    for marker in item.iter_markers("outside"):
+        for name in marker.args:
+            outside.program(name)
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.outside import program
 from tests.support.provider import Provider
 from tests.support.trees import plant
 
@@ -59,17 +59,21 @@ def typed(tmp_path, provider):
         options = {"cwd": tmp_path, "input": "", "capture_output": True, "text": True, "start_new_session": True}
         # A suite that runs in the background ignores Ctrl-C, and a shell at a terminal does not.
         heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        done = subprocess.run([program(shell), script], env=environment, preexec_fn=heed_interrupts, **options)
+        done = subprocess.run([shutil.which(shell), script], env=environment, preexec_fn=heed_interrupts, **options)
         return [json.loads(line) for line in done.stdout.splitlines()], done.stderr.splitlines(), done.returncode
 
     return run
+
+
+def case(shell, *rest):
+    return pytest.param(shell, *rest, marks=() if shell == "bash" else pytest.mark.outside(shell))
 
 
 def exits(shell):
     return {"fish": "exit $status", "pwsh": "exit $LASTEXITCODE"}.get(shell, "exit $?")
 
 
-@pytest.mark.parametrize("shell", LINES)
+@pytest.mark.parametrize("shell", [*map(case, LINES)])
 def test_the_agent_gets_its_words_and_input_and_gives_its_status(typed, provider, shell):
     words = ["call", "a b", "", '$(touch x); `y` "z" *', "--", "--help", "é"]
     line = "echo hi | claude " + " ".join(f"'{word}'" for word in words[:4]) + " -x a,b '--' --help é"
@@ -78,7 +82,7 @@ def test_the_agent_gets_its_words_and_input_and_gives_its_status(typed, provider
     assert (said[0], len(provider.log), status) == ("foveal: Calls: 1", 1, 3)
 
 
-@pytest.mark.parametrize("shell", LINES)
+@pytest.mark.parametrize("shell", [*map(case, LINES)])
 def test_a_command_that_calls_no_model_or_is_switched_off_runs_as_it_is(typed, tmp_path, shell):
     plant(tmp_path, {SETTINGS: "not TOML"})
     off = "$env:FOVEAL_OFF = 1; claude a" if shell == "pwsh" else "FOVEAL_OFF=1 claude a"
@@ -86,7 +90,7 @@ def test_a_command_that_calls_no_model_or_is_switched_off_runs_as_it_is(typed, t
     assert typed(shell, "claude --version", off, exits(shell)) == (starts, [], 3)
 
 
-@pytest.mark.parametrize("shell", LINES)
+@pytest.mark.parametrize("shell", [*map(case, LINES)])
 def test_the_agent_starts_after_foveal_is_uninstalled(typed, shell):
     gone = LINES[shell].replace(" | ", " | sed s/__main__/gone/ | ", 1).replace(")", " | sed s/__main__/gone/)")
     starts, (said,), status = typed(shell, gone, "claude", exits(shell))
@@ -97,13 +101,13 @@ def test_the_agent_starts_after_foveal_is_uninstalled(typed, shell):
 @pytest.mark.parametrize(
     ("shell", "own"),
     [
-        *((shell, "alias claude='claude mine'") for shell in ("bash", "zsh", "fish")),
-        *((shell, "alias claude='~/bin/claude mine'") for shell in ("bash", "zsh", "fish")),
-        *((shell, 'claude() { A=1 command claude mine "$@"; }') for shell in ("bash", "zsh")),
+        *(case(shell, "alias claude='claude mine'") for shell in ("bash", "zsh", "fish")),
+        *(case(shell, "alias claude='~/bin/claude mine'") for shell in ("bash", "zsh", "fish")),
+        *(case(shell, 'claude() { A=1 command claude mine "$@"; }') for shell in ("bash", "zsh")),
         ("bash", "alias claude='command claude mine'"),
         ("bash", "alias claude='cd . && claude mine'"),
-        ("zsh", "alias claude='A=1 claude mine'"),
-        ("pwsh", "function claude { foveal run claude mine @args }"),
+        case("zsh", "alias claude='A=1 claude mine'"),
+        case("pwsh", "function claude { foveal run claude mine @args }"),
     ],
 )
 def test_an_alias_or_function_of_the_same_name_is_kept(typed, shell, own):
@@ -115,9 +119,9 @@ def test_an_alias_or_function_of_the_same_name_is_kept(typed, shell, own):
     ("shell", "own"),
     [
         ("bash", "alias claude='env A=1 claude'"),
-        ("zsh", 'claude() { env claude "$@"; }'),
-        ("fish", "function claude; env claude $argv; end"),
-        ("pwsh", "function claude { env claude @args }"),
+        case("zsh", 'claude() { env claude "$@"; }'),
+        case("fish", "function claude; env claude $argv; end"),
+        case("pwsh", "function claude { env claude @args }"),
     ],
 )
 def test_one_that_goes_around_foveal_is_named(typed, shell, own):

@@ -2,9 +2,7 @@
 
 import asyncio
 import json
-from pathlib import Path
 
-import claude_agent_sdk
 import pytest
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
 
@@ -15,11 +13,11 @@ from foveal.traces.tracer import Tracer
 from tests.clients.isolation import isolated
 from tests.clients.programs import FOVEAL, KEY, QUIET, run, serving
 from tests.clients.task import ANSWER, PROMPT, Task, calls_in, check_run, stored_traces, write_parts
+from tests.support.outside import claude_code
 from tests.support.provider import Call, Provider, Reply
 
 BUDGET = 30_000
 AGENT = "x-claude-code-agent-id"
-CLAUDE = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
 ERRAND = {"description": "Weigh crates", "prompt": "Weigh the crates.", "subagent_type": "general-purpose"}
 
 
@@ -35,6 +33,7 @@ def with_sub_agent():
 def converse(url, folder, *prompts):
     """The result of each prompt."""
     options = ClaudeAgentOptions(
+        cli_path=claude_code(),
         cwd=folder,
         env=QUIET | {"ANTHROPIC_BASE_URL": url},
         system_prompt={"type": "preset", "preset": "claude_code"},
@@ -56,7 +55,7 @@ def converse(url, folder, *prompts):
 
 
 def run_claude(upstream, folder, budget, prompt, *flags):
-    claude = [str(CLAUDE), "-p", prompt, "--output-format=json", "--permission-mode=default", "--allowedTools=Bash"]
+    claude = [claude_code(), "-p", prompt, "--output-format=json", "--permission-mode=default", "--allowedTools=Bash"]
     return run([*FOVEAL, "serve", f"--budget={budget}", "--upstream", upstream, "--", *claude, *flags], folder)
 
 

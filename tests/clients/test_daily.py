@@ -16,9 +16,9 @@ from tests.clients.isolation import ROOT, isolated
 from tests.clients.programs import FOVEAL, KEY, QUIET, run
 from tests.clients.task import PROMPT, Task, write_parts
 from tests.clients.test_agents import GEMINI_SETTINGS, settle
-from tests.clients.test_claude import BUDGET, CLAUDE, cat
+from tests.clients.test_claude import BUDGET, cat
 from tests.clients.test_codex import OWN_PROVIDER, SETTINGS
-from tests.support.outside import program
+from tests.support.outside import claude_code, program
 from tests.support.provider import Provider, Stall
 from tests.support.terminal import Terminal
 from tests.support.trees import plant
@@ -55,7 +55,7 @@ def own_settings(url):
 def terminal(shell, folder):
     (links := Path.home() / "bin").mkdir(exist_ok=True)
     if not (links / "claude").exists():
-        (links / "claude").symlink_to(CLAUDE)
+        (links / "claude").symlink_to(claude_code())
     return Terminal(shell, folder, os.environ | QUIET | {"PATH": f"{links}:{os.environ['PATH']}", "LANG": "C.UTF-8"})
 
 
@@ -133,7 +133,7 @@ def test_pi_falls_back_from_its_websocket(tmp_path):
 def test_a_long_conversation_can_leave_foveal_once_it_is_compacted(tmp_path):
     def size(*words, off="0"):
         run(
-            [*FOVEAL, "run", str(CLAUDE), "--allowedTools=Bash", "--permission-mode=default", "-p", *words],
+            [*FOVEAL, "run", claude_code(), "--allowedTools=Bash", "--permission-mode=default", "-p", *words],
             tmp_path,
             FOVEAL_OFF=off,
         )
@@ -160,7 +160,7 @@ def asks_claude(server, folder, **variables):
     with server:
         try:
             url = server.stderr.readline().split()[-1]
-            done = run([*FOVEAL, "run", str(CLAUDE), "-p", "Hi"], folder, **variables | {"ANTHROPIC_BASE_URL": url})
+            done = run([*FOVEAL, "run", claude_code(), "-p", "Hi"], folder, **variables | {"ANTHROPIC_BASE_URL": url})
         finally:
             server.terminate()
         assert "Calls: 1\n" in server.stderr.read()

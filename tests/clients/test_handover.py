@@ -65,7 +65,7 @@ def claude_steps(folder, seen):
 def test_claude_code_keeps_what_binds_it(tmp_path, model, flags):
     write_parts(tmp_path)
     (tmp_path / "billing").mkdir()
-    (tmp_path / "billing" / "CLAUDE.md").write_text(RULE)
+    (tmp_path / "billing" / "claude_code().md").write_text(RULE)
     (tmp_path / "billing" / "tax.py").write_text("RATE = 19\n")
     seen = {}
     main = stepping(claude_steps(tmp_path, seen))

@@ -10,7 +10,8 @@ from foveal.wire.model import Usage
 from tests.clients.isolation import isolated
 from tests.clients.programs import FOVEAL, run
 from tests.clients.task import PARTS, PROMPT, RECALL, write_parts
-from tests.clients.test_claude import BUDGET, CLAUDE, cat
+from tests.clients.test_claude import BUDGET, cat
+from tests.support.outside import claude_code
 from tests.support.provider import Provider, Reply
 
 MARKUP = "<img src=x onerror=alert(1)></script> Weigh in stone & pounds."
@@ -18,7 +19,7 @@ SUMMARY = "The crates were weighed. " * 320  # As large as an observer assumes: 
 
 
 def command(upstream, *flags, prompt=PROMPT):
-    claude = [str(CLAUDE), "-p", prompt, "--permission-mode=default", "--allowedTools=Bash"]
+    claude = [claude_code(), "-p", prompt, "--permission-mode=default", "--allowedTools=Bash"]
     return [*FOVEAL, "serve", f"--budget={BUDGET}", "--upstream", upstream, *flags, "--", *claude]
 
 

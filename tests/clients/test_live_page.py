@@ -10,9 +10,10 @@ from foveal.render.text import compact
 from tests.clients.isolation import isolated
 from tests.clients.programs import FOVEAL, run, serving
 from tests.clients.task import PROMPT, write_parts
-from tests.clients.test_claude import BUDGET, CLAUDE, cat
+from tests.clients.test_claude import BUDGET, cat
 from tests.connect.harness import Agent, client_for, file_text
 from tests.support.browser import chromium, watching
+from tests.support.outside import claude_code
 from tests.support.provider import Call, Provider, Reply
 
 MARKUP = "<img src=x onerror=alert(1)></script> Weigh in stone & pounds."
@@ -69,7 +70,7 @@ def check(page, provider, name, pins, *, has_handover=True):
 @isolated
 def test_three_agents_at_once_through_a_restart_and_a_compaction(tmp_path):
     def claude(*words):
-        command = [str(CLAUDE), "--permission-mode=default", "--allowedTools=Bash", "-p", *words]
+        command = [claude_code(), "--permission-mode=default", "--allowedTools=Bash", "-p", *words]
         run(command, tmp_path, ANTHROPIC_BASE_URL=url)
 
     def survey(name, steps):

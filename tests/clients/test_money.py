@@ -11,10 +11,9 @@ from foveal.meter.models import price
 from foveal.wire.model import Usage
 from tests.clients.isolation import isolated
 from tests.clients.programs import FOVEAL, run
-from tests.clients.test_claude import CLAUDE
 from tests.clients.test_codex import OWN_PROVIDER, READS, SETTINGS, configure
 from tests.connect.harness import Agent, client_for, file_text
-from tests.support.outside import program
+from tests.support.outside import claude_code, program
 from tests.support.provider import Call, Provider, Reply
 
 SUMMARY = "The crates were weighed. " * 400  # 2,500 tokens, which is neither size that Foveal assumes.
@@ -80,7 +79,7 @@ def through_foveal(script, folder, commands, *flags):
 @isolated
 def test_claude_code_past_its_compaction_threshold(tmp_path, restarts):
     write_parts(tmp_path, 40)
-    claude = [str(CLAUDE), "--permission-mode=default", "--model=claude-sonnet-4-6", "-p"]
+    claude = [claude_code(), "--permission-mode=default", "--model=claude-sonnet-4-6", "-p"]
     commands = [[*claude, "Read the parts."], *[[*claude, "--continue", "Go on."]] * restarts]
     read = lambda part: Call("Read", {"file_path": f"{tmp_path}/part{part}.txt"})  # noqa: E731
     script = partial(job, read, 40, stops_at=30 * restarts)

@@ -16,7 +16,7 @@ from tests.clients.programs import QUIET, serving
 from tests.clients.task import calls_in, stored_traces, write_parts
 from tests.clients.test_codex import OWN_PROVIDER, READS, SETTINGS, configure
 from tests.clients.test_handover import PLAN, PLANNING, stepping
-from tests.support.outside import program
+from tests.support.outside import claude_code, program
 from tests.support.provider import SUMMARY, Call, Provider, Reply, Stall
 
 SECONDS = 10
@@ -86,7 +86,12 @@ def test_claude_code_keeps_its_mode_and_plan_and_waits_only_when_forced(tmp_path
         preset = {"type": "preset", "preset": "claude_code"}
         environment = QUIET | {"ANTHROPIC_BASE_URL": url}
         options = ClaudeAgentOptions(
-            cwd=tmp_path, env=environment, system_prompt=preset, setting_sources=[], can_use_tool=permit
+            cli_path=claude_code(),
+            cwd=tmp_path,
+            env=environment,
+            system_prompt=preset,
+            setting_sources=[],
+            can_use_tool=permit,
         )
         async with ClaudeSDKClient(options) as client:
             for prompt, mode in (("Hi.", "default"), ("Move the tables.", "plan")):

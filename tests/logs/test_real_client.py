@@ -2,12 +2,9 @@
 
 import json
 import subprocess
-from pathlib import Path
-
-import pytest
 
 from foveal.logs.read import find_logs, read_log
-from tests.support.outside import program
+from tests.support.outside import claude_code
 from tests.support.provider import Call, Provider, Reply
 
 QUIET = (
@@ -26,7 +23,7 @@ def script(request):
 
 
 def test_every_call_that_the_provider_billed_is_found_once(tmp_path):
-    claude = program(str(Path(pytest.importorskip("claude_agent_sdk").__file__).with_name("_bundled") / "claude"))
+    claude = claude_code()
     (tmp_path / "CLAUDE.md").write_text("Always answer in haiku.")
     folders = dict.fromkeys(("HOME", "TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), str(tmp_path))
     with Provider(script) as provider:

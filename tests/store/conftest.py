@@ -22,7 +22,7 @@ def server(postgres, caplog):
     assert not any(PASSWORD in caplog.handler.format(record) for record in caplog.get_records("call"))
 
 
-@pytest.fixture(params=["file", "server"])
+@pytest.fixture(params=["file", pytest.param("server", marks=pytest.mark.outside)])
 def place(request):
     return request.getfixturevalue(request.param)
 

@@ -17,7 +17,7 @@ from foveal.traces.table import TraceTable
 from tests.store.runs import together
 
 
-@pytest.fixture(params=["memory", "file", "server"])
+@pytest.fixture(params=["memory", "file", pytest.param("server", marks=pytest.mark.outside)])
 def store(request):
     location = None if request.param == "memory" else request.getfixturevalue(request.param).location
     with closing(open_store(location)) as store:

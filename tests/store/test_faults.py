@@ -30,7 +30,9 @@ def exchange(call_id, tool, arguments, result):
     ]
 
 
-@pytest.fixture(params=OUTAGES, ids="-".join)
+@pytest.fixture(
+    params=[pytest.param(each, marks=[pytest.mark.outside] * ("server" in each)) for each in OUTAGES], ids="-".join
+)
 def outage(request, impatient):
     place = request.getfixturevalue(request.param[0])
     return place.location, getattr(place, request.param[1])

@@ -106,6 +106,7 @@ def test_the_spending_limit_does_not_pass_for_an_answer(suite, name):
         condition_of(suite, name).trial(0).run(endpoint)
 
 
+@pytest.mark.outside
 @isolated
 def test_the_sdk_is_graded_on_its_own_compaction():
     def model(story, request):
@@ -122,6 +123,7 @@ def test_the_sdk_is_graded_on_its_own_compaction():
     assert all(name.startswith("mcp__eval__") for request in requests for name in request.tools)
 
 
+@pytest.mark.outside
 @isolated
 def test_the_sdk_searches_for_tools_itself_with_a_model_on_another_api():
     def model(corpus, request):
@@ -136,6 +138,7 @@ def test_the_sdk_searches_for_tools_itself_with_a_model_on_another_api():
     assert marks["answer"] == Rate(1, 1)
 
 
+@pytest.mark.outside
 @isolated
 def test_a_failed_call_under_the_sdk_is_an_error():
     trial = condition_of("write", "harder", ClaudeSdk(24_000)).trial(0)
