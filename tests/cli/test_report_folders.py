@@ -10,7 +10,7 @@ import time
 import pytest
 
 from foveal.cli import main
-from foveal.cli.quantities import since, until
+from foveal.cli.flags import since, until
 from foveal.measure.report.period import project_name
 from tests.cli.test_report import write_log
 from tests.cli.test_tune import conversation

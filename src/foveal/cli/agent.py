@@ -16,8 +16,8 @@ from foveal.agent.subagents import BUDGET, SubAgents
 from foveal.agent.workspace import Workspace
 from foveal.cli import endpoint as endpoint_flags
 from foveal.cli import sources
+from foveal.cli.flags import tokens
 from foveal.cli.output import write_new
-from foveal.cli.quantities import tokens
 from foveal.cli.settings import Settings, load
 from foveal.context import Context
 from foveal.curate.policies import NEED_A_MODEL

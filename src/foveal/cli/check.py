@@ -4,7 +4,7 @@ import argparse
 from importlib.metadata import version
 
 from foveal.cli import endpoint as endpoint_flags
-from foveal.cli.quantities import tokens
+from foveal.cli.flags import tokens
 from foveal.cli.settings import load
 from foveal.errors import InputError
 from foveal.measure.check.checks import Checks

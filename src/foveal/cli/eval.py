@@ -8,7 +8,7 @@ import msgspec
 
 from foveal.cli import flags, output
 from foveal.cli import trials as trial_flags
-from foveal.cli.quantities import tokens
+from foveal.cli.flags import tokens
 from foveal.cli.settings import Settings, load
 from foveal.curate.policies import POLICIES
 from foveal.errors import InputError

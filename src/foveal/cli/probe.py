@@ -8,8 +8,7 @@ from typing import Any
 from foveal.agent.endpoint import Endpoint
 from foveal.cli import flags, inputs, output
 from foveal.cli import trials as trial_flags
-from foveal.cli.flags import positive
-from foveal.cli.quantities import tokens
+from foveal.cli.flags import positive, tokens
 from foveal.cli.settings import Settings, load
 from foveal.curate.policies import POLICIES
 from foveal.errors import InputError

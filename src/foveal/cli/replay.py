@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from foveal.cli import flags, inputs, output
-from foveal.cli.quantities import fraction, seconds, token_counts, tokens
+from foveal.cli.flags import fraction, seconds, token_counts, tokens
 from foveal.cli.settings import Settings, load
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
 from foveal.curate.turn import Summariser

@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from foveal.cli import flags, inputs, output, settings
-from foveal.cli.quantities import since, tokens, until
+from foveal.cli.flags import since, tokens, until
 from foveal.errors import InputError
 from foveal.logs.folders import Survey
 from foveal.logs.read import ACCEPTED, read_log, read_traces

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from platformdirs import user_data_path
 
 from foveal.cli import running, sources
-from foveal.cli.quantities import fraction, tokens
+from foveal.cli.flags import fraction, tokens
 from foveal.cli.run import directly
 from foveal.cli.settings import Settings, add_agent_flags, load
 from foveal.connect import uncurated

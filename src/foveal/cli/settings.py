@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 from platformdirs import user_config_path
 
-from foveal.cli.quantities import tokens
+from foveal.cli.flags import tokens
 from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.errors import InputError
 from foveal.meter.tariffs import OwnPrice, set_prices

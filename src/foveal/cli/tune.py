@@ -8,7 +8,7 @@ from pathlib import Path
 
 from foveal.cli import flags, inputs, output
 from foveal.cli import trials as trial_flags
-from foveal.cli.quantities import tokens
+from foveal.cli.flags import tokens
 from foveal.cli.settings import load
 from foveal.errors import InputError
 from foveal.logs.example import example
