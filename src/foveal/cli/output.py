@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
+from msgspec.structs import replace
+
 from foveal.errors import InputError
 from foveal.render.text import one_line
 from foveal.sources.files import real
@@ -19,9 +21,29 @@ from foveal.wire.fields import repaired
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
+    from foveal.render.blocks import Document
+
 T = TypeVar("T")
 _WIDEST = 110
 _LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".xz")
+
+
+def show(args: argparse.Namespace, data: Callable[[], object], document: Callable[[], "Document"]) -> None:
+    """JSON or the screen, and the page if one is asked for. One that fails does not cost the other."""
+    drawn = document() if args.html or not args.json else None
+    try:
+        if drawn and args.html:
+            from foveal.render.page import html
+
+            write(args.html, html(drawn).encode())
+            drawn = replace(drawn, hint=drawn.hint and f"Wrote {one_line(str(args.html))}")
+    finally:
+        if drawn and not args.json:
+            from foveal.render.terminal import draw
+
+            draw(drawn, console())
+        else:
+            print_json(data())
 
 
 def present(

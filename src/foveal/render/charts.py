@@ -1,37 +1,21 @@
 """The geometry of line charts, in percent of the plot, for the `line_chart` macro in `parts.html`."""
 
-from collections.abc import Callable, Sequence
 from math import ceil, floor, log10
 
 from msgspec import Struct
 
+from foveal.render.blocks import Chart, Series
 from foveal.render.text import compact
 
 
-class Series(Struct, frozen=True):
-    name: str
-    points: Sequence[tuple[float, float]]
-    band: Sequence[tuple[float, float]] = ()
-    """An interval, low and high, for each point."""
-
-
-class Chart(Struct, frozen=True):
-    title: str
-    series: Sequence[Series]
-    x_label: str = ""
-    y_format: Callable[[float], str] = compact
-    y_max: float | None = None
-    """Fixes the top of the axis, as 1 does for a share. The bottom is always zero."""
-
-
-class Line(Struct, frozen=True):
+class Polyline(Struct, frozen=True):
     name: str
     points: list[tuple[float, float]]
     band: list[tuple[float, float]]
 
 
 class Plot(Struct, frozen=True):
-    lines: list[Line]
+    lines: list[Polyline]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
 
@@ -53,10 +37,10 @@ def plot(chart: Chart) -> Plot:
     def place(x: float, y: float) -> tuple[float, float]:
         return round(100 * (x - xs[0]) / (xs[-1] - xs[0] or 1), 2), round(100 - 100 * y / y_ticks[-1], 2)
 
-    def line(series: Series) -> Line:
+    def line(series: Series) -> Polyline:
         edges = [(x, *interval) for (x, _), interval in zip(series.points, series.band, strict=False)]
         outline = [place(x, low) for x, low, _ in edges] + [place(x, high) for x, _, high in reversed(edges)]
-        return Line(series.name, [place(*point) for point in series.points], outline)
+        return Polyline(series.name, [place(*point) for point in series.points], outline)
 
     return Plot(
         [line(series) for series in chart.series],

@@ -19,6 +19,11 @@ def safe(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def flat(text: str) -> str:
+    """Safe text on a single line, with its spaces as they are."""
+    return safe(text).replace("\n", " ").replace("\t", " ")
+
+
 def one_line(text: str, width: int = 200) -> str:
     """Safe text on a single line of at most `width` characters."""
     line = safe(" ".join(text.split()))

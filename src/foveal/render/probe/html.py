@@ -3,7 +3,7 @@
 from foveal.measure.probes.grading import VERDICTS, Verdict
 from foveal.measure.probes.lookups import Curve
 from foveal.measure.probes.results import Probed
-from foveal.render.charts import Chart, Series
+from foveal.render.blocks import Chart, Series
 from foveal.render.page import render_page
 from foveal.render.probe import words
 from foveal.render.text import percent

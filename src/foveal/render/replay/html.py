@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from foveal.curate.settings import DEFAULT_BUDGET
 from foveal.measure.advice import saving_of
 from foveal.measure.replay_results import BASELINE, Comparison, Replayed, Run
-from foveal.render.charts import Chart, Series
+from foveal.render.blocks import Chart, Series
 from foveal.render.page import render_page
 from foveal.render.replay import words
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from foveal.measure.tune.changes import as_toml, values_of
 from foveal.measure.tune.guardrails import Figures
 from foveal.measure.tune.search import Tuned
-from foveal.render.charts import Chart, Series
+from foveal.render.blocks import Chart, Series
 from foveal.render.page import render_page
 from foveal.render.tune import words
 
