@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from foveal import Context
-from foveal.store.memory import MemoryStore
+from foveal.store.decisions import MemoryStore
 from tests.support.conversations import APIS, Talk, accepted, bulk, text_of
 
 PIN, STUB = "Never deploy on Friday.", "[Old tool result content cleared]"

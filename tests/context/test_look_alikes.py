@@ -14,7 +14,7 @@ import pytest
 from foveal import Context, Memory, Pin
 from foveal.context import edits, lineage, records
 from foveal.context.hidden import splices
-from foveal.store.memory import MemoryStore
+from foveal.store.decisions import MemoryStore
 from tests.support.conversations import Talk, bulk
 
 MARK = re.compile(r"USER\d[A-Z]+\d+")

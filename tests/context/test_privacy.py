@@ -6,7 +6,7 @@ import pytest
 
 from foveal import Context, Memory, Pin
 from foveal.sources.base import Briefing
-from foveal.store.memory import MemoryStore
+from foveal.store.decisions import MemoryStore
 from tests.connect.harness import connected
 from tests.support.conversations import APIS, Talk, accepted, bulk, text_of
 from tests.support.provider import Call, Provider, Reply

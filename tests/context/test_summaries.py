@@ -3,7 +3,7 @@
 import pytest
 
 from foveal import Context, Memory
-from foveal.store.memory import MemoryStore
+from foveal.store.decisions import MemoryStore
 from foveal.wire.formats import DIALECTS
 from tests.support.conversations import ALL_APIS, Talk, accepted, curated, talk_in, text_of, without_markers
 from tests.support.provider import Call, Model, Reply

@@ -3,7 +3,7 @@ from typing import Literal
 import msgspec
 import pytest
 
-from foveal.sources.typed_tool import typed_tool
+from foveal.sources.base import typed_tool
 
 LETTERS = {"type": "string", "enum": ["a", "b"]}
 

@@ -1,5 +1,5 @@
 from foveal.store.bounded import MOST_VALUES, Bounded
-from foveal.store.memory import MemoryStore
+from foveal.store.decisions import MemoryStore
 
 
 def held(cache, keys):

@@ -12,10 +12,9 @@ from foveal.agent.loop import MAX_TOKENS, MAX_TURNS, SYSTEM, Agent, Run, Step
 from foveal.agent.subagents import BUDGET, SubAgents
 from foveal.context import Context
 from foveal.errors import InputError
-from foveal.sources.base import Caller, OwnTool
+from foveal.sources.base import Caller, OwnTool, typed_tool
 from foveal.sources.knowledge import Knowledge, Passage
 from foveal.sources.memory import Memory
-from foveal.sources.typed_tool import typed_tool
 from foveal.wire.model import Json
 
 Variant: TypeAlias = Literal["naive", "engineered", "evaluated"]

@@ -14,9 +14,8 @@ from typing import IO
 from msgspec import Struct
 
 from foveal.errors import InputError
-from foveal.sources.base import Caller, OwnTool
+from foveal.sources.base import Caller, OwnTool, typed_tool
 from foveal.sources.files import MEGABYTE
-from foveal.sources.typed_tool import typed_tool
 
 _MOST_OUTPUT = 4 * MEGABYTE
 

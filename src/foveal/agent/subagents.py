@@ -16,9 +16,8 @@ from foveal.curate.quoting import fenced
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.artifacts import Artifacts
-from foveal.sources.base import Briefing, Caller, OwnTool
+from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
 from foveal.sources.paging import Paged, fitting, label, split_lines
-from foveal.sources.typed_tool import typed_tool
 from foveal.wire.model import Json
 
 _SYSTEM = f"""You do one narrow task for another agent, from the records and tools that you are given.

@@ -14,10 +14,9 @@ from msgspec import Meta, Struct
 from foveal.errors import InputError
 from foveal.sources.artifacts import Artifacts
 from foveal.sources.artifacts.matching import Pattern
-from foveal.sources.base import Caller, OwnTool
+from foveal.sources.base import Caller, OwnTool, typed_tool
 from foveal.sources.files import MEGABYTE, read_text, real, version_of, visible_files, within
 from foveal.sources.paging import Skip, page, split_lines
-from foveal.sources.typed_tool import typed_tool
 
 _LARGEST, _BULKY = 16 * MEGABYTE, 200_000
 _MATCH_WIDTH = 200

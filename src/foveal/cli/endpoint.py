@@ -5,14 +5,10 @@ import os
 from collections.abc import Collection
 from typing import NamedTuple
 
-from foveal.agent.endpoint import PATHS, Endpoint, is_priced
+from foveal.agent.endpoint import Endpoint, is_priced
 from foveal.cli.settings import Settings
 from foveal.errors import InputError
-from foveal.wire.formats import DIALECTS
-from foveal.wire.model import Api
-
-_USUAL_APIS = ("messages", "chat", "responses")
-"""Those in which a reply can be held to a schema, as graded trials need."""
+from foveal.wire.formats import DIALECTS, SCHEMA_APIS, likely_api
 
 
 class _Maker(NamedTuple):
@@ -30,7 +26,7 @@ _MAKERS = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser, apis: Collection[str] = _USUAL_APIS) -> None:
+def add_arguments(parser: argparse.ArgumentParser, apis: Collection[str] = SCHEMA_APIS) -> None:
     names = ", ".join(f"{_MAKERS[DIALECTS[api].maker].key} ({api})" for api in apis)
     group = parser.add_argument_group("model", f"The key is read from the format's variable: {names}.")
     group.add_argument("--model", metavar="NAME", help="the model's name")
@@ -40,12 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser, apis: Collection[str] = _USUA
 
 
 def from_settings(
-    settings: Settings, default_max_cost: float | None = None, apis: Collection[str] = _USUAL_APIS
+    settings: Settings, default_max_cost: float | None = None, apis: Collection[str] = SCHEMA_APIS
 ) -> Endpoint:
     """The endpoint that the settings name. The default limit applies only to a model whose price is known."""
     if not settings.model:
         raise InputError("Name a model with --model, and its server with --url unless that is Anthropic or OpenAI.")
-    if (api := settings.api or _likely_api(settings.url or "", settings.model, apis)) not in apis:
+    if (api := settings.api or likely_api(settings.url or "", settings.model, apis)) not in apis:
         raise InputError(f"This command cannot use the format {api}. Choose --api {', '.join(apis)}.")
     url, key = address_and_key(DIALECTS[api].maker, settings.url, "--url")
     max_cost = settings.max_cost or (default_max_cost if is_priced(settings.model) else None)
@@ -66,13 +62,3 @@ def address_and_key(provider: str, url: str | None, flag: str) -> tuple[str, str
 def keys() -> list[str]:
     """Every key that a call could have been sent with."""
     return [os.environ.get(maker.key, "").strip() for maker in _MAKERS.values()]
-
-
-def _likely_api(url: str, model: str, apis: Collection[str]) -> Api:
-    if named := next((api for api, path in PATHS.items() if url.rstrip("/").endswith(path)), None):
-        return named
-    if "bedrock-runtime" in url and "/openai" not in url and "converse" in apis:
-        return "converse"
-    if model.startswith("gemini") and not url and "gemini" in apis:
-        return "gemini"
-    return "messages" if model.startswith("claude") else "chat"

@@ -14,8 +14,7 @@ from mcp.server.stdio import stdio_server
 from msgspec import Struct
 
 from foveal.errors import FovealError
-from foveal.sources.base import Caller, Source
-from foveal.sources.typed_tool import typed_tool
+from foveal.sources.base import Caller, Source, typed_tool
 from foveal.wire.fields import well_formed
 
 # Clients take a tool with no hints to be destructive and to reach the outside world, and so ask before each call.

@@ -18,7 +18,7 @@ from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.curate.turn import Policy, Summariser
 from foveal.meter.models import CachePrices
 from foveal.sources.base import Source
-from foveal.store.base import Store
+from foveal.store.decisions import Store
 from foveal.store.location import open_store
 from foveal.store.resilient import ResilientStore
 from foveal.wire.fields import expect, plain

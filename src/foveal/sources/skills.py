@@ -10,11 +10,10 @@ from msgspec import Meta, Struct
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.search.index import Index
-from foveal.sources.base import Briefing, Caller, OwnTool
+from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
 from foveal.sources.files import MEGABYTE, read_text, real, visible_files, within
 from foveal.sources.front_matter import split_front_matter
 from foveal.sources.paging import NOTICE, Paged, fitting, label, split_lines
-from foveal.sources.typed_tool import typed_tool
 
 _HEADING = "Skills. When one fits the task, call load_skill before you start."
 _DESCRIPTION_TOKENS = 300

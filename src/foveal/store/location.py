@@ -5,10 +5,8 @@ import re
 from typing import TypeAlias
 
 from foveal.errors import InputError
-from foveal.store.base import Store
 from foveal.store.database import Database, Schema
-from foveal.store.decisions import DECISIONS, DecisionStore
-from foveal.store.memory import MemoryStore
+from foveal.store.decisions import DECISIONS, DecisionStore, MemoryStore, Store
 
 Location: TypeAlias = str | os.PathLike[str]
 

@@ -12,19 +12,14 @@ from typing import Any
 
 import msgspec
 
-from foveal.store.base import Store
+from foveal.store.decisions import VERSION_1_MARK, Store
 
-_SCOPE, _KEY = "foveal:migration", "1"
-TO_VERSION_2 = [
-    f"""INSERT INTO decisions SELECT '{_SCOPE}', '{_KEY}', written, substr(value, 1, 0)
-        FROM decisions ORDER BY written DESC LIMIT 1"""
-]
-"""Leaves a mark that expires with the last value of version 1. Without it, none is looked for."""
 _SEALED, _TAG_END = b"\x01", 17
 
 
 def has_older_values(store: Store) -> bool:
-    return bool(store.get(_SCOPE, [_KEY]))
+    scope, key = VERSION_1_MARK
+    return bool(store.get(scope, [key]))
 
 
 def older_values(store: Store, scope: str, secrets: Mapping[str, bytes]) -> dict[str, Any]:

@@ -9,8 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from foveal.errors import StoreError
-from foveal.store.base import IDLE_SECONDS, Store
-from foveal.store.memory import MemoryStore
+from foveal.store.decisions import IDLE_SECONDS, MemoryStore, Store
 
 T = TypeVar("T")
 _SHADOW_BYTES = 16 * 2**20

@@ -63,6 +63,10 @@ class Dialect(ABC):
     """Whether voided reasoning must be taken out. Responses drops its own, and refuses a call parted from it."""
     loads_tools: ClassVar[bool] = False
     """Whether `loading` can bring in a tool without a new tool list."""
+    takes_schema: ClassVar[bool] = False
+    """Whether `with_schema` can hold a reply to a schema."""
+    may_ignore_reasoning: ClassVar[bool] = False
+    """Whether some servers never read the reasoning that a client sends back."""
     roles: ClassVar[dict[str, Role]] = {
         "system": "system",
         "developer": "system",
@@ -302,6 +306,10 @@ class Dialect(ABC):
     def with_marker(self, item: Json, marker: Json) -> Json:
         return marked(item, marker, self)
 
+    def caching_all_but_last(self, body: Json) -> Json:
+        """The request as one of several that differ only in their last message, and should share a cache."""
+        return body
+
     def continued(self, body: Json, items: Sequence[Json], responses: Sequence[Json]) -> Json:
         """The request as a client would send it after these responses, which added these items."""
         return {**body, self.list_field: [*self.items(body), *items]}
@@ -371,6 +379,10 @@ class Dialect(ABC):
     def forbidding_calls(self, body: Json) -> Json:
         """The request with its tools still declared, since the history may call them, but none to be called now."""
         return {**body, "tool_choice": "none"}
+
+    def with_schema(self, body: Json, name: str, schema: Json) -> Json:
+        """The request, asking for a reply in JSON that fits the schema."""
+        return body
 
     def reply_limit(self, body: Json) -> int:
         return next((limit for limit in map(body.get, _REPLY_LIMITS) if isinstance(limit, int) and limit > 0), 0)

@@ -1,5 +1,7 @@
 """The formats, and telling them apart."""
 
+from collections.abc import Collection
+
 from foveal.errors import InputError
 from foveal.wire.chat import Chat
 from foveal.wire.converse import Converse
@@ -7,12 +9,14 @@ from foveal.wire.dialect import Dialect
 from foveal.wire.fields import expect
 from foveal.wire.gemini import Gemini
 from foveal.wire.messages import Messages
-from foveal.wire.model import Json, Request, Usage
+from foveal.wire.model import Api, Json, Request, Usage
 from foveal.wire.responses import Responses
 
 DIALECTS: dict[str, Dialect] = {
     dialect.api: dialect for dialect in (Messages(), Chat(), Responses(), Gemini(), Converse())
 }
+SCHEMA_APIS = tuple(api for api, dialect in DIALECTS.items() if dialect.takes_schema)
+"""The formats in which a reply can be held to a schema."""
 _KINDS_OF_SIGN = 5
 
 
@@ -52,6 +56,17 @@ def dialect_at(method: str, path: str) -> Dialect | None:
     """The format of an HTTP request, if it is a call to a model."""
     served = (dialect for dialect in DIALECTS.values() if dialect.serves(path.rstrip("/")))
     return next(served, None) if method.upper() == "POST" else None
+
+
+def likely_api(url: str, model: str, among: Collection[str]) -> Api:
+    """The format to speak to a server for which the user named none."""
+    if named := next((each for each in DIALECTS.values() if url.rstrip("/").endswith(each.route)), None):
+        return named.api
+    if "bedrock-runtime" in url and "/openai" not in url and "converse" in among:
+        return "converse"
+    if model.startswith("gemini") and not url and "gemini" in among:
+        return "gemini"
+    return "messages" if model.startswith("claude") else "chat"
 
 
 def _recognised(body: Json) -> Dialect:

@@ -22,7 +22,6 @@ from foveal.measure.rates import Rate
 from foveal.measure.setup import Setup
 from foveal.measure.trials import Answer, Outcome, Trial, digest, without_calls
 from foveal.measure.trials.view import Fact, View
-from foveal.wire.markers import EPHEMERAL, MARKER_LIMIT, count_markers, marked
 from foveal.wire.model import Json, Usage
 
 _PINS: tuple[Literal["start", "end"], ...] = ("start", "end")
@@ -150,12 +149,7 @@ class _Replay:
 
 def _request(view: Json, endpoint: Endpoint, sampling: Sampling) -> Json:
     body = without_calls(endpoint.body((), max_tokens=sampling.max_tokens) | view, endpoint.api)
-    if endpoint.api == "messages":  # The questions share all but the last message, so that is what to cache.
-        body.pop("cache_control", None)
-        *before, question = body["messages"]
-        if before and count_markers(body, body["messages"], endpoint.dialect) < MARKER_LIMIT:
-            body["messages"] = [*before[:-1], marked(before[-1], EPHEMERAL, endpoint.dialect), question]
-    return body
+    return endpoint.dialect.caching_all_but_last(body)
 
 
 def _row(name: str, questions: Sequence[_Question]) -> Row:

@@ -20,6 +20,7 @@ from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.report.pieces import BUCKETS, Bucket, Piece, Splitter
 from foveal.measure.report.regions import sent_tokens, sized, was_cut
 from foveal.meter.models import model_named
+from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Usage
 
 Cut: TypeAlias = Literal["compaction", "cleared"]
@@ -212,7 +213,7 @@ class _Window:
     def _reasoning_left(self, weights: list[float], room: int) -> bool:
         """Many providers stop reading earlier reasoning when the user speaks again, and some never read it."""
         new = list(zip(self._pieces[len(self.sizes) : len(self.sizes) + len(weights)], weights, strict=True))
-        may_never_read = self._recording.api == "chat" and not self._buckets["reasoning"]
+        may_never_read = DIALECTS[self._recording.api].may_ignore_reasoning and not self._buckets["reasoning"]
         if not (may_never_read or any(piece.bucket == "user" for piece, _ in new)):
             return False
         reasoning = self._buckets["reasoning"] + sum(weight for piece, weight in new if piece.bucket == "reasoning")

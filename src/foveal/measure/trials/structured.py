@@ -52,12 +52,7 @@ def without_calls(body: Json, api: Api) -> Json:
 def with_schema(body: Json, api: Api, kind: type) -> Json:
     """`body`, asking for JSON that fits `kind`. Not every server shows the model the schema, so say it in words too."""
     _, definitions = msgspec.json.schema_components([kind], ref_template="{name}")
-    schema = _strict(definitions[kind.__name__], definitions)
-    named = {"name": kind.__name__, "strict": True, "schema": schema}
-    if api == "chat":
-        return body | {"response_format": {"type": "json_schema", "json_schema": named}}
-    field, form = ("text", named) if api == "responses" else ("output_config", {"schema": schema})
-    return body | {field: {**body.get(field, {}), "format": {"type": "json_schema", **form}}}
+    return DIALECTS[api].with_schema(body, kind.__name__, _strict(definitions[kind.__name__], definitions))
 
 
 def _parsed(text: str, kind: type[T]) -> T | None:

@@ -11,10 +11,9 @@ from msgspec import Meta, Struct
 
 from foveal.errors import InputError
 from foveal.sources.artifacts.artifact import Artifact
-from foveal.sources.base import Briefing, Caller, OwnTool
+from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
 from foveal.sources.files import MEGABYTE, read_text, version_of
 from foveal.sources.paging import Skip, fitting, label
-from foveal.sources.typed_tool import typed_tool
 
 _LARGEST_FILE = 256 * MEGABYTE
 _HEADING = "Artifacts (use read_artifact):"

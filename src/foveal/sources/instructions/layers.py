@@ -9,9 +9,8 @@ from msgspec import Struct
 
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
-from foveal.sources.base import Briefing, Caller, OwnTool
+from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
 from foveal.sources.paging import Paged, fitting, split_lines
-from foveal.sources.typed_tool import typed_tool
 from foveal.wire.model import Json
 
 _RULE = "Instructions, from the most general to the most specific. Where they differ, the later one wins."

@@ -10,13 +10,12 @@ from msgspec import Meta, Struct
 
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
-from foveal.sources.base import Briefing, Caller, OwnTool
+from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
 from foveal.sources.embedding import new_index
 from foveal.sources.files import real, visible_files, within
 from foveal.sources.knowledge.documents import read_pages
 from foveal.sources.knowledge.passages import Passage, split
 from foveal.sources.paging import NOTICE, Paged, fitting, label
-from foveal.sources.typed_tool import typed_tool
 from foveal.wire.fields import well_formed
 
 _PATIENCE = 200_000  # Characters. Little, because each process embeds anew.

@@ -11,10 +11,9 @@ from msgspec import Meta, Struct
 
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
-from foveal.sources.base import Briefing, Caller, OwnTool
+from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
 from foveal.sources.memory.checks import LONGEST_KEY
 from foveal.sources.paging import NOTICE, Paged, clip, fitting, label, split_lines
-from foveal.sources.typed_tool import typed_tool
 from foveal.store.notes import Note
 from foveal.store.redaction import redact
 

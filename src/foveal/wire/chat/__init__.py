@@ -17,7 +17,8 @@ _OWN_BLOCKS = ("image_url", "input_audio", "file", "refusal")
 class Chat(Dialect):
     api, route = "chat", "/chat/completions"
     reply, reply_field, limit_field = ChatReply, "choices", "max_completion_tokens"
-    most_tools, strips_reasoning = 128, True
+    most_tools = 128
+    strips_reasoning = takes_schema = may_ignore_reasoning = True
     roles: ClassVar[dict[str, Role]] = {**Dialect.roles, "tool": "tool", "function": "tool"}
 
     def signs(self, body: Json) -> Iterator[bool]:
@@ -78,6 +79,10 @@ class Chat(Dialect):
 
     def result_field(self, item: Json) -> str | None:
         return "content" if item.get("role") in ("tool", "function") else None
+
+    def with_schema(self, body: Json, name: str, schema: Json) -> Json:
+        named = {"name": name, "strict": True, "schema": schema}
+        return body | {"response_format": {"type": "json_schema", "json_schema": named}}
 
     def call_item(self, call: Json) -> Json:
         return {"role": "assistant", "tool_calls": [call]}

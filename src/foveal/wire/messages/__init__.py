@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from foveal.wire.blocks import arguments_of, media_type, read_content
 from foveal.wire.dialect import Dialect, Edit, claudes_thinking, tokens_in
 from foveal.wire.fields import FieldError, objects_in, optional, without
-from foveal.wire.markers import EPHEMERAL, Marks, marked, unmarked
+from foveal.wire.markers import EPHEMERAL, MARKER_LIMIT, Marks, count_markers, marked, unmarked
 from foveal.wire.messages import citations, rules
 from foveal.wire.messages.reply import MessagesReply
 from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Request, Result, Text, Tool, Traits, Usage
@@ -22,7 +22,7 @@ class Messages(Dialect):
     reply, reply_field, limit_field = MessagesReply, "content", "max_tokens"
     system_field = "system"
     most_bytes = 32_000_000
-    strips_reasoning = loads_tools = joins_replies = True
+    strips_reasoning = loads_tools = joins_replies = takes_schema = True
     caches_unasked = False
 
     def signs(self, body: Json) -> Iterator[bool]:
@@ -154,6 +154,13 @@ class Messages(Dialect):
         if marks.task is not None:
             self._mark(body, units, marks.task, None)
 
+    def caching_all_but_last(self, body: Json) -> Json:
+        body = without(body, "cache_control")
+        *before, last = body["messages"]
+        if before and count_markers(body, body["messages"], self) < MARKER_LIMIT:
+            body["messages"] = [*before[:-1], self.with_marker(before[-1], EPHEMERAL), last]
+        return body
+
     def deferring(self, listed: list[Json], own: list[Json], deferred: list[Json], loaded: list[Json]) -> list[Json]:
         if own and (markers := self.markers_in([*listed, *deferred, *loaded])):  # A deferred tool cannot carry one.
             own = [*own[:-1], {**own[-1], "cache_control": markers[-1]}]
@@ -189,6 +196,10 @@ class Messages(Dialect):
 
     def forbidding_calls(self, body: Json) -> Json:
         return {**body, "tool_choice": {"type": "none"}}
+
+    def with_schema(self, body: Json, name: str, schema: Json) -> Json:
+        form = {"type": "json_schema", "schema": schema}
+        return body | {"output_config": {**body.get("output_config", {}), "format": form}}
 
     def thinking(self, body: Json, budget: int | None) -> Json:
         return body | claudes_thinking(budget)

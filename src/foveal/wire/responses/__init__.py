@@ -38,7 +38,7 @@ class Responses(Dialect):
     system_field = "instructions"
     text_type = "input_text"
     loads_tools, pairs_at_once = True, False
-    reply_spans_items = True
+    reply_spans_items = takes_schema = True
 
     def signs(self, body: Json) -> Iterator[bool]:
         yield "messages" not in body and bool(body.keys() & {"input", "prompt", "previous_response_id", "conversation"})
@@ -161,6 +161,10 @@ class Responses(Dialect):
 
     def link_ids(self, body: Json, responses: Sequence[Json]) -> list[str]:
         return [each["id"] for each in responses if "id" in each] if body.get("store") is not False else []
+
+    def with_schema(self, body: Json, name: str, schema: Json) -> Json:
+        form = {"type": "json_schema", "name": name, "strict": True, "schema": schema}
+        return body | {"text": {**body.get("text", {}), "format": form}}
 
     def prewarming(self, body: Json) -> Json | None:
         if self.asks_for_summary(body):
