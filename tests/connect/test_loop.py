@@ -8,8 +8,8 @@ import openai
 import pytest
 
 from foveal.connect.relay import RECOVERIES
+from foveal.connect.rounds import GAVE_UP, ROUNDS
 from foveal.context import Context
-from foveal.context.hidden.rounds import GAVE_UP, ROUNDS
 from foveal.context.session import Session
 from tests.connect.harness import APIS, Agent, body_for, client_for, connected
 from tests.support.provider import Call, Provider, Reply, Status, in_turn

@@ -12,8 +12,7 @@ import re
 import pytest
 
 from foveal import Context, Memory, Pin
-from foveal.context import edits, lineage, records
-from foveal.context.hidden import splices
+from foveal.context import edits, lineage, records, splices
 from foveal.store.decisions import MemoryStore
 from tests.support.conversations import Talk, bulk
 

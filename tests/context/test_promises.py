@@ -117,5 +117,5 @@ def test_the_six_promises_hold_on_every_call(api, seed, tmp_path):
         last = sent
     assert account.cuts >= 2
     history = session.context.session(talk.body).draft.conversation.history
-    recalled = {session.context.recall(talk.body, handle=each.handle) for each in history.exhibits}
+    recalled = {session.context.recall(talk.body, handle=each.handle) for each in history.segments}
     assert recalled >= set(outputs)

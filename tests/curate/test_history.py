@@ -50,7 +50,7 @@ def test_an_open_call_stands_until_its_last_result_is_cut_too(ends, cut_at, stay
 
 def test_a_result_for_code_has_no_size_and_is_not_quoted():
     entry = history_of(TASK, call("a", from_code=("a",)), result("a", "row " * 500))[-1]
-    assert (entry.sizes, entry.exhibits) == ((0,), [])
+    assert (entry.sizes, entry.segments) == ((0,), [])
 
 
 def test_a_history_that_extends_another_knows_the_same_as_one_read_whole():

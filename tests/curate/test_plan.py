@@ -27,7 +27,7 @@ def test_the_size_of_a_view_is_the_sum_of_what_it_shows():
 
 
 def test_what_is_shortened_is_hidden_and_what_is_added_to_is_not():
-    turn, newest = Turn(HISTORY, 1_000), HISTORY[6].exhibits[0]
+    turn, newest = Turn(HISTORY, 1_000), HISTORY[6].segments[0]
     assert turn.hides(CUT.adding(Rewrite(6, 0, "short")))(newest)
     assert not turn.hides(CUT.adding(Rewrite(6, 0, "more", "nothing")))(newest)
 

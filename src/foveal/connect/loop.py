@@ -11,8 +11,8 @@ from foveal.connect.drivers import Head, Read, Send, Steps, Wait, Work
 from foveal.connect.headers import RECOVERED
 from foveal.connect.relay import Relay
 from foveal.connect.retries import pause_before_retry
+from foveal.connect.screen import Screen
 from foveal.context.faults import surviving
-from foveal.context.hidden.screen import Screen
 from foveal.wire.fields import encode, object_in
 from foveal.wire.sse import Event
 

@@ -17,9 +17,9 @@ from foveal.connect import uncurated
 from foveal.connect.background import Beside
 from foveal.connect.drivers import Resend, Wait
 from foveal.connect.reporter import Reporter, group_of
+from foveal.connect.rounds import Rounds
 from foveal.context import Context
 from foveal.context.faults import surviving
-from foveal.context.hidden.rounds import Rounds
 from foveal.context.session import DISCLOSURES, Session
 from foveal.curate.account import Account
 from foveal.errors import BudgetError, InputError

@@ -41,7 +41,7 @@ class Reporter:
         is_bare = is_an_agent and not conversation.preamble.has_tools
         if kind == "compaction" or is_bare or conversation.dialect.asks_for_summary(conversation.body):
             return "compaction"
-        said = (each.text for each in history.exhibits_in(history.unanswered) if not each.tool)
+        said = (each.text for each in history.segments_in(history.unanswered) if not each.tool)
         return next((chore for text in said for words, chore in _CHORES.items() if text.startswith(words)), None)
 
     def report_of(self, session: Session, response: Json | None, began: float, error: str) -> Finished:

@@ -7,10 +7,10 @@ from hashlib import blake2b
 from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.context.hidden.splices import Splices, restore
 from foveal.context.options import Options
 from foveal.context.preamble import Preamble, Preambles
 from foveal.context.recognise import Recogniser, Thread
+from foveal.context.splices import Splices, restore
 from foveal.curate.history import History
 from foveal.errors import InputError
 from foveal.lazy import cached_property
@@ -99,7 +99,9 @@ class Reader:
         if splices:
             if self._options.erasable:
                 clean = partial(map_strings, partial(self._options.without_erased, scope=scope))
-                splices = {at: replace(s, actual=clean(s.actual), owed=clean(s.owed)) for at, s in splices.items()}
+                splices = {
+                    at: replace(s, actual=clean(s.actual), pending=clean(s.pending)) for at, s in splices.items()
+                }
             units = restore(dialect, units, splices)
             thread = self._as_restored.recognise(scope, dialect, model, units, like=thread)
         whole, restart = thread.history, thread.history.restart

@@ -214,7 +214,7 @@ def _with_images_that_fit(draft: Draft, turn: Turn, plan: Plan) -> Plan:
 
 def _briefing(draft: Draft, room: int) -> tuple[str, tuple[str, ...]]:
     """If the sources do not all fit, each gets an equal part of the room, and the shorter ones lend what they leave."""
-    said = [exhibit.text for exhibit in draft.conversation.history.of_kind("user")]
+    said = [segment.text for segment in draft.conversation.history.of_kind("user")]
     task = "\n".join(dict.fromkeys(said[:1] + said[-1:]))
     sources, room = draft.options.sources, room - 8
     briefings = [source.brief(task, draft.caller(room)) for source in sources] if room > 0 else []

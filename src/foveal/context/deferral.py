@@ -75,9 +75,9 @@ def _index(catalogue: bytes) -> "ToolIndex":
 
 def loaded(conversation: Conversation, search_name: str, plan: Plan, cut_at: int) -> Loaded:
     history = conversation.history
-    recent = history.exhibits_in(max(0, plan.start - _RECENT_MESSAGES), cut_at)
-    hidden = frozenset(tool.name for tool in deferrable(conversation)) - {exhibit.tool for exhibit in recent}
-    searches = (each for each in history.exhibits_in(plan.start) if each.tool == search_name and each.cause)
+    recent = history.segments_in(max(0, plan.start - _RECENT_MESSAGES), cut_at)
+    hidden = frozenset(tool.name for tool in deferrable(conversation)) - {segment.tool for segment in recent}
+    searches = (each for each in history.segments_in(plan.start) if each.tool == search_name and each.cause)
     found = {
         (each.index, each.cause.call_id): names
         for each in searches

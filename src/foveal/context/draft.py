@@ -20,7 +20,7 @@ from foveal.errors import BudgetError
 from foveal.lazy import cached_property
 from foveal.meter.calibration import Gauge
 from foveal.meter.models import CachePrices
-from foveal.signals.exhibits import RECALL, Exhibit
+from foveal.signals.segments import RECALL, Segment
 from foveal.sources.base import Caller
 from foveal.wire.model import Json, Tool
 
@@ -319,10 +319,10 @@ class Draft(Struct, frozen=True, dict=True):
         return Caller(self.conversation.scope, self.id, room, guaranteed)
 
     @property
-    def hides(self) -> Callable[[Exhibit], bool]:
-        """For the exhibits of the whole history."""
+    def hides(self) -> Callable[[Segment], bool]:
+        """For the segments of the whole history."""
         if summarised := len(self.conversation.whole) - len(self.conversation.history):
-            return lambda exhibit: exhibit.index < summarised + self.decision.plan.start
+            return lambda segment: segment.index < summarised + self.decision.plan.start
         return self.turn.hides(self.decision.plan)
 
     def under(self, decision: Decision, *, is_fresh: bool = False) -> "Draft":

@@ -174,12 +174,12 @@ class Context:
         body: Json,
         shown: Sequence[Json],
         actual: Sequence[Json],
-        owed: Sequence[Result] = (),
+        pending: Sequence[Result] = (),
         **where: Unpack[Where],
     ) -> None:
         """Keeps a hidden exchange. Where a later history continues `body` with the items `shown`, the model sees
-        `actual` in their place, and the results `owed` to it join the client's that follow."""
-        self.session(body, **where).remember(shown, actual, owed)
+        `actual` in their place, and its `pending` results join the client's that follow."""
+        self.session(body, **where).remember(shown, actual, pending)
 
     def forget(self, scope: str = "") -> None:
         """Erases everything kept for a scope, here and in the sources."""

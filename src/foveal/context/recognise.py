@@ -150,4 +150,4 @@ def _still_serves(old: Entry, reading: Reading, before: Sequence[Entry], model: 
     now = (model, reading.message.parts, reading.traits, chain_key(reading.digest, before))
     if (old.model, old.message.parts, old.traits, old.key) != now:
         return False
-    return all(each.cause in before[each.cause.index].exhibits for each in old.exhibits if each.cause)
+    return all(each.cause in before[each.cause.index].segments for each in old.segments if each.cause)

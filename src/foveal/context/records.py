@@ -17,6 +17,8 @@ from foveal.meter.calibration import Gauge
 from foveal.wire.fields import well_formed
 from foveal.wire.model import Json, Role, Tool
 
+_STORED_NAMES = {"pending": "owed"}
+
 
 class Toolset(Struct, frozen=True, dict=True, tag=True):
     """The tools that Foveal declares, exactly as first sent, and whether it defers the client's."""
@@ -132,18 +134,18 @@ class Anchor(Struct, frozen=True):
     """The role and a short digest of each."""
 
 
-class Splice(Struct, frozen=True):
+class Splice(Struct, frozen=True, rename=_STORED_NAMES):
     """A hidden exchange, kept under the chain key of the reply that the client saw."""
 
     shown: int
     """How many messages that reply is."""
     actual: list[Json]
-    owed: tuple[tuple[str, str, bool], ...] = ()
+    pending: tuple[tuple[str, str, bool], ...] = ()
     """The call id, text and error flag of each result that must join the client's."""
 
 
-class Redirect(Struct, frozen=True):
+class Redirect(Struct, frozen=True, rename=_STORED_NAMES):
     """A hidden exchange that the provider keeps, stored under the id that the client saw."""
 
     last_id: str
-    owed: list[Json]
+    pending: list[Json]

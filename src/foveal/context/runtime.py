@@ -11,11 +11,11 @@ from foveal.context import edits
 from foveal.context.conversation import Arrival, Conversation, Reader
 from foveal.context.decide import decide, restarted
 from foveal.context.draft import Draft
-from foveal.context.hidden.splices import Splices
 from foveal.context.journal import DAY, Decision, Journal, place_of
 from foveal.context.lineage import Lineages, pin_places
 from foveal.context.options import Options
 from foveal.context.records import Pins
+from foveal.context.splices import Splices
 from foveal.context.summaries import LATELY, Summaries, summary_places
 from foveal.curate.history import History
 from foveal.meter.calibration import Gauge

@@ -233,18 +233,18 @@ class Session:
         self._amend(replace(record, unbound=len(history)))
         return True
 
-    def remember(self, shown: Sequence[Json], actual: Sequence[Json], owed: Sequence[Result] = ()) -> None:
+    def remember(self, shown: Sequence[Json], actual: Sequence[Json], pending: Sequence[Result] = ()) -> None:
         runtime, dialect, draft = self._runtime, self.dialect, self._settled(store=False)
         whose = draft.conversation.name or draft.open_prompt
         history = runtime.reader.as_sent(dialect, [*dialect.items(self.body), *shown], self._request.model, self.scope)
         if count := len(dialect.units(shown)):
-            results = tuple((result.call_id, result.text, result.failed) for result in owed)
+            results = tuple((result.call_id, result.text, result.failed) for result in pending)
             runtime.splices.remember(self.scope, whose, history, Splice(count, plain(list(actual)), results))
 
-    def redirect(self, shown: Json, responses: Sequence[Json], owed: Sequence[Result]) -> None:
+    def redirect(self, shown: Json, responses: Sequence[Json], pending: Sequence[Result]) -> None:
         """`remember`, for a client that will go on from the id of the response `shown` and send no history."""
-        if (ids := self.dialect.link_ids(self.body, [shown, *responses])) and (owed or ids[0] != ids[-1]):
-            redirect = Redirect(ids[-1], self.dialect.write_message(Message("tool", tuple(owed))))
+        if (ids := self.dialect.link_ids(self.body, [shown, *responses])) and (pending or ids[0] != ids[-1]):
+            redirect = Redirect(ids[-1], self.dialect.write_message(Message("tool", tuple(pending))))
             self._runtime.splices.redirect(self.scope, ids[0], redirect)
 
     def _write(self, pins: Iterable[str | Pin] | None) -> tuple[Json, Draft | None, str]:

@@ -13,7 +13,7 @@ from foveal.curate import recall
 from foveal.curate.history import History
 from foveal.errors import FovealError, InputError
 from foveal.meter.sizes import count_tool
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 from foveal.sources.base import Caller, OwnTool
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import well_formed
@@ -80,7 +80,7 @@ def answer(
     call: Call,
     caller: Caller,
     others: Mapping[str, OwnTool],
-    is_hidden: Callable[[Exhibit], bool],
+    is_hidden: Callable[[Segment], bool],
 ) -> Result:
     """The tool's result. A mistake in the call is told to the model, which can correct it."""
     try:
@@ -101,7 +101,7 @@ def answer(
         return Result(call.id, f"Error: {error}")
 
 
-def _recall(history: History, arguments: Json, room: int, is_hidden: Callable[[Exhibit], bool]) -> str:
+def _recall(history: History, arguments: Json, room: int, is_hidden: Callable[[Segment], bool]) -> str:
     handle, query, page = arguments.get("handle"), arguments.get("query"), arguments.get("page") or 1
     if not isinstance(page, int) or page < 1:
         raise InputError("page must be a whole number from 1.")
@@ -113,5 +113,5 @@ def _recall(history: History, arguments: Json, room: int, is_hidden: Callable[[E
     if not handle:
         raise InputError("Give a query, a handle or both.")
     text = recall.open_handle(history, str(handle), arguments.get("lines"))
-    is_media = any(exhibit.original == text for exhibit in history.of_kind("media"))
+    is_media = any(segment.original == text for segment in history.of_kind("media"))
     return AS_TEXT_ONLY if is_media else recall.page_of(text, page, room)

@@ -108,7 +108,7 @@ def entries(turn: Turn, plan: Plan, density: float) -> Iterator[Placement]:
         why = {"removed": f"cut because {plan.reason or 'the policy chose to'}", "shortened": "too large for its share"}
         kept = "the task" if index < history.opening else "pinned" if index < plan.start else "recent"
         kept = f"{kept}, without padding and repeats" if index in abridged else kept
-        handle = max(entry.exhibits, key=lambda exhibit: len(exhibit.text)).handle if entry.exhibits else ""
+        handle = max(entry.segments, key=lambda segment: len(segment.text)).handle if entry.segments else ""
         tokens = round(density * (entry.tokens + growth.get(index, 0)))
         yield Placement(index, entry.role, state, tokens, handle, why.get(state, kept))
     yield from (_added(note, density) for note in reversed(notes))

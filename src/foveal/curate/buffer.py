@@ -9,8 +9,8 @@ from foveal.curate.shaping import shorten
 from foveal.curate.turn import Turn
 from foveal.meter.sizes import CALL_FRAME
 from foveal.meter.tokens import count_text
-from foveal.signals.exhibits import Exhibit
 from foveal.signals.notable import cues_in
+from foveal.signals.segments import Segment
 from foveal.wire.model import Media, Result, Text
 
 _STUB = 40
@@ -49,7 +49,7 @@ def squeeze(turn: Turn, start: int, room: int, end: int | None = None, *, result
     return [rewrite for each in large if (rewrite := _shaped(turn, each, ceiling - CALL_FRAME, keep_media=False))]
 
 
-def is_plain_output(turn: Turn, each: Exhibit) -> bool:
+def is_plain_output(turn: Turn, each: Segment) -> bool:
     """A result, and not a skill, a plan, the user's answer, or one that was recalled or is pinned."""
     is_framed = (bool(each.remarks) and not each.body) or each.is_sent_by_user
     is_wanted = (
@@ -69,39 +69,39 @@ def _ceiling(sizes: Sequence[int], excess: int) -> int:
     return 0
 
 
-def rewritable(turn: Turn, start: int, end: int | None = None) -> list[Exhibit]:
-    """One exhibit for each part that the wire format lets Foveal rewrite."""
+def rewritable(turn: Turn, start: int, end: int | None = None) -> list[Segment]:
+    """One segment for each part that the wire format lets Foveal rewrite."""
     history = turn.history
     return [
-        exhibit
-        for exhibit in history.exhibits_in(start, end)
-        if exhibit.source is history[exhibit.index].message.parts[exhibit.part]
-        and isinstance(exhibit.source, Text | Result | Media)
-        and turn.editable(exhibit.index)
+        segment
+        for segment in history.segments_in(start, end)
+        if segment.source is history[segment.index].message.parts[segment.part]
+        and isinstance(segment.source, Text | Result | Media)
+        and turn.editable(segment.index)
     ]
 
 
-def _shaped(turn: Turn, exhibit: Exhibit, limit: int, *, keep_media: bool) -> Rewrite | None:
-    source, handles = exhibit.source, turn.can_recall
+def _shaped(turn: Turn, segment: Segment, limit: int, *, keep_media: bool) -> Rewrite | None:
+    source, handles = segment.source, turn.can_recall
     if isinstance(source, Media):
-        remedy = f"; recall {exhibit.handle}" if handles else ""
+        remedy = f"; recall {segment.handle}" if handles else ""
         return Rewrite(
-            exhibit.index, exhibit.part, f"[… {source.kind} not shown: too large for the budget{remedy}]", "all"
+            segment.index, segment.part, f"[… {source.kind} not shown: too large for the budget{remedy}]", "all"
         )
     media = (
-        turn.history.size_of(exhibit) - count_text(exhibit.text) if isinstance(source, Result) and source.extras else 0
+        turn.history.size_of(segment) - count_text(segment.text) if isinstance(source, Result) and source.extras else 0
     )
-    cues = _cues(turn.history, exhibit)
+    cues = _cues(turn.history, segment)
     if keep_media or media <= limit // 2:
-        text = shorten(exhibit, limit if keep_media else limit - media, handles=handles, cues=cues)
-        return Rewrite(exhibit.index, exhibit.part, text) if text != exhibit.text else None
+        text = shorten(segment, limit if keep_media else limit - media, handles=handles, cues=cues)
+        return Rewrite(segment.index, segment.part, text) if text != segment.text else None
     mark = "[… attachments not shown: too large for the budget]"
-    text = shorten(exhibit, limit - count_text(mark) - 1, handles=handles, cues=cues)
-    return Rewrite(exhibit.index, exhibit.part, f"{text}\n{mark}".lstrip("\n"), "all")
+    text = shorten(segment, limit - count_text(mark) - 1, handles=handles, cues=cues)
+    return Rewrite(segment.index, segment.part, f"{text}\n{mark}".lstrip("\n"), "all")
 
 
-def _cues(history: History, exhibit: Exhibit) -> list[str]:
+def _cues(history: History, segment: Segment) -> list[str]:
     """What the agent was after, going by what it last said and by the user's request."""
-    replies = history.of_kind("reply", max(0, exhibit.index - 4), exhibit.index)[-1:]
-    request = [each for each in history.of_kind("user")[-2:] if each is not exhibit][-1:]
+    replies = history.of_kind("reply", max(0, segment.index - 4), segment.index)[-1:]
+    request = [each for each in history.of_kind("user")[-2:] if each is not segment][-1:]
     return [cue for each in (*replies, *request) for cue in cues_in(each.text)]

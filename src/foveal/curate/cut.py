@@ -73,7 +73,7 @@ def _newest(turn: Turn, room: Room, summary: Summary | None) -> tuple[int, list[
 def _may_go_unanswered(turn: Turn, newest: int, room: Room) -> bool:
     """Whether the last exchange is only long results, which the model has read in order to write its summary."""
     history = turn.history
-    is_plain = all(each.kind == "result" and not each.users_spans for each in history.exhibits_in(history.unanswered))
+    is_plain = all(each.kind == "result" and not each.users_spans for each in history.segments_in(history.unanswered))
     is_closed = history.end_for_notes == len(history) and not any(entry.for_code for entry in history.entries[newest:])
     return is_plain and is_closed and history[-1].role == "tool" and history.tokens(newest) > room.recent
 

@@ -13,7 +13,7 @@ import msgspec
 
 from foveal.lazy import cached_property
 from foveal.meter.sizes import MESSAGE_FRAME, count_part
-from foveal.signals.exhibits import Exhibit, exhibits_of
+from foveal.signals.segments import Segment, segments_of
 from foveal.wire.blocks import PASSING_FIELDS
 from foveal.wire.model import Call, Media, Message, Opaque, Part, Reasoning, Result, Text, Traits
 
@@ -36,12 +36,12 @@ class Entry:
         """How many replies the model has begun, up to and including this message."""
         self.has_tools: bool = self.role == "tool" or (bool(earlier) and earlier[-1].has_tools)
         """Whether results come in a role of their own in this conversation, as far as this message."""
-        exhibits = exhibits_of(
+        segments = segments_of(
             message, self.index, self.turn, partial(_find_call, earlier), is_typed=follows_reply and self.has_tools
         )
-        self.for_code = {each.part for each in exhibits if each.cause and _is_from_code(each.cause, earlier)}
+        self.for_code = {each.part for each in segments if each.cause and _is_from_code(each.cause, earlier)}
         """The results that go to the model's code. They take no room, and must arrive whole."""
-        self.exhibits = [each for each in exhibits if each.part not in self.for_code]
+        self.segments = [each for each in segments if each.part not in self.for_code]
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -98,10 +98,10 @@ def _identity(part: Part) -> object:
     return part.text
 
 
-def _is_from_code(call: Exhibit, earlier: Sequence[Entry]) -> bool:
+def _is_from_code(call: Segment, earlier: Sequence[Entry]) -> bool:
     return call.call_id in earlier[call.index].traits.from_code
 
 
-def _find_call(earlier: Sequence[Entry], call_id: str) -> Exhibit | None:
-    nearby = (exhibit for entry in islice(reversed(earlier), _CALL_LOOKBACK) for exhibit in entry.exhibits)
-    return next((exhibit for exhibit in nearby if exhibit.kind == "call" and exhibit.call_id == call_id), None)
+def _find_call(earlier: Sequence[Entry], call_id: str) -> Segment | None:
+    nearby = (segment for entry in islice(reversed(earlier), _CALL_LOOKBACK) for segment in entry.segments)
+    return next((segment for segment in nearby if segment.kind == "call" and segment.call_id == call_id), None)

@@ -18,7 +18,7 @@ from foveal.curate.entry import Entry
 from foveal.lazy import cached_property
 from foveal.signals.bindings import Bindings
 from foveal.signals.clients import HELD_BACK
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 from foveal.signals.speakers import Kind
 
 T = TypeVar("T")
@@ -32,12 +32,12 @@ _INDEX = attrgetter("index")
 class Outline(Struct, frozen=True):
     """What a cut must know of a whole history, oldest first. Histories share it, so `plus` copies what it changes."""
 
-    by_kind: dict[Kind, list[Exhibit]] = {}
-    by_tool: dict[str, list[Exhibit]] = {}
+    by_kind: dict[Kind, list[Segment]] = {}
+    by_tool: dict[str, list[Segment]] = {}
     """The results. Those of calls that Foveal held back are under the notice that it gave."""
-    answers: dict[Exhibit, Exhibit] = {}
+    answers: dict[Segment, Segment] = {}
     """Each reply that the user answered, with that answer."""
-    last_reply: Exhibit | None = None
+    last_reply: Segment | None = None
     """The reply that the user would answer by speaking next."""
     boundaries: list[int] = []
     opened: dict[str, int] = {}
@@ -48,17 +48,17 @@ class Outline(Struct, frozen=True):
     """Instructions and the provider's own state."""
 
     def plus(self, entries: Sequence[Entry]) -> "Outline":
-        by_kind = defaultdict(list, {kind: [*exhibits] for kind, exhibits in self.by_kind.items()})
-        by_tool, results = dict(self.by_tool), defaultdict[str, list[Exhibit]](list)
+        by_kind = defaultdict(list, {kind: [*segments] for kind, segments in self.by_kind.items()})
+        by_tool, results = dict(self.by_tool), defaultdict[str, list[Segment]](list)
         answers, reply = dict(self.answers), self.last_reply
-        for exhibit in (exhibit for entry in entries for exhibit in entry.exhibits):
-            by_kind[exhibit.kind].append(exhibit)
-            if exhibit.kind == "result":
-                results[HELD_BACK if exhibit.text.startswith(HELD_BACK) else exhibit.tool].append(exhibit)
-            if exhibit.kind == "user" and reply:
-                answers[reply] = exhibit
-            if exhibit.kind not in ("system", "notice", "media"):
-                reply = exhibit if exhibit.kind == "reply" else None
+        for segment in (segment for entry in entries for segment in entry.segments):
+            by_kind[segment.kind].append(segment)
+            if segment.kind == "result":
+                results[HELD_BACK if segment.text.startswith(HELD_BACK) else segment.tool].append(segment)
+            if segment.kind == "user" and reply:
+                answers[reply] = segment
+            if segment.kind not in ("system", "notice", "media"):
+                reply = segment if segment.kind == "reply" else None
         by_tool |= {tool: [*by_tool.get(tool, ()), *new] for tool, new in results.items()}
         standing = [*self.may_stand, *(each for each in entries if each.role == "system" or each.traits.is_compaction)]
         return Outline(by_kind, by_tool, answers, reply, *self._calls_with(entries), standing)
@@ -127,21 +127,21 @@ class History(Sequence[Entry]):
         return end
 
     @cached_property
-    def exhibits(self) -> list[Exhibit]:
-        return self.exhibits_in(0)
+    def segments(self) -> list[Segment]:
+        return self.segments_in(0)
 
-    def exhibits_in(self, start: int, end: int | None = None) -> list[Exhibit]:
-        return [exhibit for entry in self.entries[start:end] for exhibit in entry.exhibits]
+    def segments_in(self, start: int, end: int | None = None) -> list[Segment]:
+        return [segment for entry in self.entries[start:end] for segment in entry.segments]
 
-    def of_kind(self, kind: Kind, start: int = 0, end: int | None = None) -> list[Exhibit]:
+    def of_kind(self, kind: Kind, start: int = 0, end: int | None = None) -> list[Segment]:
         found = self._outline.by_kind.get(kind, [])
         last = len(found) if end is None else bisect_left(found, end, key=_INDEX)
         return found[bisect_left(found, start, key=_INDEX) : last]
 
-    def results_of(self, tool: str) -> Sequence[Exhibit]:
+    def results_of(self, tool: str) -> Sequence[Segment]:
         return self._outline.by_tool.get(tool, ())
 
-    def answers(self, end: int) -> dict[Exhibit, Exhibit]:
+    def answers(self, end: int) -> dict[Segment, Segment]:
         """Each reply between the task and `end` that the user answered, with that answer, newest first."""
         answers = reversed(self._outline.answers.items())
         return {reply: answer for reply, answer in answers if self.opening <= reply.index < end}
@@ -161,8 +161,8 @@ class History(Sequence[Entry]):
     def tokens(self, start: int, end: int | None = None) -> int:
         return _with_tokens(0, self.entries[start:end])
 
-    def size_of(self, exhibit: Exhibit) -> int:
-        return self.entries[exhibit.index].sizes[exhibit.part]
+    def size_of(self, segment: Segment) -> int:
+        return self.entries[segment.index].sizes[segment.part]
 
     def reach(self, tokens: int) -> int:
         """Where the newest messages begin that hold this many tokens."""
@@ -240,11 +240,11 @@ class History(Sequence[Entry]):
 
 
 def _with_bindings(bindings: Bindings, entries: Sequence[Entry]) -> Bindings:
-    return bindings.plus(exhibit for entry in entries for exhibit in entry.exhibits)
+    return bindings.plus(segment for entry in entries for segment in entry.segments)
 
 
 def _with_tools(called: frozenset[str], entries: Sequence[Entry]) -> frozenset[str]:
-    return called.union(exhibit.tool for entry in entries for exhibit in entry.exhibits)
+    return called.union(segment.tool for entry in entries for segment in entry.segments)
 
 
 def _with_numbered(numbered: list[Entry], entries: Sequence[Entry]) -> list[Entry]:

@@ -8,10 +8,10 @@ from foveal.curate.entry import Entry
 from foveal.curate.plan import Plan, Rewrite
 from foveal.curate.turn import Turn
 from foveal.meter.images import ImageLimits, Picture, surplus
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 from foveal.wire.model import Media, Result
 
-_Images = dict[tuple[int, int], list[tuple[Exhibit, Picture]]]
+_Images = dict[tuple[int, int], list[tuple[Segment, Picture]]]
 """By message and part."""
 
 
@@ -35,7 +35,7 @@ def within_image_limits(turn: Turn, plan: Plan, limits: ImageLimits) -> Plan:
     return replace(plan, reason="the images passed the provider's limit") if going and going[0] < sent else plan
 
 
-def _mark(image: Exhibit, is_taken: bool, can_recall: bool) -> str:
+def _mark(image: Segment, is_taken: bool, can_recall: bool) -> str:
     if not is_taken:
         return f"[… image {image.handle} not shown: larger than the provider takes]"
     return f"[… image not shown: more images than the provider takes{f'; recall {image.handle}' if can_recall else ''}]"
@@ -43,7 +43,7 @@ def _mark(image: Exhibit, is_taken: bool, can_recall: bool) -> str:
 
 def _with_images(known: _Images, entries: Sequence[Entry]) -> _Images:
     found = _Images()
-    for each in (exhibit for entry in entries for exhibit in entry.exhibits):
+    for each in (segment for entry in entries for segment in entry.segments):
         if isinstance(each.source, Media) and each.source.kind == "image":
             found.setdefault(each.place, []).append((each, Picture.of(each.source)))
     return known | found if found else known

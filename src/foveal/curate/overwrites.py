@@ -13,7 +13,7 @@ from foveal.curate.quoting import inline
 from foveal.curate.turn import Turn
 from foveal.signals.actions import edits_files, read_action
 from foveal.signals.clients import HELD_BACK
-from foveal.signals.exhibits import Exhibit, exhibits_of
+from foveal.signals.segments import Segment, segments_of
 from foveal.wire.model import Call, Message
 
 ALONGSIDE = f"{HELD_BACK}, because it came with another that was. It has not run. Send it again."
@@ -31,7 +31,7 @@ def may_overwrite(turn: Turn, plan: Plan, tools: Iterable[str]) -> list[str]:
 
 def held_back(turn: Turn, plan: Plan, call: Call) -> str:
     """What to tell the model in place of making the call, or nothing if it may go ahead."""
-    (asked,) = exhibits_of(Message("assistant", (call,)), len(turn.history), 0, lambda _: None)
+    (asked,) = segments_of(Message("assistant", (call,)), len(turn.history), 0, lambda _: None)
     for mark in _MARK.findall(asked.text.replace("[...", "[…")) if asked.action.effect in _MAY_WRITE else ():
         recalled = (each.text for each in turn.history.of_kind("result", plan.start) if each.is_recalled)
         if any(mark in text for text in (*plan.texts, *recalled)):
@@ -72,7 +72,7 @@ def _may_be_one_file(one: str, other: str) -> bool:
     return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
 
 
-def _shows_all(result: Exhibit) -> bool:
+def _shows_all(result: Segment) -> bool:
     if not (result.shows_a_file and result.cause):
         return result.went_through and bool(result.action.overwrites)
     if command := result.action.command.split():

@@ -9,7 +9,7 @@ from foveal.curate.plan import Note, Plan
 from foveal.curate.quoting import LABELS, caption, fenced
 from foveal.curate.settings import Pin
 from foveal.curate.turn import Turn
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 
 _HEADING = "[Pinned, so that it stays in view]"
 _SURE_EXCHANGES = 8
@@ -36,7 +36,7 @@ def between_cuts(turn: Turn, plan: Plan) -> list[Note]:
     history = turn.history
     if not turn.pins:
         return []
-    user_spoke = any(exhibit.kind == "user" for exhibit in history.exhibits_in(turn.sent))
+    user_spoke = any(segment.kind == "user" for segment in history.segments_in(turn.sent))
     due = [pin for pin in turn.pins if pin in turn.new_pins or (pin.at == "end" and user_spoke)]
     return list(_note(turn, plan, due, history.end_for_notes))
 
@@ -48,9 +48,9 @@ def replaced(turn: Turn, plan: Plan) -> Plan:
     return plan.adding(*_note(turn, plan, turn.pins, before))
 
 
-def pin_of(exhibit: Exhibit) -> Pin:
+def pin_of(segment: Segment) -> Pin:
     """The whole of a text. It is quoted already, since the client may clear the message that shows its source."""
-    return Pin(exhibit.text if exhibit.kind == "user" else _quoted(exhibit, exhibit.text))
+    return Pin(segment.text if segment.kind == "user" else _quoted(segment, segment.text))
 
 
 def _note(turn: Turn, plan: Plan, pins: Iterable[Pin], before: int) -> Iterator[Note]:
@@ -63,25 +63,25 @@ def _texts(turn: Turn, plan: Plan, pin: Pin) -> Iterator[str]:
     if pin.tool:
         yield from (_quoted(each, each.text) for each in _exchanges(turn, pin.tool) if is_hidden(each))
         return
-    carriers = [exhibit for exhibit in history.exhibits if pin.text in exhibit.text or pin.text in exhibit.original]
-    quoted = (each for each in history.exhibits if each.text in pin.text and each.text.strip() and pin_of(each) == pin)
+    carriers = [segment for segment in history.segments if pin.text in segment.text or pin.text in segment.original]
+    quoted = (each for each in history.segments if each.text in pin.text and each.text.strip() and pin_of(each) == pin)
     if pin.at == "start" and not all(map(is_hidden, carriers or quoted)):
         return
-    trusted = not carriers or any(exhibit.kind in ("user", "system") for exhibit in carriers)
+    trusted = not carriers or any(segment.kind in ("user", "system") for segment in carriers)
     yield pin.text if trusted else _quoted(carriers[0], pin.text)
 
 
-def _exchanges(turn: Turn, tool: str) -> list[Exhibit]:
+def _exchanges(turn: Turn, tool: str) -> list[Segment]:
     """A to-do list is replaced by each call. Any other tool, such as a skill loader, keeps each distinct call."""
     history = turn.history
-    results = [exhibit for exhibit in history.of_kind("result") if exhibit.tool == tool]
+    results = [segment for segment in history.of_kind("result") if segment.tool == tool]
     newest = {"" if each.action.effect == "plans" else each.cause.text: each for each in results if each.cause}
     ordered = sorted(newest.values(), key=lambda result: (result.index, result.part))
     room = _MOST_OF_THE_ROOM * (turn.budget - turn.fixed) / sum(bool(pin.tool) for pin in turn.pins)
     sizes = (history.size_of(each) + history.size_of(each.cause or each) for each in reversed(ordered))
     kept = ordered[-max(_SURE_EXCHANGES, sum(total <= room for total in accumulate(sizes))) :]
-    return [exhibit for result in kept for exhibit in (result.cause, result) if exhibit and exhibit.text]
+    return [segment for result in kept for segment in (result.cause, result) if segment and segment.text]
 
 
-def _quoted(exhibit: Exhibit, text: str) -> str:
-    return f"{caption(exhibit, 80)}\n{fenced(text, LABELS[exhibit.kind])}"
+def _quoted(segment: Segment, text: str) -> str:
+    return f"{caption(segment, 80)}\n{fenced(text, LABELS[segment.kind])}"

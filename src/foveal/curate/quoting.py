@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from foveal.signals.exhibits import Exhibit
 from foveal.signals.passages import Span
+from foveal.signals.segments import Segment
 
 LABELS = {
     "user": "user",
@@ -36,26 +36,26 @@ def inline(text: str, most: int) -> str:
     return f"`{line}`" if len(ticks) == 1 else f"{ticks} {line} {ticks}"
 
 
-def label_of(exhibit: Exhibit, *, relays: str) -> str:
+def label_of(segment: Segment, *, relays: str) -> str:
     """For what a client framed as its own or the user's. Inside a result, the frame may be the tool's imitation."""
-    if exhibit.kind == "result":
-        return LABELS["result"] if exhibit.is_from_outside else f"relayed from {relays}"
+    if segment.kind == "result":
+        return LABELS["result"] if segment.is_from_outside else f"relayed from {relays}"
     return LABELS["user" if relays == "the user" else "notice"]
 
 
-def handle_of(exhibit: Exhibit, shown: bool) -> str:
-    return f" {exhibit.handle}" if shown else ""
+def handle_of(segment: Segment, shown: bool) -> str:
+    return f" {segment.handle}" if shown else ""
 
 
-def tool_name(exhibit: Exhibit) -> str:
-    return re.sub(r"[^\w.:/-]", "_", exhibit.tool[:80]) or "tool"
+def tool_name(segment: Segment) -> str:
+    return re.sub(r"[^\w.:/-]", "_", segment.tool[:80]) or "tool"
 
 
-def caption(exhibit: Exhibit, most: int = 240) -> str:
+def caption(segment: Segment, most: int = 240) -> str:
     """A call, or the call behind a result, in one line."""
-    call = exhibit.cause or exhibit
+    call = segment.cause or segment
     if call.kind != "call":
-        return LABELS[exhibit.kind].capitalize()
+        return LABELS[segment.kind].capitalize()
     if call.action.command:
         subject = call.action.script
     elif call.action.files and call.action.effect == "changes":

@@ -9,7 +9,7 @@ from foveal.curate.quoting import LABELS, caption, fenced
 from foveal.curate.search import MOST_PLACES, fitting, quoted, search
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
-from foveal.signals.exhibits import RECALL, Exhibit
+from foveal.signals.segments import RECALL, Segment
 from foveal.wire.model import Media, Tool
 
 TOOL = Tool(
@@ -55,14 +55,14 @@ def attachment(history: History, handle: str) -> Media | None:
 def find(
     history: History,
     query: str,
-    is_hidden: Callable[[Exhibit], bool],
+    is_hidden: Callable[[Segment], bool],
     *,
     handle: str = "",
     page: int = 1,
     room: int = SEARCH_ROOM,
 ) -> str:
     """The passages that match, behind the handles if there are any, with how many there are."""
-    within, missing = _behind(history, handle) if handle else ([e for e in history.exhibits if not e.is_recalled], [])
+    within, missing = _behind(history, handle) if handle else ([e for e in history.segments if not e.is_recalled], [])
     terms, hits = search(within, query, is_hidden)
     if not hits:
         return "\n".join(
@@ -105,13 +105,13 @@ def page_of(text: str, page: int, room: int) -> str:
     return f"{shown}\n[… {rest:,} more characters not shown; ask for page {page + 1}]" if rest > 0 else shown
 
 
-def _behind(history: History, handles: str) -> tuple[list[Exhibit], list[str]]:
+def _behind(history: History, handles: str) -> tuple[list[Segment], list[str]]:
     """The texts that the handles name, and a sentence for each that names none."""
     if not (wanted := _HANDLES.findall(handles)):
         raise InputError(f"{handles[:40]!r} is not a handle. A handle is h and nine digits.")
-    found, missing = list[Exhibit](), list[str]()
+    found, missing = list[Segment](), list[str]()
     for pair in wanted:
-        ends = [[each for each in history.exhibits if each.handle[1:] == digits] for digits in pair if digits]
+        ends = [[each for each in history.segments if each.handle[1:] == digits] for digits in pair if digits]
         # A recalled copy has the same handle.
         ends = [[each for each in alike if not each.is_recalled] or alike for alike in ends]
         if not all(ends):
@@ -119,19 +119,19 @@ def _behind(history: History, handles: str) -> tuple[list[Exhibit], list[str]]:
             missing.append(f"Nothing has the handle {name}. If it had, the client itself has removed it.")
         elif len(ends) == 2:
             places = ends[0][0].index, ends[1][-1].index
-            found += history.exhibits_in(min(places), max(places) + 1)
+            found += history.segments_in(min(places), max(places) + 1)
         else:  # More than one text only if two hashes collide.
             found += {each.original: each for each in ends[0]}.values()
     return list(dict.fromkeys(found)), missing
 
 
-def _lines(exhibit: Exhibit, lines: str | Sequence[int]) -> str:
+def _lines(segment: Segment, lines: str | Sequence[int]) -> str:
     asked = "-".join(map(str, lines)) if isinstance(lines, list | tuple) else str(lines)
     if not (found := _RANGE.fullmatch(asked)):
         raise InputError(f"lines must be a range such as 40-90, but is {asked[:40]!r}.")
-    first, numbered = int(found[1]), exhibit.lines
+    first, numbered = int(found[1]), segment.lines
     start, end = numbered.span(first, int(found[3] or (10**9 if found[2] else first)))
     if start > end:
         numbers = numbered.number_at(0), numbered.number_at(len(numbered.text))
-        raise InputError(f"{exhibit.handle} has lines {numbers[0]}-{numbers[1]}, and none in {asked}.")
+        raise InputError(f"{segment.handle} has lines {numbers[0]}-{numbers[1]}, and none in {asked}.")
     return numbered.text[start:end]

@@ -116,7 +116,7 @@ def pinned_tokens(turn: Turn, plan: Plan) -> int:
 def just_sent(turn: Turn) -> int:
     """The size of the user's words and attachments that the model has yet to see, if the window can take them."""
     history = turn.history
-    new = history.exhibits_in(max(history.unanswered, history.opening))
+    new = history.segments_in(max(history.unanswered, history.opening))
     tokens = sum([history.size_of(each) for each in new if each.is_sent_by_user])
     return (
         tokens if turn.window is None or turn.fixed + history.tokens(0, history.opening) + tokens < turn.window else 0

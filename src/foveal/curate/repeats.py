@@ -14,7 +14,7 @@ from foveal.curate.plan import Plan, Rewrite
 from foveal.curate.quoting import caption
 from foveal.curate.turn import Turn
 from foveal.signals.actions import words_of
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 
 _FEWEST_LINES, _FEWEST_CHARACTERS = 4, 320
 _COMPARES = re.compile(r"(?i)\b(diff|compare|cmp|comm|git (show|log -p))\b")
@@ -41,16 +41,16 @@ def without_pointers(plan: Plan) -> Plan:
     return plan if kept == plan.rewrites else replace(plan, rewrites=kept, reason="the provider may clear results")
 
 
-def _may_be_abridged(turn: Turn, result: Exhibit) -> bool:
+def _may_be_abridged(turn: Turn, result: Segment) -> bool:
     call = f"{' '.join(words_of(result.tool))} {result.action.command}"
     compares = _COMPARES.search(call) or _DIFF.search(result.text, 0, 2_000)
     return is_plain_output(turn, result) and not compares
 
 
-def _source(turn: Turn, plan: Plan, result: Exhibit) -> Exhibit | None:
+def _source(turn: Turn, plan: Plan, result: Segment) -> Segment | None:
     """The text above that shares most lines with the result."""
     partial = {(each.message, each.part) for each in plan.rewrites if each.shortens or _POINTS in each.text}
-    shown = (each for at in plan.shown(result.index + 1) for each in turn.history[at].exhibits)
+    shown = (each for at in plan.shown(result.index + 1) for each in turn.history[at].segments)
     above = [each for each in shown if (each.cause or each.kind == "call") and each.place < result.place]
     if any(each.place in partial and each.purpose == result.purpose for each in above):
         return None  # A model that could not follow a pointer repeats its call, and then gets the text.
@@ -62,13 +62,13 @@ def _source(turn: Turn, plan: Plan, result: Exhibit) -> Exhibit | None:
     return best if [*map(caption, alike)].count(caption(best)) == 1 else None
 
 
-def _rows(exhibit: Exhibit) -> tuple[list[int], list[str]]:
+def _rows(segment: Segment) -> tuple[list[int], list[str]]:
     """The number printed beside each line, or 0, and the lines. The numbers beside a search's matches are content."""
-    rows = _ROW.findall(exhibit.text) if exhibit.lines.numbered else [("", line) for line in exhibit.text.split("\n")]
+    rows = _ROW.findall(segment.text) if segment.lines.numbered else [("", line) for line in segment.text.split("\n")]
     return [int(number or 0) for number, _ in rows], [line for _, line in rows]
 
 
-def _with_pointers(result: Exhibit, source: Exhibit) -> str:
+def _with_pointers(result: Segment, source: Segment) -> str:
     """Each pointer stands between the first and the last line of its run."""
     (our_numbers, ours), (their_numbers, theirs) = _rows(result), _rows(source)
     printed, body = result.text.split("\n"), result.text.count("\n", 0, result.reading.body[1]) + 1

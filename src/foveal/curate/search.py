@@ -13,9 +13,9 @@ from unicodedata import normalize
 
 from foveal.curate.quoting import CAPTION, LABELS, caption, fenced, handle_of, joined, merged
 from foveal.meter.tokens import count_text
-from foveal.signals.exhibits import Exhibit
 from foveal.signals.notable import cues_in, folded, line_at, shape
 from foveal.signals.passages import Span, passages
+from foveal.signals.segments import Segment
 
 _QUOTED = re.compile(r'["“]([^"“”]*[^"“”\s][^"“”]*)["”]')
 _VALUE = re.compile(r"\S{0,8}\d")
@@ -42,41 +42,41 @@ class Term(NamedTuple):
 
 
 class Hit(NamedTuple):
-    exhibit: Exhibit
+    segment: Segment
     span: Span
     score: float
     is_wanted: bool
 
 
 def search(
-    exhibits: Sequence[Exhibit], query: str, is_hidden: Callable[[Exhibit], bool] = bool
+    segments: Sequence[Segment], query: str, is_hidden: Callable[[Segment], bool] = bool
 ) -> tuple[list[Term], list[Hit]]:
     """What was looked for, and the passages that match well, best first. What is in view ranks lower."""
-    texts = {each: each.folded for each in reversed(exhibits)}
+    texts = {each: each.folded for each in reversed(segments)}
     terms = _terms(query := folded(query), list(texts.values()))
     found = [term for term in terms if term.matches]
     needed = [term for term in found if term.text in _QUOTED.findall(query)]
     hits = list(_hits(texts, needed or found, found))
-    least = _WEAK * max([hit.score for hit in hits if is_hidden(hit.exhibit)] or [hit.score for hit in hits] or [0])
+    least = _WEAK * max([hit.score for hit in hits if is_hidden(hit.segment)] or [hit.score for hit in hits] or [0])
     # Of equal hits, every text gets its first before any gets its second, so a late correction is not crowded out.
     ranked, seen = [], Counter[object]()
     for hit in (hit for hit in hits if hit.is_wanted or hit.score >= least):
-        seen[hit.exhibit, hit.score] += 1
-        seen[alike := (hit.exhibit, hit.score, shape(hit.exhibit.text, hit.span))] += 1
+        seen[hit.segment, hit.score] += 1
+        seen[alike := (hit.segment, hit.score, shape(hit.segment.text, hit.span))] += 1
         if hit.is_wanted or len(terms) == 1 or seen[alike] <= _RARE_WORD:
-            lower = hit.exhibit.kind == "call", not is_hidden(hit.exhibit)
-            ranked.append(((*lower, -hit.score, seen[hit.exhibit, hit.score]), hit))
+            lower = hit.segment.kind == "call", not is_hidden(hit.segment)
+            ranked.append(((*lower, -hit.score, seen[hit.segment, hit.score]), hit))
     return terms, [hit for _, hit in sorted(ranked, key=itemgetter(0))]
 
 
 def fitting(hits: Sequence[Hit], room: int) -> Sequence[Hit]:
     """The first hits, as many as can be quoted in `room` tokens."""
-    headed = set[Exhibit]()
+    headed = set[Segment]()
     for at, hit in enumerate(hits):
-        room -= count_text(hit.exhibit.text[slice(*hit.span)]) + 6
-        if hit.exhibit not in headed:
-            headed.add(hit.exhibit)
-            room -= count_text(_excerpt(hit.exhibit, [], handles=True))
+        room -= count_text(hit.segment.text[slice(*hit.span)]) + 6
+        if hit.segment not in headed:
+            headed.add(hit.segment)
+            room -= count_text(_excerpt(hit.segment, [], handles=True))
         if room < 0:
             return hits[:at]
     return hits
@@ -84,10 +84,10 @@ def fitting(hits: Sequence[Hit], room: int) -> Sequence[Hit]:
 
 def quoted(hits: Sequence[Hit], *, handles: bool) -> str:
     """Oldest first, so that a correction follows what it corrects. The agent's own calls come last."""
-    spans: dict[Exhibit, list[Span]] = {}
-    for hit in sorted(hits, key=lambda hit: (hit.exhibit.kind == "call", hit.exhibit.index, hit.exhibit.part)):
-        spans.setdefault(hit.exhibit, []).append(hit.span)
-    return "\n".join(_excerpt(exhibit, each, handles=handles) for exhibit, each in spans.items())
+    spans: dict[Segment, list[Span]] = {}
+    for hit in sorted(hits, key=lambda hit: (hit.segment.kind == "call", hit.segment.index, hit.segment.part)):
+        spans.setdefault(hit.segment, []).append(hit.span)
+    return "\n".join(_excerpt(segment, each, handles=handles) for segment, each in spans.items())
 
 
 def _terms(query: str, texts: Sequence[str]) -> list[Term]:
@@ -126,33 +126,33 @@ def _spellings(letter: str) -> str:
     return re.escape(letter) if letter.isascii() else f"(?:{'|'.join(map(re.escape, sorted(forms)))})"
 
 
-def _hits(texts: dict[Exhibit, str], needed: Sequence[Term], terms: Sequence[Term]) -> Iterator[Hit]:
+def _hits(texts: dict[Segment, str], needed: Sequence[Term], terms: Sequence[Term]) -> Iterator[Hit]:
     """Newest first. A passage also matches by its text's call and opening. A short call is shown with its result."""
-    places: dict[Exhibit, list[Span]] = {}
+    places: dict[Segment, list[Span]] = {}
     for term in needed:
         found = ((each, match.span()) for each, text in texts.items() for match in term.pattern.finditer(text))
-        for exhibit, span in islice(found, MOST_PLACES):
-            places.setdefault(exhibit, []).append(span)
+        for segment, span in islice(found, MOST_PLACES):
+            places.setdefault(segment, []).append(span)
     captioned = {each.cause for each in texts if each.cause and len(each.cause.text) <= CAPTION}
     repeats = set[tuple[object, ...]]()
-    for exhibit, text in texts.items():
-        is_called = exhibit.cause in captioned and exhibit.cause in places
-        if exhibit in captioned or not (spans := places.get(exhibit) or [(0, 1)] * is_called):
+    for segment, text in texts.items():
+        is_called = segment.cause in captioned and segment.cause in places
+        if segment in captioned or not (spans := places.get(segment) or [(0, 1)] * is_called):
             continue
-        call = texts.get(exhibit.cause, "") if exhibit.cause in captioned else ""
-        heading = "\n".join([call, *(text[slice(*span)] for span in heading_of(exhibit))])
+        call = texts.get(segment.cause, "") if segment.cause in captioned else ""
+        heading = "\n".join([call, *(text[slice(*span)] for span in heading_of(segment))])
         headed = [term for term in terms if term.pattern.search(heading)]
-        for start, end in _around(exhibit, spans):
-            if (key := (*exhibit.purpose, text[start:end])) not in repeats:
+        for start, end in _around(segment, spans):
+            if (key := (*segment.purpose, text[start:end])) not in repeats:
                 repeats.add(key)
                 held = [term for term in terms if term.pattern.search(text, start, end)]
                 score = sum(term.weight * (1 if term in held else _IN_THE_HEADING * (term in headed)) for term in terms)
-                yield Hit(exhibit, (start, end), score, any(term.is_exact for term in held))
+                yield Hit(segment, (start, end), score, any(term.is_exact for term in held))
 
 
-def _around(exhibit: Exhibit, spans: Sequence[Span]) -> list[Span]:
+def _around(segment: Segment, spans: Sequence[Span]) -> list[Span]:
     """The whole record, row, paragraph or sentence that holds each span."""
-    text = exhibit.text
+    text = segment.text
     ends = [0, *(each.end for each in passages(text, (0, len(text)), _LONGEST_PASSAGE, by_paragraph=True))]
 
     def whole(start: int, end: int) -> Span:
@@ -163,24 +163,24 @@ def _around(exhibit: Exhibit, spans: Sequence[Span]) -> list[Span]:
     return sorted({whole(*span) for span in spans}) if text else [(0, 0)]
 
 
-def heading_of(exhibit: Exhibit) -> list[Span]:
+def heading_of(segment: Segment) -> list[Span]:
     """The lines that give a letter's subject or a table's columns. A first row would pass for a match."""
-    if exhibit.kind != "result" or exhibit.lines.numbered:
+    if segment.kind != "result" or segment.lines.numbered:
         return []
-    first = line_at(exhibit.text, exhibit.reading.body[0], _HEADING)
-    second = line_at(exhibit.text, first[1] + 1, _HEADING)
-    words, next_words = (set(shape(exhibit.text, span)[1:]) for span in (first, second))
-    opens_with_values = all(_VALUE.match(exhibit.text, at) for at, _ in (first, second))
+    first = line_at(segment.text, segment.reading.body[0], _HEADING)
+    second = line_at(segment.text, first[1] + 1, _HEADING)
+    words, next_words = (set(shape(segment.text, span)[1:]) for span in (first, second))
+    opens_with_values = all(_VALUE.match(segment.text, at) for at, _ in (first, second))
     is_a_row = opens_with_values or 2 * len(words & next_words) >= len(words)
-    lines = [first] * (not is_a_row) + [second] * bool(_COLUMNS.fullmatch(exhibit.text, *second))
+    lines = [first] * (not is_a_row) + [second] * bool(_COLUMNS.fullmatch(segment.text, *second))
     return [span for span in lines if span[1] - span[0] < _HEADING]
 
 
-def _excerpt(exhibit: Exhibit, spans: Sequence[Span], *, handles: bool) -> str:
-    text, lines, title = exhibit.text, exhibit.lines, caption(exhibit, CAPTION) + handle_of(exhibit, handles)
+def _excerpt(segment: Segment, spans: Sequence[Span], *, handles: bool) -> str:
+    text, lines, title = segment.text, segment.lines, caption(segment, CAPTION) + handle_of(segment, handles)
     runs = merged(spans)
     if handles and not lines.numbered and (count := text.count("\n") + 1) > len(runs) + 10:
         numbers = ", ".join(str(lines.number_at(start)) for start, _ in runs[:_FEW_PLACES])
         title += f" ({count} lines). Matches from line {numbers}{' …' * (len(runs) > _FEW_PLACES)}"
-    body = joined(text, (0, len(text)), [*heading_of(exhibit), *runs], "\n…\n")
-    return f"{title}\n{fenced(body, LABELS[exhibit.kind])}"
+    body = joined(text, (0, len(text)), [*heading_of(segment), *runs], "\n…\n")
+    return f"{title}\n{fenced(body, LABELS[segment.kind])}"

@@ -8,8 +8,8 @@ from itertools import pairwise, zip_longest
 from foveal.curate.quoting import FENCE, fenced, handle_of, joined, merged
 from foveal.meter.tokens import count_text
 from foveal.signals import notable
-from foveal.signals.exhibits import Exhibit
 from foveal.signals.passages import Passage, Span, passages, sentences
+from foveal.signals.segments import Segment
 
 _MARK, _SHORT_LINE, _LONG_RECORD, _SAMPLE = 70, 240, 4_000, 20_000  # Characters.
 _LISTING = re.compile(r"^[^\n`]*\n(`{3,})[^\n]*\n.*?\1[ \t]*$", re.MULTILINE | re.DOTALL)
@@ -19,29 +19,29 @@ _ENCODED = re.compile(r"[A-Za-z0-9+/]{100}")
 
 
 def shorten(
-    exhibit: Exhibit, limit: int, *, handles: bool, cues: Sequence[str] = (), within: Span | None = None
+    segment: Segment, limit: int, *, handles: bool, cues: Sequence[str] = (), within: Span | None = None
 ) -> str:
     """The text within `limit` tokens, or a bare mark if nothing fits.
 
     It keeps the first and last line, then failures, unusual lines and mentions of the cues, and then more of both ends.
     """
-    start, end = within = within or (0, len(exhibit.text))
-    text, limit = exhibit.text[start:end], max(0, limit)
+    start, end = within = within or (0, len(segment.text))
+    text, limit = segment.text[start:end], max(0, limit)
     if len(text) <= 8 * limit and count_text(text) <= limit:
         return text
     characters = min(len(text) - 1, limit * len(text[:_SAMPLE]) // max(1, count_text(text[:_SAMPLE])))
-    parts = passages(exhibit.text, within, max(_MARK, min(characters // 5, _LONG_RECORD)))
-    notables = (span for span in _notable(exhibit, cues) if start <= span[0] and span[1] <= end)
-    wanted = [*_passed_on(exhibit, within), (start, start + 1), (end - 1, end), *notables]
+    parts = passages(segment.text, within, max(_MARK, min(characters // 5, _LONG_RECORD)))
+    notables = (span for span in _notable(segment, cues) if start <= span[0] and span[1] <= end)
+    wanted = [*_passed_on(segment, within), (start, start + 1), (end - 1, end), *notables]
     while True:
         kept = _choose(parts, wanted, characters, mark=_MARK, last_first=False)
-        shortened = _with_gaps(exhibit, parts, kept, handles=handles)
+        shortened = _with_gaps(segment, parts, kept, handles=handles)
         if (tokens := count_text(shortened)) <= limit or characters == 0:
             return shortened
         characters = int(characters * min(0.95, limit / tokens))
 
 
-def digest(result: Exhibit, characters: int, within: Span | None = None) -> str:
+def digest(result: Segment, characters: int, within: Span | None = None) -> str:
     """What an output comes to, for the ledger: its failures, its unusual lines, and then its two ends."""
     text, (start, end) = result.text, within or result.reading.body
     if end - start <= characters and not _ENCODED.search(text, start, end):
@@ -56,7 +56,7 @@ def digest(result: Exhibit, characters: int, within: Span | None = None) -> str:
     return _with_gaps(result, parts, {at for at in kept if not _ENCODED.search(text, *parts[at][:2])}, handles=False)
 
 
-def abridge(reply: Exhibit, characters: int, *, handles: bool, in_passing: bool = False) -> str:
+def abridge(reply: Segment, characters: int, *, handles: bool, in_passing: bool = False) -> str:
     """The model's reply, quoted. Of a long one: its first and last sentence, any amounts, and then as many as fit."""
     text = reply.text
     if len(text) <= characters:
@@ -83,19 +83,19 @@ def abridge(reply: Exhibit, characters: int, *, handles: bool, in_passing: bool 
     return in_part(reply, kept, handles=handles)
 
 
-def in_part(reply: Exhibit, spans: Iterable[Span], *, handles: bool) -> str:
+def in_part(reply: Segment, spans: Iterable[Span], *, handles: bool) -> str:
     text = FENCE.sub("", joined(reply.text, (0, len(reply.text)), spans, " […] ")).strip()
     return fenced(text, f"assistant, in part{handle_of(reply, handles)}")
 
 
-def _passed_on(exhibit: Exhibit, within: Span) -> list[Span]:
+def _passed_on(segment: Segment, within: Span) -> list[Span]:
     """What the client passed on after a result, such as the user's words, is not the tool's to lose."""
-    remarks = exhibit.remarks if exhibit.kind == "result" and exhibit.body else ()
-    is_kept = any(remark.meaning != "passing" for remark in remarks) and exhibit.reading.body[1] < within[1]
-    return [(max(within[0], exhibit.reading.body[1]), within[1])] * is_kept
+    remarks = segment.remarks if segment.kind == "result" and segment.body else ()
+    is_kept = any(remark.meaning != "passing" for remark in remarks) and segment.reading.body[1] < within[1]
+    return [(max(within[0], segment.reading.body[1]), within[1])] * is_kept
 
 
-def _failures(result: Exhibit) -> list[Span]:
+def _failures(result: Segment) -> list[Span]:
     """The first and last few that differ in more than values, and then their neighbours, which tend to say why."""
     text, (start, end) = result.text, result.reading.body
     found = [] if result.shows_a_file and result.unusual is None else notable.failures(text)
@@ -105,18 +105,18 @@ def _failures(result: Exhibit) -> list[Span]:
     return [*lines, *((max(start, first - 1), min(end, last + 2)) for first, last in lines if result.has_failed)]
 
 
-def _notable(exhibit: Exhibit, cues: Sequence[str]) -> Iterator[Span]:
+def _notable(segment: Segment, cues: Sequence[str]) -> Iterator[Span]:
     """One of each kind in turn, best first."""
-    text, folded = exhibit.text, exhibit.folded
-    kinds = [exhibit.unusual or []]
-    if exhibit.kind != "result":
+    text, folded = segment.text, segment.folded
+    kinds = [segment.unusual or []]
+    if segment.kind != "result":
         # Pasted files are kept or left out whole. Those whose heading matches a cue come first, and then the last.
         yield from notable.typed_lines(text)
         headings = {
             each.span(): folded[slice(*notable.line_at(text, each.start()))] for each in _LISTING.finditer(text)
         }
         yield from sorted(headings, key=lambda span: (-sum(len(c) for c in cues if c in headings[span]), -span[0]))
-    elif not (exhibit.shows_a_file and exhibit.lines.numbered):
+    elif not (segment.shows_a_file and segment.lines.numbered):
         failures = notable.failures(text)
         kinds = [failures[:20], failures[:-21:-1], *kinds]
     kinds += (notable.mentions(cue, folded) for cue in cues)
@@ -156,26 +156,26 @@ def _choose(
     return kept
 
 
-def _with_gaps(exhibit: Exhibit, parts: Sequence[Passage], kept: set[int], *, handles: bool) -> str:
+def _with_gaps(segment: Segment, parts: Sequence[Passage], kept: set[int], *, handles: bool) -> str:
     pieces, at = [], 0
     for first, last in (*merged((each, each) for each in kept), (len(parts), len(parts))):
         if at < first:
-            pieces.append(_mark(exhibit, parts[at:first], handles=handles))
+            pieces.append(_mark(segment, parts[at:first], handles=handles))
         if first < len(parts):
-            pieces.append(exhibit.text[parts[first].start : parts[last].end].strip("\n"))
+            pieces.append(segment.text[parts[first].start : parts[last].end].strip("\n"))
         at = last + 1
     return "\n".join(filter(None, pieces))
 
 
-def _mark(exhibit: Exhibit, gone: Sequence[Passage], *, handles: bool) -> str:
+def _mark(segment: Segment, gone: Sequence[Passage], *, handles: bool) -> str:
     """How much is missing, and how to get it."""
-    text, start, end = exhibit.text, gone[0].start, gone[-1].end
+    text, start, end = segment.text, gone[0].start, gone[-1].end
     end -= text[end - 1 : end] == "\n"
     are_lines = text[start - 1 : start] in ("", "\n") and text[end : end + 1] in ("", "\n")
     if len(units := {part.unit for part in gone}) == 1 and units <= {"record", "sentence"}:
         count, unit = len(gone), units.pop()
     else:
         count, unit = (text.count("\n", start, end) + 1, "line") if are_lines else (end - start, "character")
-    numbers = "-".join(dict.fromkeys(str(exhibit.lines.number_at(at)) for at in (start, max(start, end - 1))))
-    remedy = f"; recall {exhibit.handle}{f' lines {numbers}' * are_lines}" * handles
+    numbers = "-".join(dict.fromkeys(str(segment.lines.number_at(at)) for at in (start, max(start, end - 1))))
+    remedy = f"; recall {segment.handle}{f' lines {numbers}' * are_lines}" * handles
     return f"[… {count:,} {unit}{'s' * (count != 1)} not shown{remedy}]"

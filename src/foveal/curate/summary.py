@@ -46,12 +46,12 @@ def summarise(turn: Turn, start: int, limit: int, instruction: str = _CONCLUSION
     if turn.summarise is None or limit < _SHORTEST_QUOTE:
         return None
     earlier = "".join("\n".join(note.text.split("\n")[2:-1]) for note in turn.plan.notes if note.kind == "summary")
-    leaving = turn.history.exhibits_in(min(turn.plan.start, start), start)
+    leaving = turn.history.segments_in(min(turn.plan.start, start), start)
     each, room = max(_SHORTEST_QUOTE, min(_LONGEST_QUOTE, 2 * turn.budget // max(1, len(leaving)))), turn.share(0.75)
     quotes: list[str] = []
-    for exhibit in reversed(leaving):  # The newest that fit the budget, which the agent's own model is known to take.
-        label = f"{LABELS[exhibit.kind]} {tool_name(exhibit)}" if exhibit.tool else LABELS[exhibit.kind]
-        if (room := room - count_text(quote := fenced(shorten(exhibit, each, handles=False), label))) < 0:
+    for segment in reversed(leaving):  # The newest that fit the budget, which the agent's own model is known to take.
+        label = f"{LABELS[segment.kind]} {tool_name(segment)}" if segment.tool else LABELS[segment.kind]
+        if (room := room - count_text(quote := fenced(shorten(segment, each, handles=False), label))) < 0:
             break
         quotes.append(quote)
     quotes += [fenced(earlier, "earlier summary")] * bool(earlier)

@@ -14,7 +14,7 @@ from foveal.meter.models import CachePrices
 from foveal.meter.sizes import count_part
 from foveal.meter.tokens import count_text
 from foveal.signals.actions import Effect
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 from foveal.wire.model import Result
 
 _SUMMARY_FRAME, LARGEST_RESULT = 40, 0.25
@@ -126,8 +126,8 @@ class Turn(Struct, frozen=True, dict=True):
         media = part.extras if isinstance(part, Result) and rewrite.replaces == "text" else ()
         return rewrite.tokens - entry.sizes[rewrite.part] + sum(count_part(each, entry.model) for each in media)
 
-    def hides(self, plan: Plan) -> Callable[[Exhibit], bool]:
-        """Tells whether the plan removes or shortens an exhibit."""
+    def hides(self, plan: Plan) -> Callable[[Segment], bool]:
+        """Tells whether the plan removes or shortens a segment."""
         shortened = {(rewrite.message, rewrite.part) for rewrite in plan.rewrites if rewrite.shortens}
         start, kept = plan.start, set(plan.kept)
         return lambda each: (each.index < start and each.index not in kept) or each.place in shortened

@@ -29,7 +29,7 @@ from foveal.measure.simulation import Sending, Simulation, cache_of, gets_summar
 from foveal.measure.sketch import Sketch, continued, sketch_of
 from foveal.meter.models import model_named
 from foveal.meter.tokens import count_text
-from foveal.signals.exhibits import Exhibit, exhibits_of
+from foveal.signals.segments import Segment, segments_of
 from foveal.wire.model import Call, Json, Message
 
 __all__ = ["Progress", "Replayer", "Sent", "Setup", "replay_log", "show_call"]
@@ -149,10 +149,10 @@ class Replayer:
     @cached_property
     def _said(self) -> list[tuple[str, int]]:
         """The user's words, also those that came in a tool's result, each with the index of its message."""
-        calls: dict[str, Exhibit] = {}
+        calls: dict[str, Segment] = {}
         said = []
         for at, message in enumerate(self.recording.messages[: self.calls[-1].prompt_end]):
-            for each in exhibits_of(message, 0, 0, calls.get):
+            for each in segments_of(message, 0, 0, calls.get):
                 if isinstance(each.source, Call):
                     calls[each.source.id] = each
                 said += [(each.text[start:end].strip(), at) for start, end in each.users_spans]

@@ -15,7 +15,7 @@ from foveal.measure.replay_results import Cut, Passage
 from foveal.measure.sketch import shared_prefix
 from foveal.meter.models import model_named
 from foveal.meter.sizes import MESSAGE_FRAME, count_message, count_tool
-from foveal.signals.exhibits import exhibits_of
+from foveal.signals.segments import segments_of
 from foveal.wire.fields import to_json
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Call, Json, Message, Request, Result, Text, Tool
@@ -155,11 +155,11 @@ class Views:
 
 def _kind(piece: Piece, is_recorded: bool) -> str:
     message = piece.message
-    exhibits = exhibits_of(message, 0, 0, lambda _: None) if message else []
-    if not message or not exhibits:
+    segments = segments_of(message, 0, 0, lambda _: None) if message else []
+    if not message or not segments:
         return "reasoning"
     if is_recorded or message.role == "assistant":
-        return max(exhibits, key=lambda exhibit: len(exhibit.text)).kind
+        return max(segments, key=lambda segment: len(segment.text)).kind
     return "shortened" if message.results else "note"
 
 

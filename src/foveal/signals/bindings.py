@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from foveal.signals import clients
 from foveal.signals.actions import Arguments, words_of
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 from foveal.signals.speakers import Remark
 
 Matter: TypeAlias = Literal["mode", "plan", "to-do list", "running", "instructions", "setting"]
@@ -27,7 +27,7 @@ _HEADER = 2_000  # Characters.
 
 class Binding(Struct, frozen=True):
     matter: Matter
-    source: Exhibit
+    source: Segment
     text: str
     remark: Remark | None = None
     """Where the text stands in its source, if the client framed it."""
@@ -45,19 +45,19 @@ class Bindings(Struct):
     tasks: dict[str, dict[str, str]] = field(default_factory=dict)
     """The items of a to-do list that is kept one call at a time."""
 
-    def plus(self, exhibits: Iterable[Exhibit]) -> "Bindings":
+    def plus(self, segments: Iterable[Segment]) -> "Bindings":
         later = Bindings(dict(self.in_force), list(self.lapsed), self.draft, dict(self.tasks))
-        for exhibit in exhibits:
-            if exhibit.kind in ("reply", "call", "media"):
+        for segment in segments:
+            if segment.kind in ("reply", "call", "media"):
                 continue
-            later._note_work(exhibit)
-            if exhibit.cause and exhibit.went_through:
-                later._note_call(exhibit.cause, exhibit)
-            for remark in () if exhibit.is_from_outside else exhibit.remarks:
-                later._note_remark(exhibit, remark)
+            later._note_work(segment)
+            if segment.cause and segment.went_through:
+                later._note_call(segment.cause, segment)
+            for remark in () if segment.is_from_outside else segment.remarks:
+                later._note_remark(segment, remark)
         return later
 
-    def _note_remark(self, source: Exhibit, remark: Remark) -> None:
+    def _note_remark(self, source: Segment, remark: Remark) -> None:
         text, name = source.text[remark.start : remark.end], remark.name
         match remark.meaning:
             case "instructions" | "setting" as matter:
@@ -73,7 +73,7 @@ class Bindings(Struct):
                 whole = text if _HOLDS_A_PLAN in text or proposed.strip() in text else f"{text}\n\n{proposed}"
                 self.in_force["plan", ""] = Binding("plan", source, whole, remark)
 
-    def _note_call(self, call: Exhibit, result: Exhibit) -> None:
+    def _note_call(self, call: Segment, result: Segment) -> None:
         action, named, words = call.action, dict(call.arguments), words_of(call.tool)
         if action.effect == "changes" and any(map(_PLAN_FILE.search, action.files)):
             self.draft = _redrafted(self.draft, call)
@@ -88,24 +88,24 @@ class Bindings(Struct):
         elif action.effect == "changes" and action.files:
             self._note_change(call)
 
-    def _note_change(self, call: Exhibit) -> None:
+    def _note_change(self, call: Segment) -> None:
         for (matter, name), each in [each for each in self.in_force.items() if each[0][0] == "instructions"]:
             if each.remark and any(path.startswith(name) for path in call.action.files):
                 self.in_force[matter, name] = replace(each, is_edited=True)
             elif not each.remark and each.source.file_names & call.file_names:
                 del self.in_force[matter, name]  # A file that the agent read and then edits is its work.
 
-    def _note_work(self, exhibit: Exhibit) -> None:
-        call = exhibit.cause
+    def _note_work(self, segment: Segment) -> None:
+        call = segment.cause
         # A poll says so again, but the first call says what the work is.
-        if call and (work := left_running(exhibit)) and work not in call.text:
+        if call and (work := left_running(segment)) and work not in call.text:
             self.in_force["running", work] = Binding("running", call, work)
         for topic in [topic for topic in self.in_force if topic[0] == "running"]:
-            is_named = topic[1] in exhibit.text or (call and topic[1] in call.text)
-            if is_named and self.in_force[topic].source is not call and _ends(exhibit, topic[1]):
+            is_named = topic[1] in segment.text or (call and topic[1] in call.text)
+            if is_named and self.in_force[topic].source is not call and _ends(segment, topic[1]):
                 del self.in_force[topic]
 
-    def _task_list(self, named: dict[str, str], result: Exhibit) -> str:
+    def _task_list(self, named: dict[str, str], result: Segment) -> str:
         made = _TASK_NUMBER.search(result.body) if named.keys() & {"subject", "title"} else None
         if not (number := named.get("taskId") or named.get("id") or (made and made[1])):
             return ""
@@ -121,13 +121,13 @@ class Bindings(Struct):
             self.lapsed.append(ended)
 
 
-def left_running(result: Exhibit) -> str:
+def left_running(result: Segment) -> str:
     """The id of the work that its call left running, if any."""
     started = None if result.is_from_outside else clients.STARTS.match(result.text, 0, _HEADER)
     return started[started.lastindex or 0] if started else ""
 
 
-def _redrafted(draft: str, call: Exhibit) -> str:
+def _redrafted(draft: str, call: Segment) -> str:
     """The plan file after a call that wrote it. Empty if that cannot be told, since an old draft would mislead."""
     if call.action.overwrites or "*** Add File:" in call.text:
         return max((value for _, value in call.arguments if value not in call.action.files), key=len, default="")
@@ -141,10 +141,10 @@ def _mode(name: str) -> str:
     return "plan" if name.lower().startswith("plan") else name.lower()
 
 
-def _ends(exhibit: Exhibit, work: str) -> bool:
+def _ends(segment: Segment, work: str) -> bool:
     """One text may report on several jobs, so the ending must follow this one's id, where the text has it."""
-    at = max(0, exhibit.text.find(work))
-    return bool(clients.ENDS.search(exhibit.text, max(0, at - 40), at + _HEADER // 3))
+    at = max(0, segment.text.find(work))
+    return bool(clients.ENDS.search(segment.text, max(0, at - 40), at + _HEADER // 3))
 
 
 def _items(arguments: Arguments) -> Iterator[str]:

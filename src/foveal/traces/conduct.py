@@ -5,7 +5,7 @@ from msgspec import Struct
 from foveal.curate.history import History
 from foveal.curate.overwrites import ALONGSIDE
 from foveal.signals.clients import HELD_BACK
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 
 
 class Conduct(Struct, frozen=True):
@@ -17,7 +17,7 @@ class Conduct(Struct, frozen=True):
 
 
 def conduct_in(history: History) -> Conduct:
-    new = history.exhibits_in(history.unanswered)
+    new = history.segments_in(history.unanswered)
     results = [each for each in new if each.kind == "result"]
     return Conduct(
         asked=any(each.kind == "user" for each in new),
@@ -26,7 +26,7 @@ def conduct_in(history: History) -> Conduct:
     )
 
 
-def _is_read_again(history: History, result: Exhibit) -> bool:
+def _is_read_again(history: History, result: Segment) -> bool:
     """Whether an earlier turn showed the file, and the agent has not changed it since."""
     if not (result.shows_a_file or (result.says_unchanged and result.action.effect == "reads")):
         return False
@@ -38,6 +38,6 @@ def _is_read_again(history: History, result: Exhibit) -> bool:
     return False
 
 
-def _is_a_failed_edit(result: Exhibit) -> bool:
+def _is_a_failed_edit(result: Segment) -> bool:
     is_an_edit = result.shows_an_edit or result.action.script != result.action.command
     return is_an_edit and bool(result.failure) and not result.text.startswith((HELD_BACK, ALONGSIDE))

@@ -39,8 +39,8 @@ def handover(turn: Turn, plan: Plan, summary: Summary | None, allowance: Allowan
 def gap_mark(history: History, start: int, *, handles: bool) -> str:
     """The least that stands for a cut."""
     cut = history.entries[history.opening : start]
-    first = next((entry.exhibits[0] for entry in cut if entry.exhibits), None)
-    last = next((entry.exhibits[-1] for entry in reversed(cut) if entry.exhibits), None)
+    first = next((entry.segments[0] for entry in cut if entry.segments), None)
+    last = next((entry.segments[-1] for entry in reversed(cut) if entry.segments), None)
     remedy = f" To read them, recall {first.handle}..{last.handle}." if handles and first and last else ""
     return f"[Foveal removed {len(cut)} earlier message{'s' * (len(cut) != 1)} here to save room.{remedy}]"
 

@@ -49,7 +49,7 @@ def standing(history: History, end: int) -> tuple[int, ...]:
     lapsed = {(each.source, each.remark) for each in history.bindings.lapsed}
 
     def is_over(index: int) -> bool:
-        remarks = [(exhibit, remark) for exhibit in history[index].exhibits for remark in exhibit.remarks]
+        remarks = [(segment, remark) for segment in history[index].segments for remark in segment.remarks]
         is_text_alone = all(item.keys() <= {"role", "content", "type"} for item in history[index].message.items)
         over = (pair in lapsed or pair[1].meaning in ("passing", "report") for pair in remarks)
         return history[index].role == "system" and is_text_alone and bool(remarks) and all(over)

@@ -9,7 +9,7 @@ from foveal.curate.ledger.section import Line, Material, as_many_as_fit, stretch
 from foveal.curate.quoting import caption, inline
 from foveal.curate.search import heading_of
 from foveal.curate.shaping import digest
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 
 _LONG = 150  # Tokens.
 _CAPTION, _OPENING, _RECEIPT = 80, 60, 160  # Characters.
@@ -37,12 +37,12 @@ def index(material: Material, room: int) -> list[Line]:
     return lines + newest + [stretch(older[at : at + step], handles=True) for at in range(0, len(older), step)]
 
 
-def _may_have_been_stopped(result: Exhibit) -> bool:
+def _may_have_been_stopped(result: Segment) -> bool:
     """Some clients give the user's reason for stopping a change as a bare error."""
     return result.action.effect == "changes" and result.failure == result.body.strip() != ""
 
 
-def _result(result: Exhibit, is_one_of_several: bool) -> Line:
+def _result(result: Segment, is_one_of_several: bool) -> Line:
     """Where the call does not say what the result is, its heading or its oddest line does."""
     is_vague = is_one_of_several or len(result.action.script) > _CAPTION
     spans = (heading_of(result) or result.unusual or [])[:1] if is_vague else []
@@ -51,7 +51,7 @@ def _result(result: Exhibit, is_one_of_several: bool) -> Line:
     return Line.of(result, " → ".join([line, *previews]))
 
 
-def _event(result: Exhibit) -> str:
+def _event(result: Segment) -> str:
     receipt = inline(result.failure or digest(result, _RECEIPT), _RECEIPT)
     handle = f" {result.handle}" * (len(result.body) > _RECEIPT)
     return f"- {caption(result, 3 * _CAPTION)}{' was refused' * bool(result.refusal)}{handle} → {receipt}"

@@ -12,20 +12,20 @@ from foveal.curate.turn import Turn
 from foveal.lazy import cached_property
 from foveal.meter.tokens import count_text
 from foveal.signals.actions import Effect
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 
 
 class Line(Struct, frozen=True):
     """Lines under one title stand in the order of what they are about."""
 
-    about: Exhibit
+    about: Segment
     text: str
     tokens: int
     offset: int = -1
     """Where in it, for what came with a result and so follows the line for its call."""
 
     @classmethod
-    def of(cls, about: Exhibit, text: str, offset: int = -1) -> "Line":
+    def of(cls, about: Segment, text: str, offset: int = -1) -> "Line":
         return cls(about, text, count_text(text) + 1, offset)
 
 
@@ -47,16 +47,16 @@ class Material(Struct, frozen=True, dict=True):
         return self.turn.can_recall
 
     @cached_property
-    def hides(self) -> Callable[[Exhibit], bool]:
+    def hides(self) -> Callable[[Segment], bool]:
         return self.turn.hides(self.plan)
 
-    def effect(self, exhibit: Exhibit) -> Effect:
-        declared, action = self.turn.effects.get(exhibit.tool), exhibit.action
+    def effect(self, segment: Segment) -> Effect:
+        declared, action = self.turn.effects.get(segment.tool), segment.action
         if declared == "reads":
             return "reads" if action.files or action.command else "asks"
         return declared or action.effect
 
-    def is_event(self, result: Exhibit) -> bool:
+    def is_event(self, result: Segment) -> bool:
         """Whether its call may have changed something other than a file, as a booking does."""
         return (
             bool(result.cause)
@@ -74,7 +74,7 @@ def as_many_as_fit(lines: Iterable[Line], room: int) -> list[Line]:
     return kept
 
 
-def stretch(results: Sequence[Exhibit], *, handles: bool) -> Line:
+def stretch(results: Sequence[Segment], *, handles: bool) -> Line:
     """One line for a run of calls that there is no room to tell."""
     counts = Counter(map(tool_name, results))
     calls = ", ".join(f"{count} {tool}" for tool, count in counts.most_common(4)) + " and others" * (len(counts) > 4)

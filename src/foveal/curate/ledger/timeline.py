@@ -14,8 +14,8 @@ from foveal.curate.ledger.section import Line, Material, as_many_as_fit, stretch
 from foveal.curate.quoting import caption, fenced, handle_of, inline, label_of, tool_name
 from foveal.curate.shaping import abridge, digest, shorten
 from foveal.signals.bindings import left_running
-from foveal.signals.exhibits import Exhibit
 from foveal.signals.passages import Span
+from foveal.signals.segments import Segment
 
 
 class Worth(NamedTuple):
@@ -56,9 +56,9 @@ Form: TypeAlias = tuple[float, Callable[[], str]]
 
 
 class Step(NamedTuple):
-    about: Exhibit
+    about: Segment
     forms: list[Form]
-    results: Sequence[Exhibit] = ()
+    results: Sequence[Segment] = ()
     offset: int = -1
     """0 for a step that means nothing without the one before it."""
 
@@ -101,7 +101,7 @@ class _Steps:
         history, plan = material.history, material.plan
         horizon, removed = (
             history.reach(_HORIZON),
-            history.exhibits_in(max(history.opening, material.summarised), plan.start),
+            history.segments_in(max(history.opening, material.summarised), plan.start),
         )
         self._material, self._handles, self._now = material, material.handles, history[-1].turn
         self._answered, self._told = history.answers(len(history)), {line.about for line in material.told}
@@ -123,20 +123,20 @@ class _Steps:
                 yield self._written(run)
             yield from (step for each in run if each.remarks for step in self._notices(each))
 
-    def _routine(self, each: Exhibit) -> tuple[str, ...]:
+    def _routine(self, each: Segment) -> tuple[str, ...]:
         """Neighbours for which this is the same share one line: plain reads, or edits of one file."""
         is_plain = each.kind == "result" and each.went_through and not each.action.command
         if is_plain and each.shows_an_edit:
             return each.tool, *each.action.files
         return (each.tool,) * (is_plain and each.shows_a_file and not each.unusual)
 
-    def _file_calls(self, results: Sequence[Exhibit]) -> Step:
+    def _file_calls(self, results: Sequence[Segment]) -> Step:
         newest, paths = results[-1], dict.fromkeys(path for each in results for path in each.action.files)
         count = f" ({len(results)} calls)" * (len(results) > len(paths)) + " gave no error" * newest.shows_an_edit
         text = f"- {tool_name(newest)} {', '.join(inline(path, _CAPTION) for path in paths)}{count}"
         return Step(newest, [(self._value(_CHANGE if newest.shows_an_edit else _LOOK, newest), lambda: text)], results)
 
-    def _written(self, results: Sequence[Exhibit]) -> Step:
+    def _written(self, results: Sequence[Segment]) -> Step:
         """What the edits put in, as the calls had it. That is no claim about what the files hold now."""
         paths = {path for each in results for path in each.action.files}
         calls = (each.cause.arguments for each in results if each.cause)
@@ -145,7 +145,7 @@ class _Steps:
         write = partial(_quoted_call, text, "The text that you put in")
         return Step(results[-1], self._forms(_WRITTEN, results[-1], len(text), write) if text else [], offset=0)
 
-    def _own(self, each: Exhibit) -> Iterator[Step]:
+    def _own(self, each: Segment) -> Iterator[Step]:
         if each.kind == "reply" and each not in self._told:
             says_little = self._last_to_say[each.text] is not each or _INTENDS.fullmatch(each.text)
             worth = _CONCLUSION if each in self._answered else _INTENTION if says_little else _NARRATION
@@ -158,7 +158,7 @@ class _Steps:
             text = f"- {who} gave {inline(each.text, _CAPTION)}, now out of view{handle}"
             yield Step(each, [(self._value(_LOOK if each.cause else _EVENT, each), lambda: text)])
 
-    def _call(self, result: Exhibit) -> Iterator[Step]:
+    def _call(self, result: Segment) -> Iterator[Step]:
         is_repeated = bool(result.cause) and self._last_run.get(result.purpose, result) is not result
         is_superseded = is_repeated and not self._material.is_event(result)
         (line, output), write = self._worths(result), partial(self._telling, result, is_superseded)
@@ -174,7 +174,7 @@ class _Steps:
                 result, self._forms(worth, result, len(script), partial(_quoted_call, script, "That call")), offset=0
             )
 
-    def _worths(self, result: Exhibit) -> tuple[Worth, Worth | None]:
+    def _worths(self, result: Segment) -> tuple[Worth, Worth | None]:
         """Of the call's line, and of its output."""
         effect = self._material.effect(result)
         if result.refusal or (self._material.is_event(result) and not result.failure):
@@ -200,16 +200,16 @@ class _Steps:
             return line, _ANSWER
         return line, _MATCHES if effect == "reads" and len(result.body) > _BRIEF else _OUTPUT
 
-    def _value(self, worth: Worth, about: Exhibit) -> float:
+    def _value(self, worth: Worth, about: Segment) -> float:
         return worth.new / (1 + (self._now - about.turn) / worth.half_life)
 
-    def _forms(self, worth: Worth, about: Exhibit, length: int, write: Callable[[int], str]) -> list[Form]:
+    def _forms(self, worth: Worth, about: Segment, length: int, write: Callable[[int], str]) -> list[Form]:
         """A form for each size that shortens the text by enough to matter, and one for the first that need not."""
         sizes = [size for size in worth.sizes if length > size * 3 // 2]
         sizes += [length] * (len(sizes) < len(worth.sizes))
         return [(self._value(worth, about) / 2**level, partial(write, size)) for level, size in enumerate(sizes)]
 
-    def _telling(self, result: Exhibit, is_superseded: bool, size: int) -> str:
+    def _telling(self, result: Segment, is_superseded: bool, size: int) -> str:
         """A call's line, with so many characters of its output."""
         most = _ARGUMENTS if self._material.is_event(result) and not result.failure else _caption_room(result)
         line = f"- {caption(result, most)}"
@@ -226,16 +226,16 @@ class _Steps:
         is_short = output.count("\n") <= 1 and len(output) <= _ONE_LINE
         return f"{line} → {inline(output, _ONE_LINE)}" if is_short else f"{line}\n{fenced(output, 'tool output')}"
 
-    def _notices(self, exhibit: Exhibit) -> Iterator[Step]:
-        if exhibit.is_from_outside or self._last_to_say.get(exhibit.text, exhibit) is not exhibit:
+    def _notices(self, segment: Segment) -> Iterator[Step]:
+        if segment.is_from_outside or self._last_to_say.get(segment.text, segment) is not segment:
             return
-        for remark in (each for each in exhibit.remarks if each.meaning in ("event", "report")):
+        for remark in (each for each in segment.remarks if each.meaning in ("event", "report")):
             worth = _CONCLUSION if remark.meaning == "report" else _RECORD
-            write = partial(_notice, exhibit, (remark.start, remark.end))
-            yield Step(exhibit, self._forms(worth, exhibit, remark.end - remark.start, write), offset=remark.start + 1)
+            write = partial(_notice, segment, (remark.start, remark.end))
+            yield Step(segment, self._forms(worth, segment, remark.end - remark.start, write), offset=remark.start + 1)
 
 
-def _caption_room(result: Exhibit) -> int:
+def _caption_room(result: Segment) -> int:
     """A command of one line is given whole if it can be, which costs less than giving it twice."""
     script = result.action.script
     return _ARGUMENTS if 0 < len(script) <= (2 * _CAPTION if "\n" in script else _ARGUMENTS) else _CAPTION
@@ -246,5 +246,5 @@ def _quoted_call(text: str, title: str, size: int) -> str:
     return f"{title}:\n{fenced(shown, 'tool call')}"
 
 
-def _notice(exhibit: Exhibit, span: Span, size: int) -> str:
-    return fenced(digest(exhibit, size, span), label_of(exhibit, relays="the client"))
+def _notice(segment: Segment, span: Span, size: int) -> str:
+    return fenced(digest(segment, size, span), label_of(segment, relays="the client"))

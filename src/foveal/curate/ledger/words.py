@@ -18,9 +18,9 @@ from foveal.curate.shaping import abridge, in_part, shorten
 from foveal.lazy import cached_property
 from foveal.meter.tokens import count_text
 from foveal.search.terms import terms
-from foveal.signals.exhibits import Exhibit
 from foveal.signals.notable import cues_in
 from foveal.signals.passages import Span
+from foveal.signals.segments import Segment
 
 BULK = 400
 """Tokens beyond which a message is taken to hold pasted material."""
@@ -40,7 +40,7 @@ _ORDINALS = {"first": "1", "second": "2", "third": "3", "fourth": "4"}
 
 
 class Said(Struct, frozen=True, dict=True):
-    source: Exhibit
+    source: Segment
     span: Span
 
     @property
@@ -122,7 +122,7 @@ def proposals(material: Material, room: int) -> list[Line]:
     chosen = [reply for reply, answer in answers.items() if _chooses(answer.body, reply.text)]
     asking = [reply for reply, answer in answers.items() if _leans_on(answer.body, reply.text)][:_MOST_QUESTIONS]
     replies = sorted(filter(material.hides, {*chosen, *asking}), key=lambda each: -each.index)
-    lines: dict[Exhibit, Line] = {}
+    lines: dict[Segment, Line] = {}
     room = room * 2 // 5 if handles else room
     room = min(room, _BESIDE_A_SUMMARY) if material.summarised else room
     is_tight = handles and room < _TIGHT
@@ -159,7 +159,7 @@ def _chooses(answer: str, reply: str) -> bool:
 
 
 def _with_said(said: list[Said], entries: Sequence[Entry]) -> list[Said]:
-    return [*said, *(Said(each, span) for entry in entries for each in entry.exhibits for span in each.users_spans)]
+    return [*said, *(Said(each, span) for entry in entries for each in entry.segments for span in each.users_spans)]
 
 
 def _limits(said: Sequence[Said], task: frozenset[str], comfortable: int, most: int, *, is_open: bool) -> list[int]:
@@ -189,7 +189,7 @@ def _order_of_leaving(said: Sequence[Said], task: frozenset[str]) -> list[int]:
     return sorted(range(len(said)), key=last.__contains__)
 
 
-def _gap(run: Sequence[Exhibit], *, handles: bool) -> Line:
+def _gap(run: Sequence[Segment], *, handles: bool) -> Line:
     what = "1 user message" if len(run) == 1 else f"{len(run)} user messages"
     span = run[0].handle if len(run) == 1 else f"{run[0].handle}..{run[-1].handle}"
     return Line(

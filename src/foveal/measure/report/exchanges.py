@@ -10,7 +10,7 @@ from foveal.measure.report.pieces import NO_TOOL
 from foveal.measure.report.timeline import Timeline, Track
 from foveal.measure.report.values import Cost
 from foveal.signals.actions import Action
-from foveal.signals.exhibits import Exhibit, exhibits_of
+from foveal.signals.segments import Segment, segments_of
 from foveal.signals.speakers import read_result
 from foveal.wire.fields import to_json
 from foveal.wire.model import Call, Message, Result, Text
@@ -37,12 +37,12 @@ class Exchange(Struct, dict=True):
     """The first is where it was made."""
 
     @cached_property
-    def asked(self) -> Exhibit:
-        return exhibits_of(Message("assistant", (self.call,)), 0, 0, lambda _: None)[0]
+    def asked(self) -> Segment:
+        return segments_of(Message("assistant", (self.call,)), 0, 0, lambda _: None)[0]
 
     @cached_property
-    def answer(self) -> Exhibit:
-        return exhibits_of(Message("tool", (self.result,)), 1, 0, lambda _: self.asked)[0]
+    def answer(self) -> Segment:
+        return segments_of(Message("tool", (self.result,)), 1, 0, lambda _: self.asked)[0]
 
     @property
     def failed(self) -> bool:

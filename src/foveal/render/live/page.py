@@ -141,7 +141,7 @@ def _row(row: Row, density: float) -> Json:
         "label": _label(row.caption or row.text),
         "size": compact(density * row.tokens)
         + (f" of {compact(density * row.shortened_from)}" if row.shortened_from else ""),
-        "order": row.exhibit and {"pin_row": row.id},
+        "order": row.segment and {"pin_row": row.id},
     }
 
 

@@ -12,7 +12,7 @@ from foveal.curate.entry import Entry
 from foveal.curate.plan import Note, Plan, Rewrite
 from foveal.curate.quoting import caption
 from foveal.meter.tokens import count_text
-from foveal.signals.exhibits import Exhibit
+from foveal.signals.segments import Segment
 from foveal.wire.model import Text
 
 
@@ -20,7 +20,7 @@ class Row(Struct, frozen=True):
     id: str
     """The same for as long as this text stands in this place."""
     kind: str
-    """That of an exhibit or of a note, or `prompt`."""
+    """That of a segment or of a note, or `prompt`."""
     text: str
     tokens: int
     """As counted. `Rows.density` turns them into the model's."""
@@ -28,7 +28,7 @@ class Row(Struct, frozen=True):
     """Of its message. The system prompt and Foveal's notes have none."""
     caption: str = ""
     shortened_from: int = 0
-    exhibit: Exhibit | None = None
+    segment: Segment | None = None
     """What to pin, if it can be pinned."""
 
 
@@ -71,20 +71,20 @@ def _note(note: Note) -> Row:
 
 
 def _message(entry: Entry, rewrites: Sequence[Rewrite]) -> Iterator[Row]:
-    """The first exhibit of a part is its text. Any others are a result's media."""
+    """The first segment of a part is its text. Any others are a result's media."""
     unshown = {each.part: each for each in rewrites if not each.appends}
     emptied = {each.part for each in rewrites if each.replaces == "all"}
-    for at, each in enumerate(entry.exhibits):
+    for at, each in enumerate(entry.segments):
         place, tokens = (entry.index, at), entry.sizes[each.part]
         label = caption(each, 80) if each.kind in ("call", "result") else ""
         # A copy, since the original gathers several times its size in analysis.
-        plain = Exhibit(each.kind, each.source, each.index, each.part, each.turn, each.cause)
+        plain = Segment(each.kind, each.source, each.index, each.part, each.turn, each.cause)
         source = plain if each.kind != "media" and each.text.strip() else None
         if rewrite := unshown.pop(each.part, None):
             text, source = rewrite.text, None if rewrite.shortens else source
             yield Row(_id(place, text), each.kind, text, rewrite.tokens, entry.index, label, tokens, source)
         elif each.part not in emptied:
-            yield Row(_id(place, each.text), each.kind, each.text, tokens, entry.index, label, exhibit=source)
+            yield Row(_id(place, each.text), each.kind, each.text, tokens, entry.index, label, segment=source)
     yield from (_note(Note(entry.index, each.text, "excerpts")) for each in rewrites if each.appends)
 
 

@@ -142,9 +142,9 @@ class Watched:
         return row
 
     def pin_row(self, name: str) -> None:
-        if not (exhibit := self.row(name).exhibit):
+        if not (segment := self.row(name).segment):
             raise InputError("Only a message that went out whole can be pinned.")
-        self.pin(pin_of(exhibit))
+        self.pin(pin_of(segment))
 
     def pin(self, pin: Pin) -> None:
         if pin in self.pins:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from foveal.connect.screen import Screen
 from foveal.context.faults import surviving
-from foveal.context.hidden.screen import Screen
 from foveal.context.session import Prepared, Session
 from foveal.curate.overwrites import ALONGSIDE
 from foveal.wire.model import Call, Json, Message, Result
@@ -66,7 +66,7 @@ class Rounds:
         if not own or reply.cut_short(response):
             self._finish(dialect.reply_items(self._visible[-1]))
         elif len(own) < len(calls) or reply.asks_client(items):
-            self._finish(items, owed=[_as_text(self._answer(call)) for call in own])
+            self._finish(items, pending=[_as_text(self._answer(call)) for call in own])
         elif len(self.responses) > ROUNDS:
             logging.getLogger("foveal").warning("%s", GAVE_UP)
             notice, self.ending = reply.say(GAVE_UP)
@@ -91,7 +91,7 @@ class Rounds:
                 return Result(call.id, ALONGSIDE, failed=True)
         return Result(call.id, f"{call.name} is not available just now. Go on without it.", failed=True)
 
-    def _finish(self, last: Sequence[Json], owed: Sequence[Result] = ()) -> None:
+    def _finish(self, last: Sequence[Json], pending: Sequence[Result] = ()) -> None:
         """Makes the client's reply, and stores what really happened before the client can act on it."""
         reply = self.reply
         joined = reply.join(self._visible)
@@ -100,8 +100,8 @@ class Rounds:
         shown, actual = self.session.dialect.reply_items(joined), reply.sendable([*self.items, *last])
         with surviving("remember a hidden exchange"):
             if reply.sendable(shown) != actual:
-                self._first.remember(shown, actual, owed)
-            self._first.redirect(joined, self.responses, owed)
+                self._first.remember(shown, actual, pending)
+            self._first.redirect(joined, self.responses, pending)
 
 
 def _as_text(result: Result) -> Result:

@@ -78,7 +78,7 @@ class Splices:
         """The request, going on from where the provider really left off."""
         shown_id = dialect.chain_link(body)
         redirect = self._vault.read(Place.named(scope, shown_id), Redirect) if shown_id else None
-        return dialect.relinked(body, redirect.last_id, redirect.owed) if redirect else body
+        return dialect.relinked(body, redirect.last_id, redirect.pending) if redirect else body
 
     def forget(self, scope: str) -> None:
         self._known.drop_where(lambda key, _: key[0] == scope)
@@ -91,9 +91,9 @@ def restore(dialect: Dialect, units: Units, splices: dict[int, Splice]) -> Units
     for last, splice in splices.items():
         restored += (*units.between(at, last + 1 - splice.shown).items, *splice.actual)
         at = last + 1
-        if splice.owed:
+        if splice.pending:
             restored += dialect.with_results(
-                [Result(*each) for each in splice.owed], units[at] if at < len(units) else ()
+                [Result(*each) for each in splice.pending], units[at] if at < len(units) else ()
             )
             at += 1
     return dialect.units([*restored, *units.between(min(at, len(units))).items])

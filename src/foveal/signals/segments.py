@@ -1,4 +1,4 @@
-"""Exhibits: the texts in a history that can be quoted, searched and recalled, one for each part of a message."""
+"""Segments: the texts in a history that can be quoted, searched and recalled, one for each part of a message."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -24,8 +24,8 @@ _UNCHANGED = re.compile(r"(?i)(unchanged|not changed|not modified|no changes) si
 _FROM_OUTSIDE = frozenset(("web", "webfetch", "websearch", "fetch", "browse", "browser", "url", "http", "scrape"))
 
 
-class Exhibit:
-    def __init__(self, kind: Kind, source: Part, index: int, part: int, turn: int, cause: "Exhibit | None") -> None:
+class Segment:
+    def __init__(self, kind: Kind, source: Part, index: int, part: int, turn: int, cause: "Segment | None") -> None:
         self.kind, self.source, self.index, self.part, self.turn = kind, source, index, part, turn
         self.place, self.cause = (index, part), cause
         """Its message and part; and for a result, the call that asked for it."""
@@ -148,7 +148,7 @@ class Exhibit:
 
     @cached_property
     def file_names(self) -> frozenset[str]:
-        """The files that the exhibit shows or changes, without their folders."""
+        """The files that the segment shows or changes, without their folders."""
         return frozenset(path.replace("\\", "/").rpartition("/")[2] for path in self.action.files)
 
     @cached_property
@@ -202,22 +202,22 @@ class Exhibit:
         return self.is_recalled or actions.words_of(self.tool)[-2:] in (["search", "tools"], ["tool", "search"])
 
 
-def exhibits_of(
-    message: Message, index: int, turn: int, find_call: Callable[[str], Exhibit | None], *, is_typed: bool = False
-) -> list[Exhibit]:
-    exhibits: list[Exhibit] = []
+def segments_of(
+    message: Message, index: int, turn: int, find_call: Callable[[str], Segment | None], *, is_typed: bool = False
+) -> list[Segment]:
+    segments: list[Segment] = []
     parts = tuple([Text(_uncoloured(part.text)) if isinstance(part, Text) else part for part in message.parts])
     said_by = speakers(replace(message, parts=parts), is_typed=is_typed)
     for at, (part, (kind, reading)) in enumerate(zip(message.parts, said_by, strict=True)):
         if isinstance(part, Result):
             cause, parts = find_call(part.call_id), (part, *part.extras)
-            exhibits += (Exhibit(kind_by_role(each, "tool"), each, index, at, turn, cause) for each in parts)
+            segments += (Segment(kind_by_role(each, "tool"), each, index, at, turn, cause) for each in parts)
         elif isinstance(part, Call | Media | Opaque) or (isinstance(part, Text) and part.text.strip()):
-            exhibits.append(Exhibit(kind, part, index, at, turn, None))
-            exhibits[-1].role = message.role
+            segments.append(Segment(kind, part, index, at, turn, None))
+            segments[-1].role = message.role
             if reading:
-                exhibits[-1].reading = reading
-    return exhibits
+                segments[-1].reading = reading
+    return segments
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
