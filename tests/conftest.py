@@ -1,4 +1,7 @@
+import gc
 import os
+import ssl
+import tempfile
 
 import pytest
 
@@ -18,6 +21,14 @@ AMBIENT = (
     "OTEL_",
     "XDG_",
 )
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # The SDKs bring a million objects, which the default would walk again and again.
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -41,11 +52,26 @@ def pytest_runtest_setup(item):
             outside.program(name)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def homes(tmp_path_factory):
+    """No test or fixture sees the user's files or credentials. Yields the folder for each test's own home."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(AMBIENT)]:
+            patch.delenv(name)
+        patch.setenv("FOVEAL_SEMANTIC", "0")  # Only the tests of ranking by meaning download a model.
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        yield tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def _own_home(tmp_path_factory, monkeypatch):
-    """Every test runs as a new user with no credentials."""
-    for name in list(os.environ):
-        if name.startswith(AMBIENT):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("FOVEAL_SEMANTIC", "0")  # Only the tests of ranking by meaning download a model.
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+def _own_home(homes, monkeypatch):
+    """Every test runs as a new user."""
+    monkeypatch.setenv("HOME", tempfile.mkdtemp(dir=homes))
+
+
+@pytest.fixture(autouse=True)
+def _no_certificates(monkeypatch):
+    """Loading them takes each new HTTP client 20 ms, and only a download has any use for them."""
+    if not outside.allowed:
+        monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *_, **__: None)
+        monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_, **__: None)

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from tests.support.provider import aws
@@ -16,15 +17,21 @@ def gemini_client(url: str, key: str, **options: Any) -> Any:
     return genai.Client(api_key=key, vertexai=False, http_options={"base_url": url, **options})
 
 
+@cache
+def _aws_session() -> Any:
+    """One for all clients, as it holds Amazon's API descriptions once it has parsed them."""
+    import boto3
+
+    return boto3.Session("made-up", aws.SECRET, region_name="us-east-1")
+
+
 def bedrock_client(url: str, *, bearer: bool = False, service: str = "bedrock-runtime") -> Any:
     """With `bearer`, it sends an API key and signs nothing."""
-    import boto3
     from botocore import UNSIGNED
     from botocore.config import Config
 
     config = Config(retries={"total_max_attempts": 1}, proxies={}, signature_version=UNSIGNED if bearer else "v4")
-    session = boto3.Session("made-up", aws.SECRET, region_name="us-east-1")
-    client = session.client(service, endpoint_url=url, config=config)
+    client = _aws_session().client(service, endpoint_url=url, config=config)
     if bearer:
         client.meta.events.register(
             "before-send", lambda request, **_: request.headers.update(authorization="Bearer k")
