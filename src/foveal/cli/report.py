@@ -152,7 +152,7 @@ def _counter(args: argparse.Namespace) -> Iterator[Count | None]:
         yield None
         return
     from foveal.cli.endpoint import address_and_key
-    from foveal.measure.report.endpoints import counter
+    from foveal.measure.report.exact import counter
 
     url, key = address_and_key(args.count.upper(), args.count_url, "--count-url")
     with counter(args.count, url, key, args.count_model) as count:

@@ -14,8 +14,7 @@ from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.clients import CLIENTS, Client
 from foveal.measure.estimates import estimate
 from foveal.measure.replay_results import BASELINE, Choice, Comparison, Paid, Run, Score
-from foveal.measure.report.prices import rates_of
-from foveal.measure.report.profile import Moment
+from foveal.measure.report.prices import price_of
 from foveal.measure.report.values import Alternative, Cost, Saving
 from foveal.measure.setup import Setup
 from foveal.measure.sketch import Sketch
@@ -121,7 +120,7 @@ def saving_of(comparison: Comparison) -> Saving | None:
 
 def paid_for(recordings: Sequence[Recording]) -> Paid:
     def price(call: RecordedCall, usage: Usage) -> float:
-        return rates.total if (rates := rates_of(Moment(call, usage, 0, {}, {}, None, 0))) else 0
+        return price_of(call, usage) or 0
 
     billed = [(call, call.usage) for each in recordings for call in each.calls if call.usage]
     openings = [(each.opening, each.calls) for each in recordings]

@@ -10,8 +10,7 @@ import pytest
 from foveal.cli import main
 from foveal.errors import FovealError
 from foveal.measure.report.build import Options, build_report
-from foveal.measure.report.endpoints import counter
-from foveal.measure.report.exact import request_of
+from foveal.measure.report.exact import counter, request_of
 from foveal.wire.formats import read_request, violations, write_request
 from foveal.wire.model import Call, Result, Text, Tool
 from tests.support.diary import Diary, lines

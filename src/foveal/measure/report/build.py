@@ -1,6 +1,7 @@
 """Joins the parts into the report of one log."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -9,31 +10,26 @@ from msgspec.structs import replace
 
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
-from foveal.measure.report import losses, rows
-from foveal.measure.report.bill import bill_of
-from foveal.measure.report.exact import Count, Exact, exact_buckets, marginal_costs, request_of
+from foveal.measure.report import losses, tables
+from foveal.measure.report.cache import cache_breaks, cache_evidence
+from foveal.measure.report.exact import Count, exact_buckets, marginal_costs, request_of
 from foveal.measure.report.exchanges import exchanges_in
 from foveal.measure.report.find import find
 from foveal.measure.report.findings import findings_of
-from foveal.measure.report.findings.cache import cache_breaks, cache_evidence
-from foveal.measure.report.findings.results import result_evidence
-from foveal.measure.report.findings.saving import saving, saving_evidence
-from foveal.measure.report.findings.tools import definition_evidence, unknown_tool_evidence
-from foveal.measure.report.findings.traces import traced_evidence
 from foveal.measure.report.health import health
-from foveal.measure.report.joined import with_traces
-from foveal.measure.report.labels import label
-from foveal.measure.report.notes import how_to_record_text, notes, shortfalls
-from foveal.measure.report.period import Period, groups_of, names_in, unknown_name
-from foveal.measure.report.profile import profile_log
-from foveal.measure.report.selection import billed
-from foveal.measure.report.timeline import Step, Timeline
+from foveal.measure.report.period import Period, names_in, unknown_name
+from foveal.measure.report.prices import DEARER_TIERS
+from foveal.measure.report.profile import piece_at, profile_log
+from foveal.measure.report.saving import saving, saving_evidence
+from foveal.measure.report.selection import billed, with_traces
+from foveal.measure.report.timeline import CallStep, Timeline
 from foveal.measure.report.traced import traced
 from foveal.measure.report.values import VERSION, By, Report
+from foveal.measure.report.waste import waste_in
 from foveal.measure.setup import Setup
-from foveal.wire.model import Usage
+from foveal.wire.model import Call, Text, Usage
 
-_ONLY_COSTS = ("huge_results", "repeated_results")  # One that no call read is no fault.
+_LEAST_SHORTFALL = 1_000
 _LONGEST_ITEM, _EXCERPT = 20_000, 300  # Characters.
 
 
@@ -42,7 +38,7 @@ class Options(Struct, frozen=True):
     items: bool = False
     """Include the text of each history, for a page."""
     hindsight: bool = True
-    """Label what the replies quoted, and replay the log through Foveal. These take most of the time."""
+    """Find what the replies quoted, and replay the log through Foveal. These take most of the time."""
     quick: bool = False
     """For one log among many: size long results from samples, quote little and list no tools. Totals stay exact."""
     setup: Setup = Setup()
@@ -78,35 +74,34 @@ def report_on(name: str, whole: Sequence[Recording], options: Options) -> tuple[
         raise InputError(f"{name} holds no model call, so there is nothing to report.")
     has_text = any(recording.messages for recording in counted)
     if (options.find or options.count) and not has_text:
-        raise InputError(f"{name} holds no text to search or count.{how_to_record_text(counted)}")
-    timeline = Timeline(
-        profile_log(counted, quick=options.quick), options.period.holds if options.period != Period() else None
-    )
-    largest = max(timeline.main, key=lambda step: step.moment.usage.input)
-    exact, marginal, remarks = _count(timeline, largest, options)
+        raise InputError(f"{name} holds no text to search or count.{_how_to_record_text(counted)}")
+    is_wanted = options.period.holds if options.period != Period() else None
+    timeline = Timeline(profile_log(counted, quick=options.quick), is_wanted)
+    largest = max(timeline.main, key=lambda step: step.usage.input)
+    marginal, refused = {}, []
+    if options.count:
+        refused = list(_count(timeline.steps if options.count_all else [largest], options.count))
+        marginal = marginal_costs(request_of(largest.track.recording, largest.call), options.count)
     exchanges, breaks = exchanges_in(timeline), cache_breaks(timeline)
-    again = losses.refetches(timeline, exchanges)
-    labels = label(timeline) if options.hindsight and has_text else None
+    refetched = list(losses.refetches(timeline, exchanges))
+    scores, lost = losses.quote_scores(timeline) if options.hindsight and has_text else (None, [])
     saved = saving(recordings, options.setup) if options.hindsight else None
     evidence = chain(
-        definition_evidence(timeline, marginal),
-        unknown_tool_evidence(timeline, exchanges),
+        waste_in(timeline, exchanges, marginal),
         cache_evidence(timeline, breaks),
-        result_evidence(exchanges),
-        traced_evidence(timeline),
-        losses.loss_evidence(again, labels.lost if labels else ()),
+        (("compaction_losses", each) for each in refetched + lost),
         saving_evidence(saved),
     )
     causes = {number: each.cause for number, each in breaks.items()}
-    too_low = any(shortfalls(recordings, timeline))
-    calls = [rows.call_row(s, causes.get(s.number), exact.get(s.number), too_low=too_low) for s in timeline.steps]
-    histories = rows.histories(timeline, exchanges, (_EXCERPT if options.quick else _LONGEST_ITEM) * options.items)
-    telling = ((kind, each) for kind, each in evidence if each.cost.tokens or kind not in _ONLY_COSTS)
-    bill = bill_of(calls)
+    shortfalls = list(_shortfalls(recordings, timeline))
+    calls = [tables.call_row(step, causes.get(step.number), too_low=bool(shortfalls)) for step in timeline.steps]
+    histories = tables.histories(timeline, exchanges, (_EXCERPT if options.quick else _LONGEST_ITEM) * options.items)
+    grouped = ((by, tables.group_name(by, call, histories[call.history]), call) for by in options.by for call in calls)
+    bill = tables.bill_of(calls)
     if all(recording.total_usage for recording in counted):
         bill = replace(bill, estimated=False)
-    endings = [step.moment.usage.input for step in timeline.endings()]
-    paid = sum(step.moment.usage.input for step in timeline.main)
+    endings = [step.usage.input for step in timeline.endings()]
+    paid = sum(step.usage.input for step in timeline.main)
     report = Report(
         version=VERSION,
         name=name,
@@ -115,38 +110,76 @@ def report_on(name: str, whole: Sequence[Recording], options: Options) -> tuple[
         last_call=timeline.main[-1].number,
         largest_call=largest.number,
         times_paid=paid / sum(endings) if any(endings) else None,
-        findings=findings_of(telling, lambda _: recordings[0].client),
-        health=health(timeline, exchanges, again),
-        proxy=labels.proxy if labels else None,
+        findings=findings_of(evidence, lambda _: recordings[0].client),
+        health=health(timeline, exchanges, len(refetched)),
+        proxy=scores,
         traced=traced(recordings, timeline),
         saving=saved,
-        tools=[] if options.quick else rows.tool_rows(timeline, exchanges, marginal),
+        tools=[] if options.quick else tables.tool_rows(timeline, exchanges, marginal),
         search=find(timeline, options.find) if options.find else None,
-        notes=[*notes(recordings, timeline), *remarks],
+        notes=[*_notes(recordings, timeline), *shortfalls, *refused[:1]],
         gaps=list(dict.fromkeys(gap.reason for recording in recordings for gap in recording.gaps)),
         histories=histories,
         calls=calls,
-        groups=groups_of(options.by, calls, histories),
+        groups=tables.groups_of(grouped),
         period=options.period.described(),
     )
     return report, timeline
 
 
-def _count(timeline: Timeline, largest: Step, options: Options) -> tuple[dict[int, Exact], dict[str, int], list[str]]:
-    """Exact buckets by call number, each tool's marginal cost, and a note on any count that could not be used."""
-    if not options.count:
-        return {}, {}, []
-    exact, refused = {}, []
-    for step in timeline.steps if options.count_all else [largest]:
-        found = exact_buckets(request_of(step.track.recording, step.moment.call), options.count)
-        total, moment = sum(found.buckets.values()), step.moment
-        if not (moment.call.usage or step.track.recording.total_usage):
-            step.settle(Usage(total, moment.usage.output))
-        if total <= step.moment.usage.input:
-            exact[step.number] = found
+def _count(steps: Sequence[CallStep], count: Count) -> Iterator[str]:
+    """Puts exact buckets in place of the estimates. Yields a note for each count that could not be used."""
+    for step in steps:
+        buckets, results = exact_buckets(request_of(step.track.recording, step.call), count)
+        total = sum(buckets.values())
+        if not (step.call.usage or step.track.recording.total_usage):
+            step.usage = Usage(total, step.usage.output)
+        if total <= step.usage.input:
+            step.buckets, step.results, step.is_exact = buckets | {"unlogged": step.usage.input - total}, results, True
         else:
-            refused.append(f"{total:,} tokens for call {step.number}, which was billed {moment.usage.input:,}")
-    request = request_of(largest.track.recording, largest.moment.call)
-    marginal = marginal_costs(request, options.count) if request.tools else {}
-    remarks = [f"The endpoint counted {first}. Where it counts more, the estimate stands." for first in refused[:1]]
-    return exact, marginal, remarks
+            yield (
+                f"The endpoint counted {total:,} tokens for call {step.number}, which was billed {step.usage.input:,}. "
+                "Where it counts more, the estimate stands."
+            )
+
+
+def _notes(recordings: Sequence[Recording], timeline: Timeline) -> Iterator[str]:
+    """What a reader should know about the log before trusting the figures."""
+    unbilled = sum(len(recording.calls) for recording in recordings) - len(timeline.steps)
+    if unbilled:
+        yield f"Replies with no usage in the log ({unbilled:,}) are left out of the calls and the totals."
+    if any(recording.total_usage for recording in recordings):
+        yield "The log has usage only in total, which is shared among the calls by their estimated size."
+    elif not any(step.call.usage for step in timeline.steps):
+        yield "The log has no usage, so every count is an estimate and prices assume no cache."
+    if not any(recording.messages for recording in recordings):
+        yield f"The log holds no text, which some findings need.{_how_to_record_text(recordings)}"
+    elif recordings[0].tools is None and timeline.steps[0].buckets["unlogged"]:
+        yield "“Not in the log” was billed but not recorded, such as the client's tools."
+    if any(step.call.curated and step.track.pieces for step in timeline.steps):
+        yield "Foveal curated these calls: totals are for what it sent, and the text is the whole history."
+    yield from dict.fromkeys(gap.reason for recording in recordings for gap in recording.gaps if not gap.too_low)
+    for tier, count in Counter(step.call.tier for step in timeline.steps).items():
+        if tier in DEARER_TIERS:
+            yield f"Calls on the {tier} tier ({count:,}) are at the standard price here: the true cost is higher."
+
+
+def _how_to_record_text(recordings: Sequence[Recording]) -> str:
+    """A sentence to append, for Foveal's own traces. Its flag does nothing for another program's telemetry."""
+    is_ours = any(call.trace for recording in recordings for call in recording.calls)
+    return " Add --trace-content to foveal serve to record it." if is_ours else ""
+
+
+def _shortfalls(recordings: Sequence[Recording], timeline: Timeline) -> Iterator[str]:
+    """Why the log as a whole is known to show less than was billed."""
+    yield from dict.fromkeys(gap.reason for recording in recordings for gap in recording.gaps if gap.too_low)
+    reported, held = sum(step.usage.output for step in timeline.steps), sum(map(_reply, timeline.steps))
+    if held > max(2 * reported, reported + _LEAST_SHORTFALL):
+        yield f"The log reports {reported:,} tokens out but holds ≈{round(held, -2):,}: the true cost is higher."
+
+
+def _reply(step: CallStep) -> int:
+    """The tokens of a reply that are plain to see."""
+    track = step.track
+    pieces = range(step.end, piece_at(track.pieces, step.call.reply_end))
+    return sum(track.sizes[at] for at in pieces if isinstance(track.pieces[at].part, Text | Call))

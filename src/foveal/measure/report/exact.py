@@ -5,27 +5,53 @@ that goes with it, and what remains at the end (the user's words and the templat
 """
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from contextlib import contextmanager
+from typing import Literal, TypeAlias, TypeVar
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.report.pieces import BUCKETS, Bucket, bucket_of, tool_of
-from foveal.wire.model import Media, Message, Part, Request, Result, Text
+from foveal.wire.fields import repaired
+from foveal.wire.formats import write_request
+from foveal.wire.model import Api, Json, Media, Message, Part, Request, Result, Text
 
 Count: TypeAlias = Callable[[Request], int]
 """A counting endpoint: the tokens that the model would read for a request."""
-
+Service: TypeAlias = Literal["anthropic", "openai", "llama"]
+_ROUTES: dict[Service, tuple[Api, str]] = {
+    "anthropic": ("messages", "count_tokens"),
+    "openai": ("responses", "input_tokens"),
+    "llama": ("chat", "/apply-template"),
+}
+_T = TypeVar("_T")
 _Change: TypeAlias = Callable[[Part, Message], Part | None]
 _FIRST: tuple[Bucket, ...] = ("reasoning", "media", "assistant")
 _LAST: tuple[Bucket, ...] = ("summary", "instructions", "tools", "system")
 _PLACEHOLDER = Message("user", (Text("."),))  # No endpoint counts a request without a message.
 
 
-class Exact(Struct, frozen=True):
-    buckets: dict[Bucket, int]
-    results: dict[str, int]
+@contextmanager
+def counter(service: Service, url: str, key: str = "", model: str = "") -> Iterator[Count]:
+    """The counting endpoint of Anthropic, OpenAI or llama-server. `model` overrides that of each request."""
+    from foveal.agent.endpoint import Endpoint, EndpointError  # Slow, and most reports count nothing.
+
+    api, route = _ROUTES[service]
+    with Endpoint(url, api, model, key, timeout=120) as endpoint:
+
+        def ask(path: str, body: Json, field: str, kind: type[_T]) -> _T:
+            if not isinstance(answer := endpoint.ask(path, repaired(body)).get(field), kind):
+                raise EndpointError(f"The endpoint gave no count: the answer from {path} has no `{field}`.")
+            return answer
+
+        def count(request: Request) -> int:
+            body = write_request(replace(request, model=model or request.model), api)
+            if service != "llama":
+                return ask(route, body, "input_tokens", int)
+            prompt = ask(route, body, "prompt", str)
+            return len(ask("/tokenize", {"content": prompt, "add_special": True}, "tokens", list))
+
+        yield count
 
 
 def request_of(recording: Recording, call: RecordedCall) -> Request:
@@ -33,7 +59,8 @@ def request_of(recording: Recording, call: RecordedCall) -> Request:
     return Request(recording.api, call.model, prompt[:opening], recording.tools or (), prompt[opening:])
 
 
-def exact_buckets(request: Request, count: Count) -> Exact:
+def exact_buckets(request: Request, count: Count) -> tuple[dict[Bucket, int], dict[str, int]]:
+    """The buckets, and `results` by tool."""
     buckets: dict[Bucket, int] = dict.fromkeys(BUCKETS, 0)
     results: dict[str, int] = {}
     size = count(request)
@@ -44,13 +71,13 @@ def exact_buckets(request: Request, count: Count) -> Exact:
             if tool:
                 results[tool] = before - size
     buckets["user"] += size
-    return Exact(buckets, results)
+    return buckets, results
 
 
 def marginal_costs(request: Request, count: Count) -> dict[str, int]:
     """What each tool adds beside all the others. The history has no part in that, so it is not sent."""
     request = replace(request, system=(), messages=(_PLACEHOLDER,))
-    whole = count(request)
+    whole = count(request) if request.tools else 0
     return {
         tool.name: whole - count(replace(request, tools=tuple(other for other in request.tools if other is not tool)))
         for tool in request.tools

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -22,18 +23,22 @@ _SUBJECT_LENGTH = 300
 _UNFRAMED = Action("reads")  # What a read shows is not searched for the client's wordings, which takes long.
 
 
-class Place(Struct, frozen=True):
+class Occurrence(Struct, frozen=True):
     """The pieces that hold a call and its result."""
 
     track: Track
     call: int
     result: int
 
+    @property
+    def arrival(self) -> int:
+        return self.track.arrival(self.result)
+
 
 class Exchange(Struct, dict=True):
     call: Call
     result: Result
-    places: list[Place]
+    places: list[Occurrence]
     """The first is where it was made."""
 
     @cached_property
@@ -65,10 +70,6 @@ class Exchange(Struct, dict=True):
         return _DEEP_FOLDERS.sub("…/", subject)
 
     @property
-    def only_looks(self) -> bool:
-        return self.asked.action.effect in ("reads", "asks")
-
-    @property
     def track(self) -> Track:
         return self.places[0].track
 
@@ -76,7 +77,7 @@ class Exchange(Struct, dict=True):
     def number(self) -> int:
         """The first model call to see the result, or the last if none did."""
         steps = self.track.steps
-        return steps[min(self.track.arrival(self.places[0].result), len(steps) - 1)].number
+        return steps[min(self.places[0].arrival, len(steps) - 1)].number
 
     @property
     def argument_tokens(self) -> int:
@@ -86,24 +87,20 @@ class Exchange(Struct, dict=True):
     def result_tokens(self) -> int:
         return self.track.sizes[self.places[0].result]
 
-    def result_rent(self, tokens: int) -> Cost:
-        return sum((place.track.rent(place.result, tokens) for place in self.places), Cost())
+    def carrying_cost(self, tokens: int, skip: int = 0) -> Cost:
+        return sum((place.track.carrying_cost(place.arrival, tokens, skip) for place in self.places), Cost())
 
-    def detour(self) -> Cost:
-        """The model call that read the result, shared with the results that arrived beside it."""
-        track = self.track
-        if (seen_at := track.arrival(self.places[0].result)) == len(track.steps):
+    def extra_call(self) -> Cost:
+        """The cost of the model call that read the result, shared with the results that arrived beside it."""
+        steps, at = self.track.steps, self.places[0].arrival
+        if at == len(steps):
             return Cost()
-        step = track.steps[seen_at]
-        arrived = track.pieces[track.steps[seen_at - 1].moment.end if seen_at else 0 : step.moment.end]
-        return step.whole(among=sum(piece.bucket == "results" for piece in arrived))
+        arrived = self.track.pieces[steps[at - 1].end if at else 0 : steps[at].end]
+        return steps[at].whole(among=sum(piece.bucket == "results" for piece in arrived))
 
     def waste(self) -> Cost:
-        """The cost of an attempt that achieved nothing: the detour, and its room in every later prompt."""
-        later = (
-            place.track.rent(place.result, self.argument_tokens + self.result_tokens, skip=1) for place in self.places
-        )
-        return sum(later, self.detour())
+        """The cost of an attempt that achieved nothing: the extra call, and its room in every later prompt."""
+        return self.extra_call() + self.carrying_cost(self.argument_tokens + self.result_tokens, skip=1)
 
 
 def exchanges_in(timeline: Timeline) -> list[Exchange]:
@@ -114,24 +111,20 @@ def exchanges_in(timeline: Timeline) -> list[Exchange]:
         for call, result, place in _pairs(track):
             seen[call, result.text] += 1
             key = (call, result.text, seen[call, result.text])
-            if key not in found:
-                found[key] = Exchange(call, result, [])
-            found[key].places.append(place)
+            found.setdefault(key, Exchange(call, result, [])).places.append(place)
     return sorted(found.values(), key=lambda exchange: exchange.number)
 
 
-def _pairs(track: Track) -> list[tuple[Call, Result, Place]]:
-    pairs: list[tuple[Call, Result, Place]] = []
+def _pairs(track: Track) -> Iterator[tuple[Call, Result, Occurrence]]:
     waiting: dict[str, tuple[Call, int]] = {}
     for index, piece in enumerate(track.pieces):
         if isinstance(piece.part, Call):
             waiting[piece.part.id] = piece.part, index
         elif isinstance(piece.part, Result) and piece.part.call_id in waiting:
             call, at = waiting.pop(piece.part.call_id)
-            pairs.append((call, piece.part, Place(track, at, index)))
+            yield call, piece.part, Occurrence(track, at, index)
         elif isinstance(piece.part, Text) and piece.bucket == "results" and index:
             # An agent with a text protocol ends its reply with the command, in a fenced block.
             command = track.pieces[index - 1].text.rstrip("`\n ").rpartition("```")[2].partition("\n")[2]
             call = Call("", NO_TOOL, to_json({"command": command}))
-            pairs.append((call, Result("", piece.text), Place(track, index - 1, index)))
-    return pairs
+            yield call, Result("", piece.text), Occurrence(track, index - 1, index)

@@ -8,9 +8,9 @@ from itertools import accumulate
 
 from foveal.measure.hindsight import readable
 from foveal.measure.report.pieces import Piece
-from foveal.measure.report.regions import was_cut
-from foveal.measure.report.timeline import Step, Timeline, Track
-from foveal.measure.report.values import Cost, Evidence, Search, Sighting
+from foveal.measure.report.profile import was_cut
+from foveal.measure.report.timeline import CallStep, Timeline, Track
+from foveal.measure.report.values import Cost, Evidence, Sighting, TextSearch
 from foveal.wire.model import Call, Message
 
 _MARGIN = 40
@@ -18,7 +18,7 @@ _BULK = ("arguments", "results", "media")  # Of these, a ledger keeps only excer
 _CLEARABLE = ("assistant", "reasoning", *_BULK)
 
 
-def find(timeline: Timeline, text: str) -> Search:
+def find(timeline: Timeline, text: str) -> TextSearch:
     """Case, spacing, line breaks and the escapes of JSON arguments do not matter."""
     sought = _plain(text).casefold()
     sightings: dict[tuple[str, int, str], Sighting] = {}
@@ -41,7 +41,7 @@ def find(timeline: Timeline, text: str) -> Search:
         if step.previous and step.previous.number in in_view and step.number not in in_view
     ]
     places = sorted(sightings.values(), key=lambda sighting: sighting.first_call)
-    return Search(text, sorted(in_view), sorted(uncertain), left, places)
+    return TextSearch(text, sorted(in_view), sorted(uncertain), left, places)
 
 
 def _hits(track: Track, sought: str) -> Iterator[tuple[int, str]]:
@@ -52,39 +52,39 @@ def _hits(track: Track, sought: str) -> Iterator[tuple[int, str]]:
             yield index, f"{'…' * (start > 0)}{text[start:end]}{'…' * (end < len(text))}"
 
 
-def _views(track: Track, hits: deque[int]) -> Iterator[tuple[Step, bool]]:
+def _views(track: Track, hits: deque[int]) -> Iterator[tuple[CallStep, bool]]:
     """The calls that held a hit, and whether that is certain."""
     newest: dict[str, int] = {}
     gone_to = doubtful_to = shaped = arrived_from = 0
     for step in track.steps:
-        moment, trace = step.moment, step.moment.call.trace
-        while hits and hits[0] < moment.end:
+        trace = step.call.trace
+        while hits and hits[0] < step.end:
             newest[track.pieces[hits[0]].bucket] = hits[0]
             hits.popleft()
-        if moment.cut == "cleared" and step.previous:
-            gone_to, doubtful_to = max(gone_to, _removed_to(step)), step.previous.moment.end
-        shortens = trace and not trace.observed and trace.shaped > (0 if moment.cut else shaped)
+        if step.cut == "cleared" and step.previous:
+            gone_to, doubtful_to = max(gone_to, _removed_to(step)), step.previous.end
+        shortens = trace and not trace.observed and trace.shaped > (0 if step.cut else shaped)
         if shortens and newest.get("results", -1) >= arrived_from:
             doubtful_to = max(doubtful_to, newest["results"] + 1)
-        shaped, arrived_from = trace.shaped if trace else shaped, moment.end
-        starts = {"reasoning": max(moment.reasoning_from, gone_to), **dict.fromkeys(_BULK, gone_to)}
+        shaped, arrived_from = trace.shaped if trace else shaped, step.end
+        starts = {"reasoning": max(step.reasoning_from, gone_to), **dict.fromkeys(_BULK, gone_to)}
         if held := {bucket: at for bucket, at in newest.items() if at >= starts.get(bucket, 0)}:
             yield step, any(bucket not in _CLEARABLE or at >= doubtful_to for bucket, at in held.items())
 
 
-def _removed_to(step: Step) -> int:
+def _removed_to(step: CallStep) -> int:
     """The pieces that Foveal's cut removed for certain: its trace shows too little history in view to reach them."""
-    if not ((trace := step.moment.call.trace) and was_cut(trace) and trace.ledger_tokens):
+    if not ((trace := step.call.trace) and was_cut(trace) and trace.ledger_tokens):
         return 0
     kept = trace.regions.get("history", 0) + trace.regions.get("buffer", 0) - trace.ledger_tokens
-    sizes = step.track.sizes[: step.moment.end]
+    sizes = step.track.sizes[: step.end]
     return max(0, len(sizes) - 1 - bisect_right(list(accumulate(reversed(sizes))), kept))
 
 
-def _why(step: Step) -> str:
-    if step.moment.cut == "compaction":
+def _why(step: CallStep) -> str:
+    if step.cut == "compaction":
         return "a compaction dropped it"
-    if (trace := step.moment.call.trace) and was_cut(trace):
+    if was_cut(step.call.trace):
         return "Foveal cut the message that held it. The ledger may quote it, and the model can recall it"
     if step.previous and step.previous.track is step.track:
         return "it was only in reasoning, which the provider stopped reading"

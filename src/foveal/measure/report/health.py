@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from foveal.measure.report.exchanges import Exchange
-from foveal.measure.report.losses import Refetch
 from foveal.measure.report.pieces import Bucket
 from foveal.measure.report.timeline import Timeline
 from foveal.measure.report.traced import recalls_in
@@ -16,12 +15,13 @@ _MOST_SUMMARY, _MOST_REFETCHED = 0.5, 0.1
 _RECENT: tuple[Bucket, ...] = ("history", "user", "assistant", "reasoning", "arguments", "results", "media")
 
 
-def health(timeline: Timeline, exchanges: Sequence[Exchange], again: Sequence[Refetch]) -> list[Signal]:
+def health(timeline: Timeline, exchanges: Sequence[Exchange], again: int) -> list[Signal]:
+    """`again` is the number of results that fetched what a compaction had discarded."""
     return [_growth(timeline), _summary(timeline), _refetching(timeline, exchanges, again)]
 
 
 def _growth(timeline: Timeline) -> Signal:
-    pairs = [(step.previous.moment, step.moment) for step in timeline.main if step.previous]
+    pairs = [(step.previous, step) for step in timeline.main if step.previous]
     rises = [after.usage.input - before.usage.input for before, after in pairs if not after.cut]
     if len(rises) < _LEAST_CALLS - 1:
         return Signal("growth", None, False, "Too few calls to show a trend.")
@@ -39,7 +39,7 @@ def _growth(timeline: Timeline) -> Signal:
 
 
 def _summary(timeline: Timeline) -> Signal:
-    windows = [step.moment.buckets for step in timeline.steps if step.moment.buckets["summary"]]
+    windows = [step.buckets for step in timeline.steps if step.buckets["summary"]]
     if not windows:
         return Signal("summary", None, False, "The log shows no summary.")
     summary = sum(buckets["summary"] for buckets in windows)
@@ -49,16 +49,16 @@ def _summary(timeline: Timeline) -> Signal:
     return Signal("summary", share, False, "Sound: recent turns outweigh the summary.")
 
 
-def _refetching(timeline: Timeline, exchanges: Sequence[Exchange], again: Sequence[Refetch]) -> Signal:
-    traces = (step.moment.call.trace for step in timeline.steps)
+def _refetching(timeline: Timeline, exchanges: Sequence[Exchange], again: int) -> Signal:
+    traces = (step.call.trace for step in timeline.steps)
     if after_cuts := [trace for trace in traces if trace and trace.cuts and not trace.observed]:
         later = sum(len(trace.tool_calls) + len(trace.recalls) for trace in after_cuts)
-        return _went_back(sum(map(recalls_in, after_cuts)) + len(again), later)
+        return _went_back(sum(map(recalls_in, after_cuts)) + again, later)
     if not any(track.compacted_from and track.pieces for track in timeline.tracks):
-        was_cut = any(step.moment.cut for step in timeline.steps)
+        was_cut = any(step.cut for step in timeline.steps)
         reading = "The log does not show what was discarded." if was_cut else "The log shows no cut."
         return Signal("refetching", None, False, reading)
-    return _went_back(len(again), sum(bool(exchange.track.compacted_from) for exchange in exchanges))
+    return _went_back(again, sum(bool(exchange.track.compacted_from) for exchange in exchanges))
 
 
 def _went_back(again: int, later: int) -> Signal:

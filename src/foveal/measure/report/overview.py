@@ -15,23 +15,22 @@ from foveal.logs.recording import Recording
 from foveal.measure.advice import saving_of
 from foveal.measure.batch import Outcome
 from foveal.measure.replay_results import Comparison, Replayed
-from foveal.measure.report.bill import combined, dearest_first
 from foveal.measure.report.build import Options, report_on
 from foveal.measure.report.findings import findings_of
-from foveal.measure.report.findings.saving import estimates, saving_evidence
-from foveal.measure.report.period import merged, names_in, unknown_name
+from foveal.measure.report.period import names_in, unknown_name
+from foveal.measure.report.saving import estimates, saving_evidence
 from foveal.measure.report.selection import billed
+from foveal.measure.report.tables import bill_of, groups_of
 from foveal.measure.report.values import (
     VERSION,
-    Evidence,
+    CutReason,
     Finding,
     Group,
     LogRow,
     Overview,
-    Reason,
     Saving,
     Traced,
-    Unread,
+    UnreadFile,
 )
 from foveal.signals.speakers import read_text
 
@@ -41,7 +40,7 @@ _FEW_LOGS = 24
 _USUAL_FETCHING = "With so many logs, the saving assumes the usual rate of extra calls. foveal replay finds each one."
 
 
-class Summary(Struct, frozen=True):
+class LogTotals(Struct, frozen=True):
     """What the overview needs of one file."""
 
     row: LogRow | None
@@ -54,14 +53,14 @@ class Summary(Struct, frozen=True):
     """If nothing in it has the name that was asked for, the names that it does have."""
 
 
-def summarise(options: Options, recordings: list[Recording], *, thorough: bool = False) -> Summary:
+def summarise(options: Options, recordings: list[Recording], *, thorough: bool = False) -> LogTotals:
     """The job for one file. Each finding keeps only its dearest evidence, so that little crosses between processes."""
     period = options.period
     undated = period.undated(recordings)
     if not any(period.names(each, call) for each in recordings for call in each.calls):
-        return Summary(None, undated, other_names=frozenset(names_in(recordings)))
+        return LogTotals(None, undated, other_names=frozenset(names_in(recordings)))
     if not (inside := period.of(recordings)) or not period.of(billed(recordings)):
-        return Summary(None, undated)
+        return LogTotals(None, undated)
     first = inside[0]
     report, timeline = report_on(first.name, recordings, replace(options, hindsight=False, quick=True))
     requests = (_users_words(piece.text) for piece in timeline.main[0].track.pieces if piece.bucket == "user")
@@ -81,7 +80,7 @@ def summarise(options: Options, recordings: list[Recording], *, thorough: bool =
         detail=replace(report, findings=[]) if options.items else None,
     )
     estimated = estimates(inside, timeline, options.setup, thorough=thorough) if options.hindsight else []
-    return Summary(row, undated, report.groups, estimated, report.traced)
+    return LogTotals(row, undated, report.groups, estimated, report.traced)
 
 
 def build_overview(
@@ -94,35 +93,40 @@ def build_overview(
 ) -> Overview:
     """Files are named from `folder`, if they are all in one. `left_out` are those that a search did not try."""
     thorough = len(paths) <= _FEW_LOGS
-    outcomes: list[Outcome[Summary]] = [*map_logs(partial(summarise, options, thorough=thorough), paths), *left_out]
-    unread = [Unread(_name(each.path, folder), each.problem, each.harmless) for each in outcomes if not each.value]
+    outcomes: list[Outcome[LogTotals]] = [*map_logs(partial(summarise, options, thorough=thorough), paths), *left_out]
+    unread = [UnreadFile(_name(each.path, folder), each.problem, each.harmless) for each in outcomes if not each.value]
     summaries = {each.path: each.value for each in outcomes if each.value}
     if not summaries:
         raise InputError(f"No file in {name} could be read. {min(unread, key=lambda file: file.harmless).text}")
     if all(each.other_names for each in summaries.values()):
         raise unknown_name(options.period.only, {name for each in summaries.values() for name in each.other_names})
-    counted = {path: _placed(each.row, path, folder) for path, each in summaries.items() if each.row}
-    logs = [_whole(counted[each.path], each.whole) for each in outcomes if each.path in counted]
+    logs, bills, evidence = [], [], []
+    for each in outcomes:
+        if not (each.value and (counted := each.value.row)):
+            continue
+        # A log's row is about all its calls, though the totals have some of them from a fork.
+        whole, log = (each.whole and each.whole.row) or counted, _name(each.path, folder)
+        repeated = whole.bill.calls - counted.bill.calls
+        logs.append(replace(whole, name=log, path=str(each.path), repeated_calls=repeated))
+        bills.append(counted.bill)
+        for finding in counted.findings:  # Its calls were numbered without the repeated ones, which stand first.
+            calls = tuple(number + repeated for number in finding.evidence[0].calls)
+            evidence.append((finding.kind, replace(finding.evidence[0], name=log, calls=calls)))
     saved = _saving(summaries.values())
     if saved and not (saved.helps or thorough):  # Only then does the verdict need other settings.
         again = map_logs(partial(summarise, replace(options, items=False), thorough=True), paths)
         saved, thorough = _saving(each.value for each in again if each.value), True
-    evidence = [
-        (finding.kind, _in_log(finding.evidence[0], log))
-        for row, log in zip(counted.values(), logs, strict=True)
-        for finding in row.findings
-    ]
-    logs.sort(key=lambda log: dearest_first(log.bill))
+    logs.sort(key=lambda log: log.bill.dearest_first())
     clients = {log.name: log.client for log in logs} | {"": logs[0].client if logs else ""}
     return Overview(
         version=VERSION,
         name=name,
-        bill=combined([log.bill for log in counted.values()]),
+        bill=bill_of(bills),
         findings=findings_of(chain(evidence, saving_evidence(saved)), lambda each: clients[each.name]),
         logs=logs,
         unread=unread,
         saving=saved,
-        groups=merged(group for each in summaries.values() for group in each.groups),
+        groups=groups_of(astuple(group) for each in summaries.values() for group in each.groups),
         notes=_notes(list(summaries.values()), logs) + [_USUAL_FETCHING] * bool(saved and not thorough),
         period=options.period.described(),
         traced=_summed([each.traced for each in summaries.values() if each.traced]),
@@ -137,7 +141,7 @@ def _summed(traced: Sequence[Traced]) -> Traced | None:
     for cut in (cut for each in traced for cut in each.cuts):
         cuts[cut.reason] += cut.calls
     total = reduce(_added, (replace(each, snapshot={}, holdout=None) for each in traced))
-    return replace(total, cuts=[Reason(*each) for each in cuts.items()])
+    return replace(total, cuts=[CutReason(*each) for each in cuts.items()])
 
 
 def _added(one: Any, other: Any) -> Any:
@@ -163,35 +167,18 @@ def _with_its_dearest(finding: Finding) -> Finding:
     return replace(finding, evidence=[replace(first, note=note, cost=finding.cost)])
 
 
-def _in_log(evidence: Evidence, log: LogRow) -> Evidence:
-    """Its calls were numbered without those that a fork repeats, which stand first."""
-    return replace(evidence, name=log.name, calls=tuple(number + log.repeated_calls for number in evidence.calls))
-
-
 def _name(path: Path, folder: Path | None) -> str:
     return str(path.relative_to(folder) if folder else path)
 
 
-def _placed(row: LogRow, path: Path, folder: Path | None) -> LogRow:
-    return replace(row, name=_name(path, folder), path=str(path))
-
-
-def _whole(counted: LogRow, whole: Summary | None) -> LogRow:
-    """A log's row is about all its calls, though the totals have some of them from a fork."""
-    if not (whole and whole.row):
-        return counted
-    repeated = whole.row.bill.calls - counted.bill.calls
-    return replace(whole.row, name=counted.name, path=counted.path, repeated_calls=repeated)
-
-
-def _saving(read: Iterable[Summary]) -> Saving | None:
+def _saving(read: Iterable[LogTotals]) -> Saving | None:
     summaries = [each for each in read if each.row]
     replays = tuple(each for summary in summaries for each in summary.estimates)
     found = saving_of(Comparison("", replays)) if replays else None
     return found and replace(found, replayed=sum(bool(each.estimates) for each in summaries), among=len(summaries))
 
 
-def _notes(summaries: Sequence[Summary], logs: Sequence[LogRow]) -> list[str]:
+def _notes(summaries: Sequence[LogTotals], logs: Sequence[LogRow]) -> list[str]:
     counts = {
         "Logs with no call in what was asked for ({:,}) are not listed.": sum(not each.row for each in summaries),
         "Calls with no date ({:,}) are left out.": sum(each.undated for each in summaries),

@@ -1,11 +1,10 @@
-"""Choosing the calls of a period, and summing calls by day, project or model. Days are those of the user's clock."""
+"""Chooses the calls of a period, project or model. Days are those of the user's clock."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from datetime import UTC, datetime, timedelta, timezone
 from difflib import get_close_matches
-from itertools import chain, product
+from itertools import chain
 from math import inf, isinf
 
 from msgspec import Struct
@@ -13,11 +12,8 @@ from msgspec.structs import replace
 
 from foveal.errors import InputError
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.measure.report.bill import bill_of, combined, dearest_first
 from foveal.measure.report.prices import day_of
-from foveal.measure.report.values import By, CallRow, Group, History
 
-DATES: tuple[By, ...] = ("day", "week", "month")
 _WORKTREES = re.compile(r"(?:^|[-_.])worktrees?$")
 _NAMES_OFFERED = 8
 
@@ -101,33 +97,3 @@ def names_in(recordings: Iterable[Recording]) -> set[str]:
 def unknown_name(only: str, names: Set[str]) -> InputError:
     nearest = get_close_matches(only, sorted(names), n=_NAMES_OFFERED, cutoff=0)
     return InputError(f"--only {only}: no project, model or agent has that name. The nearest: {', '.join(nearest)}.")
-
-
-def groups_of(kinds: Sequence[By], calls: Sequence[CallRow], histories: Sequence[History]) -> list[Group]:
-    grouped = defaultdict(list)
-    for by, call in product(kinds, calls):
-        grouped[by, _name(by, call, histories[call.history])].append(call)
-    return merged(Group(*key, bill_of(each)) for key, each in grouped.items())
-
-
-def merged(groups: Iterable[Group]) -> list[Group]:
-    """One for each name: dates in order, and anything else with the dearest first."""
-    grouped = defaultdict(list)
-    for group in groups:
-        grouped[group.by, group.name].append(group.bill)
-    kinds = [by for by, _ in grouped]
-    summed = (Group(*key, combined(bills)) for key, bills in grouped.items())
-    return sorted(summed, key=lambda group: (kinds.index(group.by), _rank(group)))
-
-
-def _rank(group: Group) -> tuple[object, ...]:
-    return (not group.name, group.name) if group.by in DATES else dearest_first(group.bill)
-
-
-def _name(by: By, call: CallRow, history: History) -> str:
-    if by not in DATES:
-        return {"project": history.project, "model": call.model, "agent": history.client or history.source}[by]
-    if not (moment := day_of(call.time)):
-        return ""
-    day = moment.astimezone().date()
-    return f"{day:%Y-%m}" if by == "month" else str(day - timedelta(day.weekday() if by == "week" else 0))

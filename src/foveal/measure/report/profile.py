@@ -14,12 +14,11 @@ from statistics import median
 from typing import Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.measure.report.pieces import BUCKETS, Bucket, Piece, Splitter
-from foveal.measure.report.regions import sent_tokens, sized, was_cut
+from foveal.measure.report.pieces import BUCKETS, NO_TOOL, Bucket, Piece, Splitter
 from foveal.meter.models import model_named
+from foveal.traces.records import CallTrace
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Usage
 
@@ -34,19 +33,19 @@ _MOST_DENSITY = 3  # No tokenizer makes this many tokens of one of the counter's
 _TELLING_STEP = 200  # A smaller step says more about a provider's framing than about its tokenizer.
 
 
-class Moment(Struct, frozen=True):
-    """The window on one call."""
+class Moment(Struct):
+    """What one call's prompt held."""
 
     call: RecordedCall
     usage: Usage
     """As reported, or else an estimate."""
-    end: int
-    """`pieces[:end]` had arrived."""
     buckets: dict[Bucket, int]
     results: dict[str, int]
     """The `results` bucket, by tool."""
     cut: Cut | None
-    reasoning_from: int
+    end: int = 0
+    """`pieces[:end]` had arrived."""
+    reasoning_from: int = 0
     """The provider no longer read reasoning that came before this piece."""
     cleared: int = 0
     """Tokens that have vanished from the history with no trace in the log."""
@@ -73,19 +72,19 @@ def profile_log(recordings: Sequence[Recording], *, quick: bool = False) -> list
         if not recording.messages and all(call.trace for call in recording.calls):
             profiles.append(Profile(recording, [], [], list(_from_traces(recording))))
             continue
-        window = _Window(recording, pieces, omitted.get(recording.agent, 0))
-        moments = [window.advance(call, densities[call.model]) for call in recording.calls]
-        window.admit(len(pieces), densities[recording.calls[-1].model])  # The last reply, which no prompt holds.
+        reconciler = _Reconciler(recording, pieces, omitted.get(recording.agent, 0))
+        moments = [reconciler.advance(call, densities[call.model]) for call in recording.calls]
+        reconciler.admit(len(pieces), densities[recording.calls[-1].model])  # The last reply, which no prompt holds.
         if recording.total_usage and not any(call.usage for call in recording.calls):
             scale = recording.total_usage.input / (sum(moment.usage.input for moment in moments) or 1)
-            moments = _sharing(recording.total_usage, moments)
-            window.sizes = apportion(round(scale * sum(window.sizes)), window.sizes)
+            _share(recording.total_usage, moments)
+            reconciler.sizes = _apportion(round(scale * sum(reconciler.sizes)), reconciler.sizes)
         omitted.setdefault(recording.agent, moments[0].buckets["unlogged"])
-        profiles.append(Profile(recording, pieces, window.sizes, moments))
+        profiles.append(Profile(recording, pieces, reconciler.sizes, moments))
     return profiles
 
 
-def apportion(total: int, weights: Sequence[float]) -> list[int]:
+def _apportion(total: int, weights: Sequence[float]) -> list[int]:
     """Whole shares of `total` that add up to it, if any weight is positive."""
     marks = list(accumulate(weights, initial=0.0))
     return [high - low for low, high in pairwise(round(total * mark / (marks[-1] or 1)) for mark in marks)]
@@ -96,31 +95,64 @@ def piece_at(pieces: Sequence[Piece], message: int) -> int:
     return bisect_left(pieces, message, key=_MESSAGE)
 
 
+def was_cut(trace: CallTrace | None) -> bool:
+    return bool(trace and trace.cut and not trace.observed)
+
+
 def _from_traces(recording: Recording) -> Iterator[Moment]:
-    traces = [call.trace for call in recording.calls if call.trace]
-    for call, trace, window in zip(recording.calls, traces, sized(traces), strict=True):
-        usage, counted = call.usage or Usage(sent_tokens(trace)), sum(window.buckets.values())
+    """For calls that Foveal traced without their text.
+
+    A trace sizes five regions. One of them, the buffer, holds the results that answer the call before, which names
+    their tools. Nothing leaves the view between cuts, so those results are followed from call to call. The rest of the
+    history, and all that a cut kept of it, cannot be told apart.
+    """
+    results: Counter[str] = Counter()
+    tool, before, replied = NO_TOOL, 0, None
+    for call, trace in ((call, call.trace) for call in recording.calls if call.trace):
+        sent, regions = trace.original_tokens if trace.observed else trace.tokens, Counter(trace.regions)
+        buckets: dict[Bucket, int] = dict.fromkeys(BUCKETS, 0)
+        buckets["system"], buckets["tools"] = regions["system"], regions["tools"]
+        if not trace.observed:  # An observer's additions were never sent.
+            buckets["instructions"], buckets["summary"] = regions["config"], trace.ledger_tokens
+        turns, arrived = max(0, sent - sum(buckets.values())), regions["buffer"]
+        if trace.observed and replied is not None:  # Its buffer is the one that Foveal would have sent.
+            arrived = max(arrived, turns - before - replied)
+        if was_cut(trace) or turns < results.total():
+            results.clear()
+        else:
+            arrived = min(arrived, max(0, turns - before))  # A retry holds the same results again.
+        arrived = min(arrived, turns - results.total())
+        results[tool] += arrived
+        buckets["results"], buckets["history"] = results.total(), turns - results.total()
+
+        usage, counted = call.usage or Usage(sent), sum(buckets.values())
         # Foveal sizes no history that the provider keeps, so there the difference is not a matter of scale.
         explained = usage.input if usage.input <= _MOST_DENSITY * counted else counted
-        buckets = rescaled(window.buckets, explained)
+        buckets = _rescaled(buckets, explained)
         buckets["unlogged"] = usage.input - explained
-        compacted = recording.compacted_from and call is recording.calls[0]
-        cut: Cut | None = "compaction" if compacted else "cleared" if window.is_cut else None
-        arrived = {window.tool: window.arrived * explained // counted} if window.arrived else {}
-        yield Moment(call, usage, 0, buckets, rescaled(window.results, buckets["results"]), cut, 0, arrived=arrived)
+        new = {tool: arrived * explained // counted} if arrived else {}
+        yield Moment(call, usage, buckets, _rescaled(+results, buckets["results"]), _cut(recording, call), arrived=new)
+
+        called = {use.name for use in (*trace.tool_calls, *trace.recalls)}
+        replied = trace.usage.output if called and trace.usage else None
+        tool, before = called.pop() if len(called) == 1 else NO_TOOL, turns
 
 
-def _sharing(total: Usage, moments: list[Moment]) -> list[Moment]:
-    """The moments, with their estimates scaled so that they add up to the usage of the whole recording."""
+def _cut(recording: Recording, call: RecordedCall) -> Cut | None:
+    """A cut that is on record, as opposed to one that only the usage shows."""
+    if recording.compacted_from and call is recording.calls[0]:
+        return "compaction"
+    return "cleared" if was_cut(call.trace) else None
+
+
+def _share(total: Usage, moments: list[Moment]) -> None:
+    """Scales the estimates so that they add up to the usage of the whole recording."""
     inputs, outputs = [moment.usage.input for moment in moments], [moment.usage.output or 1 for moment in moments]
-    columns = (apportion(total.input, inputs), apportion(total.output, outputs))
-    cached = (apportion(tokens, inputs) for tokens in (total.cache_read, total.cache_write))
-    shared = []
+    columns = (_apportion(total.input, inputs), _apportion(total.output, outputs))
+    cached = (_apportion(tokens, inputs) for tokens in (total.cache_read, total.cache_write))
     for moment, *tokens in zip(moments, *columns, *cached, strict=True):
-        buckets = rescaled(moment.buckets, tokens[0])
-        results = rescaled(moment.results, buckets["results"])
-        shared.append(replace(moment, usage=Usage(*tokens), buckets=buckets, results=results))
-    return shared
+        moment.usage, moment.buckets = Usage(*tokens), _rescaled(moment.buckets, tokens[0])
+        moment.results = _rescaled(moment.results, moment.buckets["results"])
 
 
 def _densities(recordings: Sequence[Recording], split: Sequence[list[Piece]]) -> dict[str, float]:
@@ -140,8 +172,8 @@ def _densities(recordings: Sequence[Recording], split: Sequence[list[Piece]]) ->
     }
 
 
-class _Window:
-    """Follows one recording, call by call."""
+class _Reconciler:
+    """Follows one recording call by call, and sizes each piece as it arrives."""
 
     def __init__(self, recording: Recording, pieces: list[Piece], omitted: int) -> None:
         self.sizes: list[int] = []
@@ -154,20 +186,18 @@ class _Window:
 
     def advance(self, call: RecordedCall, density: float) -> Moment:
         end = piece_at(self._pieces, call.prompt_end)
-        cut: Cut | None = "compaction" if self._recording.compacted_from and not self._last else None
+        cut = _cut(self._recording, call)
         if call.usage is None:
             self.admit(end, density)
         elif self._last is None:
             self._open(end, density, call.usage.input)
         elif (vanished := self._grow(end, density, call.usage.input)) > _LEAST_CUT * call.usage.input:
             cut, self._cleared = "cleared", self._cleared + vanished
-        if call.trace and was_cut(call.trace):
-            cut = cut or "cleared"
         self._last = call
         reply = self._pieces[end : piece_at(self._pieces, call.reply_end)]
         usage = call.usage or Usage(self._held(), round(density * sum(piece.counted for piece in reply)))
         return Moment(
-            call, usage, end, dict(self._buckets), dict(self._results), cut, self._reasoning_from, self._cleared
+            call, usage, dict(self._buckets), dict(self._results), cut, end, self._reasoning_from, self._cleared
         )
 
     def admit(self, end: int, density: float) -> None:
@@ -221,7 +251,7 @@ class _Window:
         return reasoning > 0 and shortfall > max(reasoning / 2, 0.15 * sum(weights))
 
     def _add(self, total: int, weights: list[float]) -> None:
-        for size in apportion(total, weights):
+        for size in _apportion(total, weights):
             piece = self._pieces[len(self.sizes)]
             self.sizes.append(size)
             self._buckets[piece.bucket] += size
@@ -234,14 +264,14 @@ class _Window:
         self._buckets["unlogged"] -= extras
         results = min(tokens - extras, self._buckets["results"])
         self._buckets["results"] -= results
-        self._results = Counter(rescaled(self._results, self._buckets["results"]))
+        self._results = Counter(_rescaled(self._results, self._buckets["results"]))
         if rest := tokens - extras - results:
-            self._buckets = rescaled(self._buckets, self._held() - rest)
+            self._buckets = _rescaled(self._buckets, self._held() - rest)
         return tokens - extras if self._pieces else tokens
 
     def _held(self) -> int:
         return sum(self._buckets.values())
 
 
-def rescaled(parts: dict[_Key, int], total: int) -> dict[_Key, int]:
-    return dict(zip(parts, apportion(total, list(parts.values())), strict=True))
+def _rescaled(parts: dict[_Key, int], total: int) -> dict[_Key, int]:
+    return dict(zip(parts, _apportion(total, list(parts.values())), strict=True))

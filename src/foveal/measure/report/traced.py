@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from foveal.logs.recording import Recording
 from foveal.measure.report.holdout import holdout_in
 from foveal.measure.report.prices import day_of
-from foveal.measure.report.regions import was_cut
+from foveal.measure.report.profile import was_cut
 from foveal.measure.report.timeline import Timeline
-from foveal.measure.report.values import Curation, Reason, Sent, ToolRow, Traced
+from foveal.measure.report.values import Curation, CutReason, SentInput, Traced
 from foveal.meter.models import price
 from foveal.meter.net import Net, TwoBills
 from foveal.traces.records import HOLDOUT, CallTrace, EventTrace
@@ -37,7 +37,7 @@ def recalls_in(trace: CallTrace) -> int:
 
 
 def traced(recordings: Sequence[Recording], timeline: Timeline) -> Traced | None:
-    steps = [(step, trace) for step in timeline.steps if (trace := step.moment.call.trace)]
+    steps = [(step, trace) for step in timeline.steps if (trace := step.call.trace)]
     if not steps:
         return None
     answered, asides = [trace for _, trace in steps], [each for recording in recordings for each in recording.asides]
@@ -52,7 +52,7 @@ def traced(recordings: Sequence[Recording], timeline: Timeline) -> Traced | None
     return Traced(
         curated=_sent(curated),
         observed=_sent([trace for trace in answered if trace.observed and trace.group != HOLDOUT]),
-        cuts=sorted((Reason(*each) for each in cuts.items()), key=lambda reason: -len(reason.calls)),
+        cuts=sorted((CutReason(*each) for each in cuts.items()), key=lambda reason: -len(reason.calls)),
         recalls=sum(map(recalls_in, curated)),
         brought_back=sum(trace.brought_back for trace in curated),
         summary_tokens=sum(summarised.values()),
@@ -65,17 +65,7 @@ def traced(recordings: Sequence[Recording], timeline: Timeline) -> Traced | None
     )
 
 
-def traced_tools(timeline: Timeline) -> list[ToolRow]:
-    """For the conversations that have no text."""
-    calls, results = Counter[str](), Counter[str]()
-    for step in timeline.steps:
-        if (trace := step.moment.call.trace) and not step.track.recording.messages:
-            calls.update(use.name for use in (*trace.tool_calls, *trace.recalls))
-            results.update(step.moment.arrived)
-    return [ToolRow(name, calls[name], None, None, False, None, results[name]) for name in calls | results]
-
-
-def _sent(traces: Sequence[CallTrace]) -> Sent | None:
+def _sent(traces: Sequence[CallTrace]) -> SentInput | None:
     """The calls are all curated or all observed."""
     if not (original := sum(trace.original_tokens for trace in traces if not trace.hidden)):
         return None
@@ -84,7 +74,7 @@ def _sent(traces: Sequence[CallTrace]) -> Sent | None:
         conversations[trace.scope, trace.session, trace.agent, trace.conversation].append(trace)
     net = sum(map(_net_of, conversations.values()), Net())
     ours, theirs = (None, None) if net.unpriced else (net.with_foveal, net.without_foveal)
-    return Sent(sum(trace.tokens for trace in traces), original, ours, theirs, net.assumptions)
+    return SentInput(sum(trace.tokens for trace in traces), original, ours, theirs, net.assumptions)
 
 
 def _net_of(conversation: Sequence[CallTrace]) -> Net:

@@ -5,7 +5,7 @@ Text from a log stands only in fields named `name`, `path`, `agent`, `client`, `
 `anonymous` can remove all content.
 """
 
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -15,6 +15,7 @@ from foveal.measure.report.profile import Cut
 
 VERSION = 1
 By: TypeAlias = Literal["day", "week", "month", "project", "model", "agent"]
+DATES: tuple[By, ...] = ("day", "week", "month")
 
 
 class Cost(Struct, frozen=True):
@@ -25,6 +26,10 @@ class Cost(Struct, frozen=True):
     def __add__(self, other: "Cost") -> "Cost":
         known = [dollars for dollars in (self.dollars, other.dollars) if dollars is not None]
         return Cost(self.tokens + other.tokens, sum(known) if known else None)
+
+    def dearest_first(self) -> tuple[float, int]:
+        """A key for sorting: by money, and then by tokens, which is all that an unknown model has."""
+        return -(self.dollars or 0), -self.tokens
 
 
 class Curation(Struct, frozen=True):
@@ -42,25 +47,34 @@ class Curation(Struct, frozen=True):
     recalls: int
 
 
-class CallRow(Struct, frozen=True):
+class Charges(Struct, frozen=True):
+    input_tokens: int
+    """Whole prompts, cached or not."""
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    dollars: float | None
+    """None unless every model has a known price."""
+
+
+class Itemised(Charges, frozen=True):
+    estimated: bool
+    """The log has no usage, so the counts are Foveal's."""
+    too_low: bool
+    """The true cost is known to be higher than `dollars`, or the log lacks some of what was billed."""
+    buckets: dict[Bucket, int]
+    """`input_tokens`, by what they were spent on."""
+    results_by_tool: dict[str, int]
+
+
+class CallRow(Itemised, frozen=True):
+    calls: ClassVar[int] = 1
     number: int
     history: int
     """An index into `Report.histories`."""
     agent: str
     model: str
     time: float | None
-    input_tokens: int
-    """The whole prompt, cached or not. `buckets` adds up to it."""
-    output_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    dollars: float | None
-    estimated: bool
-    """The log has no usage, so the counts above are Foveal's."""
-    too_low: bool
-    """The true cost is known to be higher than `dollars`, or the log lacks some of what was billed."""
-    buckets: dict[Bucket, int]
-    results_by_tool: dict[str, int]
     buckets_exact: bool
     window: int | None
     free_tokens: int | None
@@ -72,7 +86,7 @@ class CallRow(Struct, frozen=True):
     curation: Curation | None
 
 
-class Item(Struct, frozen=True, array_like=True):
+class HistoryItem(Struct, frozen=True, array_like=True):
     """One piece of a history, and the calls that held it."""
 
     bucket: Bucket
@@ -87,7 +101,7 @@ class Item(Struct, frozen=True, array_like=True):
     text: str
 
 
-class History(Struct, frozen=True):
+class HistoryRow(Struct, frozen=True):
     """One recording: a conversation, or a branch, sub-agent or compacted continuation of it."""
 
     name: str
@@ -95,33 +109,25 @@ class History(Struct, frozen=True):
     source: str
     client: str
     project: str
-    items: tuple[Item, ...] = ()
+    items: tuple[HistoryItem, ...] = ()
 
 
-class Spend(Struct, frozen=True):
+class Spend(Charges, frozen=True):
     model: str
     calls: int
-    input_tokens: int
-    output_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    dollars: float | None
 
 
-class Bill(Struct, frozen=True):
+class Bill(Itemised, frozen=True):
     calls: int
-    input_tokens: int
-    output_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    dollars: float | None
-    """None unless every model has a known price."""
-    estimated: bool
-    too_low: bool
     by_model: list[Spend]
-    buckets: dict[Bucket, int]
-    """`input_tokens`, by what they were spent on."""
-    results_by_tool: dict[str, int]
+
+    @property
+    def known_dollars(self) -> float:
+        """For the models whose price is known."""
+        return sum(spend.dollars or 0 for spend in self.by_model)
+
+    def dearest_first(self) -> tuple[float, int]:
+        return -self.known_dollars, -self.input_tokens
 
 
 class Group(Struct, frozen=True):
@@ -204,6 +210,10 @@ class Evidence(Struct, frozen=True):
     """The log, in an overview."""
 
 
+Found: TypeAlias = tuple[str, Evidence]
+"""Evidence, with the kind of finding that it is for."""
+
+
 class Finding(Struct, frozen=True):
     kind: str
     title: str
@@ -221,7 +231,7 @@ class Signal(Struct, frozen=True):
     reading: str
 
 
-class Proxy(Struct, frozen=True):
+class QuoteScores(Struct, frozen=True):
     """Context recall and precision, from what the replies quoted. Neither is task success."""
 
     quotes: int
@@ -238,7 +248,7 @@ class Sighting(Struct, frozen=True):
     first_call: int
 
 
-class Search(Struct, frozen=True):
+class TextSearch(Struct, frozen=True):
     text: str
     in_view: list[int]
     uncertain: list[int]
@@ -247,7 +257,7 @@ class Search(Struct, frozen=True):
     sightings: list[Sighting]
 
 
-class Sent(Struct, frozen=True):
+class SentInput(Struct, frozen=True):
     """Input tokens by Foveal's count, with it and without."""
 
     tokens: int
@@ -259,7 +269,7 @@ class Sent(Struct, frozen=True):
     """What the bill that was not paid takes for granted, as sentences."""
 
 
-class Reason(Struct, frozen=True):
+class CutReason(Struct, frozen=True):
     reason: str
     calls: list[int]
 
@@ -267,9 +277,9 @@ class Reason(Struct, frozen=True):
 class Traced(Struct, frozen=True):
     """What Foveal's own traces add up to."""
 
-    curated: Sent | None
-    observed: Sent | None
-    cuts: list[Reason]
+    curated: SentInput | None
+    observed: SentInput | None
+    cuts: list[CutReason]
     recalls: int
     brought_back: int
     summary_tokens: int
@@ -284,31 +294,36 @@ class Traced(Struct, frozen=True):
     holdout: Holdout | None
 
 
-class Report(Struct, frozen=True, tag="report", tag_field="kind"):
+class BaseReport(Struct, frozen=True, tag_field="kind"):
+    """What is said of one log and of many alike."""
+
     version: int
     name: str
+    period: str
+    """The dates asked for, in words."""
     bill: Bill
+    groups: list[Group]
+    findings: list[Finding]
+    saving: Saving | None
+    traced: Traced | None
+    notes: list[str]
+
+
+class Report(BaseReport, frozen=True, tag="report"):
     conversations: int
     last_call: int
     """The main agent's last call."""
     largest_call: int
     times_paid: float | None
     """The main agent's input, over the last prompt of each conversation."""
-    findings: list[Finding]
     health: list[Signal]
-    proxy: Proxy | None
-    traced: Traced | None
-    saving: Saving | None
+    proxy: QuoteScores | None
     tools: list[ToolRow]
-    search: Search | None
-    notes: list[str]
+    search: TextSearch | None
     gaps: list[str]
     """Those of the notes that come from the log's reader, and may name a file."""
-    histories: list[History]
+    histories: list[HistoryRow]
     calls: list[CallRow]
-    groups: list[Group]
-    period: str = ""
-    """The dates asked for, in words."""
 
     def call(self, number: int) -> CallRow:
         return next(call for call in self.calls if call.number == number)
@@ -329,12 +344,12 @@ class LogRow(Struct, frozen=True):
     """Those that the totals count under another log."""
     largest_prompt: int
     findings: list[Finding]
-    search: Search | None
+    search: TextSearch | None
     detail: Report | None
     """For the page alone."""
 
 
-class Unread(Struct, frozen=True):
+class UnreadFile(Struct, frozen=True):
     name: str
     text: str
     """Why."""
@@ -350,17 +365,7 @@ class Looked(Struct, frozen=True):
     files: int
 
 
-class Overview(Struct, frozen=True, tag="overview", tag_field="kind"):
-    version: int
-    name: str
-    bill: Bill
-    findings: list[Finding]
+class Overview(BaseReport, frozen=True, tag="overview"):
     logs: list[LogRow]
-    unread: list[Unread]
-    saving: Saving | None
-    groups: list[Group]
-    notes: list[str]
+    unread: list[UnreadFile]
     looked: list[Looked] = []
-    period: str = ""
-    traced: Traced | None = None
-    """Summed over the logs that went through Foveal."""

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from msgspec.structs import asdict, replace
 
-from foveal.measure.report.values import CallRow, Item, Overview, Report
+from foveal.measure.report.values import CallRow, HistoryItem, Overview, Report
 from foveal.render.page import render_page
 from foveal.render.replay.words import verdict
 from foveal.render.report import words
@@ -30,7 +30,7 @@ def _data(logs: Sequence[Report | None]) -> dict[str, object]:
     """What the script draws from. Branches share most of their text, so each text is stored once."""
     texts: dict[str, int] = {}
 
-    def row(item: Item) -> tuple[object, ...]:
+    def row(item: HistoryItem) -> tuple[object, ...]:
         text, calls = texts.setdefault(item.text, len(texts)), (item.first_call, item.last_call, item.since)
         return item.bucket, safe(item.tool), item.tokens, *calls, safe(item.quote), text
 

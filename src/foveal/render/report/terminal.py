@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from foveal.measure.report.pieces import Bucket
-from foveal.measure.report.values import Bill, Finding, LogRow, Looked, Overview, Report, Search
+from foveal.measure.report.values import Bill, Finding, LogRow, Looked, Overview, Report, TextSearch
 from foveal.measure.report.values import Group as BillGroup
 from foveal.render.replay.terminal import verdict
 from foveal.render.report import words
@@ -197,7 +197,7 @@ def _health(report: Report) -> Table:
     return grid
 
 
-def _search(search: Search, last_call: int) -> Iterator[Text]:
+def _search(search: TextSearch, last_call: int) -> Iterator[Text]:
     yield from (Text(), _line((f"“{search.text}”" if search.text else "The text", "bold")))
     yield from map(Text, words.search_verdict(search, last_call))
     for sighting in search.sightings[:_PLACES]:

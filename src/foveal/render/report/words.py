@@ -5,22 +5,22 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from foveal.measure.report.bill import known_dollars
-from foveal.measure.report.period import DATES, project_name, zone_at
+from foveal.measure.report.period import project_name, zone_at
 from foveal.measure.report.pieces import Bucket
 from foveal.measure.report.prices import day_of
 from foveal.measure.report.values import (
+    DATES,
     Bill,
     Cost,
     Evidence,
     Group,
     LogRow,
     Overview,
-    Proxy,
+    QuoteScores,
     Report,
-    Search,
-    Sent,
+    SentInput,
     Signal,
+    TextSearch,
 )
 from foveal.render.report.holdout import compared
 from foveal.render.text import NO_FIGURE, compact, money, net, one_line, pasteable, percent, plural, times
@@ -97,7 +97,7 @@ def dollars(bill: Bill) -> str:
     """What is known of the price, marked when that is an estimate or only a part."""
     if bill.dollars is None and all(spend.dollars is None for spend in bill.by_model):
         return NO_FIGURE
-    return f"{'≈' * bill.estimated}{money(known_dollars(bill))}{'+' * (bill.dollars is None or bill.too_low)}"
+    return f"{'≈' * bill.estimated}{money(bill.known_dollars)}{'+' * (bill.dollars is None or bill.too_low)}"
 
 
 def _price_note(bill: Bill) -> str:
@@ -122,7 +122,7 @@ def group_name(group: Group) -> str:
 
 def size(bill: Bill, among: Bill) -> float:
     """What a bar shows of a part of `among`: money, unless none of it has a price."""
-    return known_dollars(bill) if known_dollars(among) else bill.input_tokens
+    return bill.known_dollars if among.known_dollars else bill.input_tokens
 
 
 def date(time: float | None) -> str:
@@ -163,7 +163,7 @@ def signal_value(signal: Signal) -> str:
     return f"{signal.value:+,.0f}" if signal.kind == "growth" else percent(signal.value)
 
 
-def proxy(labels: Proxy) -> str:
+def proxy(labels: QuoteScores) -> str:
     if not labels.quotes:
         return "No reply quoted its history."
     if labels.recall is None:
@@ -206,17 +206,17 @@ def done(report: Report | Overview) -> list[tuple[str, str]]:
     return [(label, text) for label, text in lines if text]
 
 
-def _change(sent: Sent) -> str:
+def _change(sent: SentInput) -> str:
     share = 1 - sent.tokens / sent.original_tokens
     change = f"{percent(abs(share))} {'fewer' if share >= 0 else 'more'}"
     return f"≈{compact(sent.tokens)} tokens in place of ≈{compact(sent.original_tokens)}: {change}"
 
 
-def _money(sent: Sent) -> str:
+def _money(sent: SentInput) -> str:
     return "" if sent.dollars is None or not sent.original_dollars else f"≈{net(sent.dollars, sent.original_dollars)}"
 
 
-def search_verdict(search: Search, last_call: int) -> list[str]:
+def search_verdict(search: TextSearch, last_call: int) -> list[str]:
     if not search.in_view:
         return ["In no prompt that the log shows."]
     lines = [f"In view on {calls(search.in_view, 12)}."]

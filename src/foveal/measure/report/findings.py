@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from foveal.measure.clients import CLIENTS, remedy_for
-from foveal.measure.report.values import Cost, Evidence, Finding
+from foveal.measure.report.values import Cost, Evidence, Finding, Found
 
 _MOST_REMEDIES = 3
 # Each kind's title and remedy. Neither ever quotes a log.
@@ -76,21 +76,21 @@ KINDS = {
 }
 
 
-def findings_of(evidence: Iterable[tuple[str, Evidence]], client_of: Callable[[Evidence], str]) -> list[Finding]:
+def findings_of(evidence: Iterable[Found], client_of: Callable[[Evidence], str]) -> list[Finding]:
     """Groups evidence by its kind of finding. The remedies are for the clients and tools of the dearest evidence."""
     by_kind: dict[str, list[Evidence]] = {}
     for kind, each in evidence:
         by_kind.setdefault(kind, []).append(each)
     findings = []
     for kind, found in by_kind.items():
-        found.sort(key=_dearest)
+        found.sort(key=lambda each: each.cost.dearest_first())
         title, remedy = KINDS[kind]
         cost = sum((each.cost for each in found), Cost())
         remedies: dict[str, set[str]] = {}
         for each in found:
             remedies.setdefault(remedy_for(kind, client_of(each), each.tool) or remedy, set()).add(client_of(each))
         findings.append(Finding(kind, title, _joined(remedies), cost, found))
-    return sorted(findings, key=_dearest)
+    return sorted(findings, key=lambda finding: finding.cost.dearest_first())
 
 
 def _joined(remedies: dict[str, set[str]]) -> str:
@@ -99,8 +99,3 @@ def _joined(remedies: dict[str, set[str]]) -> str:
     labels = (", ".join(sorted(clients & CLIENTS.keys())) * is_mixed for clients in remedies.values())
     named = (f"{label}: {remedy}" if label else remedy for label, remedy in zip(labels, remedies, strict=True))
     return " ".join(islice(named, _MOST_REMEDIES))
-
-
-def _dearest(item: Evidence | Finding) -> tuple[float, int]:
-    """By money, and then by tokens, which is all that an unknown model has."""
-    return -(item.cost.dollars or 0), -item.cost.tokens

@@ -5,49 +5,49 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from foveal.measure.report.profile import piece_at
-from foveal.measure.report.timeline import Step, Timeline
-from foveal.measure.report.values import Cost, Evidence
+from foveal.measure.report.timeline import CallStep, Timeline
+from foveal.measure.report.values import Cost, Evidence, Found
 from foveal.measure.sketch import shared_prefix
 from foveal.meter.models import LONG_LIFETIME, model_named
 
 _LEAST_TOKENS, _LEAST_SHARE = 2_048, 0.05  # Caches keep whole blocks, so a little is always sent again.
 
 
-class Break(Struct, frozen=True):
+class CacheBreak(Struct, frozen=True):
     kind: str
     cause: str
     cost: Cost
 
 
-def cache_breaks(timeline: Timeline) -> dict[int, Break]:
+def cache_breaks(timeline: Timeline) -> dict[int, CacheBreak]:
     """By call number. A model that never read from a cache in this log has none to break."""
     # In a period, the call before the first is not among the steps.
-    reported = [each.moment.call for step in timeline.steps for each in (step, step.previous) if each]
+    reported = [each.call for step in timeline.steps for each in (step, step.previous) if each]
     caching = {call.model for call in reported if call.usage and call.usage.cache_read}
     long_lived = any(call.usage and call.usage.cache_write_long for call in reported)
     breaks = {}
     for step in timeline.steps:
         before = step.previous
-        if not before or not before.moment.call.usage or not step.moment.call.usage:
+        if not before or not before.call.usage or not step.call.usage:
             continue
-        planned = step.moment.cut == "compaction" or (step.moment.cut and step.moment.call.curated)
-        if planned or before.moment.call.model not in caching:
+        planned = step.cut == "compaction" or (step.cut and step.call.curated)
+        if planned or before.call.model not in caching:
             continue
-        lost = _resent(step, before) - step.moment.usage.cache_read
-        if lost >= max(_LEAST_TOKENS, _LEAST_SHARE * step.moment.usage.input):
-            breaks[step.number] = Break(*_cause(step, before, long_lived), _premium(step, lost))
+        lost = _resent(step, before) - step.usage.cache_read
+        if lost >= max(_LEAST_TOKENS, _LEAST_SHARE * step.usage.input):
+            breaks[step.number] = CacheBreak(*_cause(step, before, long_lived), _premium(step, lost))
     return breaks
 
 
-def cache_evidence(timeline: Timeline, breaks: dict[int, Break]) -> Iterator[tuple[str, Evidence]]:
+def cache_evidence(timeline: Timeline, breaks: dict[int, CacheBreak]) -> Iterator[Found]:
     for number, each in breaks.items():
         yield each.kind, Evidence(f"{each.cost.tokens:,} tokens sent afresh: {each.cause}", each.cost, (number,))
-    if any(step.moment.usage.cache_read for step in timeline.steps):
+    if any(step.usage.cache_read for step in timeline.steps):
         return
     missed = [
         (step.number, _premium(step, tokens))
         for step in timeline.steps
-        if step.previous and step.moment.call.usage and step.rates and step.rates.cached < step.rates.fresh
+        if step.previous and step.call.usage and step.cached_rate < step.fresh_rate
         if (tokens := _resent(step, step.previous)) >= _LEAST_TOKENS and not _pause(step, step.previous, False)
     ]
     if len(missed) > 1:
@@ -56,67 +56,64 @@ def cache_evidence(timeline: Timeline, breaks: dict[int, Break]) -> Iterator[tup
         yield "cache_unused", Evidence(note, cost, tuple(number for number, _ in missed))
 
 
-def _resent(step: Step, before: Step) -> int:
+def _resent(step: CallStep, before: CallStep) -> int:
     """The tokens that were old on this call, and that the call before could have cached."""
-    track, earlier = step.track, before.moment.usage
-    start = before.moment.end if before.track is track else _newest_turn(step)
-    old = step.moment.usage.input - sum(track.sizes[start : step.moment.end])
+    track, earlier = step.track, before.usage
+    start = before.end if before.track is track else _newest_turn(step)
+    old = step.usage.input - sum(track.sizes[start : step.end])
     return min(old, earlier.cache_read + earlier.cache_write if earlier.cache_write else earlier.input)
 
 
-def _newest_turn(step: Step) -> int:
+def _newest_turn(step: CallStep) -> int:
     """The first piece of the last reply in the prompt."""
     messages = step.track.recording.messages
-    replies = (at for at in reversed(range(step.moment.call.prompt_end)) if messages[at].role == "assistant")
-    return piece_at(step.track.pieces, next(replies, step.moment.call.prompt_end))
+    replies = (at for at in reversed(range(step.call.prompt_end)) if messages[at].role == "assistant")
+    return piece_at(step.track.pieces, next(replies, step.call.prompt_end))
 
 
-def _premium(step: Step, tokens: int) -> Cost:
-    return Cost(tokens, tokens * (step.rates.fresh - step.rates.cached) if step.rates else None)
+def _premium(step: CallStep, tokens: int) -> Cost:
+    return step.cost(tokens, step.fresh_rate - step.cached_rate)
 
 
-def _pause(step: Step, before: Step, long_lived: bool) -> float:
+def _pause(step: CallStep, before: CallStep, long_lived: bool) -> float:
     """The seconds between two calls, if that is longer than the cache lives."""
-    now, then = step.moment.call.time, before.moment.call.time
-    lifetime = LONG_LIFETIME if long_lived else model_named(step.moment.call.model).cache.lifetime
+    now, then = step.call.time, before.call.time
+    lifetime = LONG_LIFETIME if long_lived else model_named(step.call.model).cache.lifetime
     return now - then if now is not None and then is not None and now - then > lifetime else 0
 
 
-def _cause(step: Step, before: Step, long_lived: bool) -> tuple[str, str]:
-    if step.moment.call.model != before.moment.call.model:
+def _cause(step: CallStep, before: CallStep, long_lived: bool) -> tuple[str, str]:
+    if step.call.model != before.call.model:
         return "cache_broken", "the model changed"
     if pause := _pause(step, before, long_lived):
         return "cache_expired", f"idle for {pause / 60:.0f} min" if pause < 7_200 else f"idle for {pause / 3_600:.0f} h"
     if step.track is not before.track and (change := _change(step, before)):
         return "cache_broken", change
-    if step.moment.cut:
+    if step.cut:
         return "cache_broken", "part of the history was cleared"
     if step.track is before.track and _explained_by_reasoning(step, before):
         return "cache_reasoning", "earlier reasoning left the prompt at a new user turn"
-    read = step.moment.usage.cache_read
+    read = step.usage.cache_read
     return "cache_missed", f"only the first {read:,} tokens matched" if read else "nothing matched"
 
 
-def _explained_by_reasoning(step: Step, before: Step) -> bool:
+def _explained_by_reasoning(step: CallStep, before: CallStep) -> bool:
     """Reasoning that leaves the prompt spoils the cache from where it stood, and no earlier."""
-    track, moment = step.track, step.moment
-    left = range(before.moment.reasoning_from, min(moment.reasoning_from, before.moment.end))
+    track = step.track
+    left = range(before.reasoning_from, min(step.reasoning_from, before.end))
     first = next((at for at in left if track.pieces[at].bucket == "reasoning"), None)
     if first is None:
         return False
-    return moment.usage.input - moment.usage.cache_read <= 1.25 * sum(track.sizes[first : moment.end]) + _LEAST_TOKENS
+    return step.usage.input - step.usage.cache_read <= 1.25 * sum(track.sizes[first : step.end]) + _LEAST_TOKENS
 
 
-def _change(step: Step, before: Step) -> str:
+def _change(step: CallStep, before: CallStep) -> str:
     new, old = step.track.recording, before.track.recording
     if new.tools != old.tools:
         names, old_names = ([tool.name for tool in each.tools or ()] for each in (new, old))
-        return (
-            "the tools changed order"
-            if names != old_names and sorted(names) == sorted(old_names)
-            else "the tools changed"
-        )
-    sent = [message.parts for message in old.messages[: before.moment.call.prompt_end]]
+        is_reordered = names != old_names and sorted(names) == sorted(old_names)
+        return "the tools changed order" if is_reordered else "the tools changed"
+    sent = [message.parts for message in old.messages[: before.call.prompt_end]]
     shared = shared_prefix(sent, [message.parts for message in new.messages])
     if shared == len(sent):
         return ""

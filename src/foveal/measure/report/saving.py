@@ -12,7 +12,7 @@ from foveal.measure.estimates import estimate
 from foveal.measure.hindsight import hindsight
 from foveal.measure.replay_results import BASELINE, Comparison, Paid, Replayed
 from foveal.measure.report.timeline import Timeline, Track
-from foveal.measure.report.values import Evidence, Saving
+from foveal.measure.report.values import Evidence, Found, Saving
 from foveal.measure.setup import Setup
 from foveal.measure.sketch import Sketch, continued, sketch_of
 
@@ -51,7 +51,7 @@ def estimates(recordings: Sequence[Recording], timeline: Timeline, setup: Setup,
     return found
 
 
-def saving_evidence(found: Saving | None) -> Iterator[tuple[str, Evidence]]:
+def saving_evidence(found: Saving | None) -> Iterator[Found]:
     if found and found.helps:
         note = f"{found.share:.0%} of the input bill at a budget of {found.budget:,}, with its own calls paid for"
         yield "foveal", Evidence(note, found.saved)
@@ -64,7 +64,7 @@ def _sketch(track: Track, is_continued: bool) -> Sketch:
             sizes[piece.message] += size
         if piece.bucket == "user":
             spoken.add(piece.message)
-    prompts = [step.moment.usage.input for step in track.steps]
+    prompts = [step.usage.input for step in track.steps]
     return sketch_of(track.recording, prompts, sizes, spoken, is_continued=is_continued)
 
 
