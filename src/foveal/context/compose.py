@@ -10,9 +10,8 @@ from foveal.context.conversation import Conversation
 from foveal.context.journal import Decision
 from foveal.curate.plan import Note, Plan, Rewrite
 from foveal.curate.turn import voided
-from foveal.wire.dialect import Edit
+from foveal.wire.dialect import Edit, Marks
 from foveal.wire.fields import plain
-from foveal.wire.markers import Marks
 from foveal.wire.model import Json, Tool
 from foveal.wire.units import Unit
 

@@ -1,15 +1,17 @@
-"""Content blocks. Those with a `type` never clash between formats, so one reader serves them all."""
+"""Content blocks and their cache markers. A block's `type` never clashes between formats, so one reader serves all."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from foveal.wire.fields import FieldError, expect, optional, required, to_json
+from foveal.wire.fields import FieldError, expect, optional, required, to_json, without
 from foveal.wire.model import Call, Json, Media, MediaKind, Opaque, Part, Reasoning, Result, Text
 
 TEXT_TYPES = ("text", "input_text", "output_text")
+REASONING_TYPES = ("thinking", "redacted_thinking")
 MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 PASSING_FIELDS = frozenset({"id", "status", *MARKER_KEYS})
 """What clients change in a block as they pass it along."""
@@ -34,12 +36,13 @@ def read_content(parent: Json, name: str) -> list[Part]:
 
 
 def read_result(call_id: str, parent: Json, name: str) -> Result:
-    parts = read_content(parent, name)
+    failed = bool(parent.get("is_error")) or (name == "content" and parent.get("status") == "failed")
+    return as_result(call_id, read_content(parent, name), failed)
+
+
+def as_result(call_id: str, parts: Sequence[Part], failed: bool) -> Result:
     text = "\n".join(part.text for part in parts if isinstance(part, Text))
-    extras = tuple(part for part in parts if isinstance(part, Media | Opaque))
-    return Result(
-        call_id, text, bool(parent.get("is_error")) or (name == "content" and parent.get("status") == "failed"), extras
-    )
+    return Result(call_id, text, failed, tuple(part for part in parts if isinstance(part, Media | Opaque)))
 
 
 def read_block(block: Json) -> Part:
@@ -50,9 +53,29 @@ def read_block(block: Json) -> Part:
         return Call(required(block, "id", str), required(block, "name", str), to_json(block.get("input", {})))
     if kind == "tool_result":
         return read_result(required(block, "tool_use_id", str), block, "content")
-    if kind in ("thinking", "redacted_thinking") and isinstance(block.get("thinking", ""), str):
+    if kind in REASONING_TYPES and isinstance(block.get("thinking", ""), str):
         return Reasoning(block.get("thinking", ""), optional(block, "signature", str) or optional(block, "data", str))
     return _read_media(kind, block) or Opaque(kind, block)
+
+
+def write_block(part: Part) -> Json | None:
+    """In Anthropic's form, which has a block for every kind of part."""
+    match part:
+        case Text(text) if text.strip():
+            return {"type": "text", "text": text}
+        case Call(call_id, name, arguments):
+            return {"type": "tool_use", "id": call_id, "name": name, "input": arguments_of(arguments)}
+        case Result(call_id, text, failed, extras):
+            content = [block for extra in (Text(text), *extras) if (block := write_block(extra))] if extras else text
+            flag = {"is_error": True} if failed else {}
+            return {"type": "tool_result", "tool_use_id": call_id, "content": content, **flag}
+        case Media("image" | "pdf" as kind, data, reference):
+            inline = {"type": "base64", "media_type": media_type(part), "data": data}
+            source = inline if data else {"type": "url", "url": reference}
+            return {"type": "image" if kind == "image" else "document", "source": source}
+        case Opaque("tool_reference", raw):
+            return raw
+    return None
 
 
 def _read_media(kind: str, block: Json) -> Media | None:
@@ -115,19 +138,36 @@ def with_text(content: Any, text: str, text_type: str, *, keep_media: bool) -> s
     """The content with `text` in place of its own. A cache marker on a block that goes moves to the new one."""
     if not isinstance(content, list | tuple):
         return text
-    stays = [
-        block.get("type") == "tool_reference" or (keep_media and block.get("type") not in TEXT_TYPES)
-        for block in content
-    ]
-    gone = [block for block, kept in zip(content, stays, strict=True) if not kept]
-    markers = {key: block[key] for block in gone for key in MARKER_KEYS if key in block}
-    return [{"type": text_type, "text": text, **markers}, *(b for b, kept in zip(content, stays, strict=True) if kept)]
+    kept: list[Json] = []
+    markers: Json = {}
+    for block in content:
+        if block.get("type") == "tool_reference" or (keep_media and block.get("type") not in TEXT_TYPES):
+            kept.append(block)
+        else:
+            markers |= {key: block[key] for key in MARKER_KEYS if key in block}
+    return [{"type": text_type, "text": text, **markers}, *kept]
 
 
 def plus_text(content: Any, text: str, text_type: str) -> str | list[Json]:
     if isinstance(content, list | tuple):
         return [*content, {"type": text_type, "text": text}]
     return f"{content}\n\n{text}" if content else text
+
+
+def markers_in(values: Any) -> list[Json]:
+    """The markers on a list of tools, items or blocks and on the blocks inside them, in the order they apply."""
+    found: list[Json] = []
+    for value in values if isinstance(values, list | tuple) else ():
+        if isinstance(value, dict):
+            if not isinstance(inner := value.get("content") or value.get("output") or "", str):
+                found += markers_in(inner)
+            if isinstance(marker := value.get("cache_control") or value.get("prompt_cache_breakpoint"), dict):
+                found.append(marker)
+    return found
+
+
+def unmarked(block: Json) -> Json:
+    return without(block, *MARKER_KEYS)
 
 
 def image_type(data: str) -> str:

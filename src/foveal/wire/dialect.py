@@ -1,24 +1,25 @@
-"""What a wire format must be able to do, with what most formats do as the default.
+"""What Foveal asks of a format beyond reading and writing it: its routes, its rules, and changes to a request.
 
-Nothing outside a format's package asks which format it has. To add one, subclass `Dialect` and `Reply`, and list the
-dialect in `formats`.
+The defaults are what most formats do. Nothing outside this package asks which format it has. To add one, subclass
+`Dialect` and `Reply`, and list the dialect in `formats`.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from foveal.wire.blocks import as_blocks, plus_text, with_text
-from foveal.wire.fields import FieldError, expect, inside, objects_in, optional, plain, without
-from foveal.wire.markers import EPHEMERAL, LIFETIMES, MARKER_LIMIT, Marks, count_markers, marked, markers_in
-from foveal.wire.model import Api, Call, Json, Message, Opaque, Request, Result, Role, Tool, Traits, Usage
+from foveal.wire.blocks import REASONING_TYPES, as_blocks, markers_in, plus_text, with_text
+from foveal.wire.codec import Codec
+from foveal.wire.fields import FieldError, objects_in, optional, without
+from foveal.wire.model import Json, Message, Request, Result, Role, Tool, Traits, Usage
 from foveal.wire.reply import Reply
 from foveal.wire.rules import unpaired
-from foveal.wire.tools import read_tools
 from foveal.wire.units import Unit, Units
 
+MARKER_LIMIT = 4
+EPHEMERAL = {"type": "ephemeral"}
+_LIFETIMES = {"in_memory": 300, "5m": 300, "30m": 1_800, "1h": 3_600, "12h": 43_200, "24h": 86_400}
 _CONSTRAINTS = {"grammar", "json_schema", "guided_json", "guided_regex", "guided_choice", "structured_outputs"}
 """How local servers are asked for a reply of a certain form."""
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
@@ -34,18 +35,29 @@ class Edit(Struct, frozen=True):
     """`text` leaves a result's media in place, `all` removes that too, and `nothing` appends."""
 
 
-class Dialect(ABC):
-    api: ClassVar[Api]
+class Marks(Struct, frozen=True):
+    """Where in a view a marker would pay. Each format takes those that its cache needs."""
+
+    carried: Sequence[tuple[int, Json]] = ()
+    """The client's own, from messages that were removed."""
+    task: int | None = None
+    end: int | None = None
+    model: str = ""
+
+
+class Dialect(Codec):
     route: ClassVar[str]
     """How the path of a call to the model ends."""
+    stream_route: ClassVar[str] = ""
+    """Likewise for a streamed call, in a format whose URL names the model and asks for the stream."""
     maker: ClassVar[str] = "openai"
     """Whose upstream the route goes to."""
     reply: ClassVar[type[Reply]]
     reply_field: ClassVar[str]
     limit_field: ClassVar[str]
     """Where a new request limits its reply."""
-    list_field: ClassVar[str] = "messages"
-    system_field: ClassVar[str] = ""
+    settings_field: ClassVar[str] = ""
+    """The object that holds that limit, unless the body itself does."""
     text_type: ClassVar[str] = "text"
     pairs_at_once: ClassVar[bool] = True
     """Whether results must come straight after their calls."""
@@ -67,33 +79,6 @@ class Dialect(ABC):
     """Whether `with_schema` can hold a reply to a schema."""
     may_ignore_reasoning: ClassVar[bool] = False
     """Whether some servers never read the reasoning that a client sends back."""
-    roles: ClassVar[dict[str, Role]] = {
-        "system": "system",
-        "developer": "system",
-        "user": "user",
-        "assistant": "assistant",
-    }
-
-    @abstractmethod
-    def signs(self, body: Json) -> Iterator[bool]:
-        """Whether the body is this format's by its list, its tools, its messages, its other fields, and its model."""
-
-    @abstractmethod
-    def read_message(self, unit: Unit) -> Message: ...
-
-    @abstractmethod
-    def write_message(self, message: Message) -> list[Json]:
-        """Wire items for a message built in code or read from another format. What has no equivalent is left out."""
-
-    @abstractmethod
-    def write_tool(self, tool: Tool) -> Json: ...
-
-    @abstractmethod
-    def reply_items(self, response: Json) -> list[Json]:
-        """The items that a client adds to its history for this response."""
-
-    @abstractmethod
-    def read_usage(self, usage: Json) -> Usage: ...
 
     def result_field(self, item: Json) -> str | None:
         """Where an item or block that is a result keeps its content, if that is content which `edit` can change."""
@@ -109,11 +94,8 @@ class Dialect(ABC):
     def serves(self, path: str) -> bool:
         return path.endswith(self.route)
 
-    def model_of(self, body: Json, path: str = "") -> str:
-        return optional(body, "model", str)
-
     def is_streamed(self, body: Json, path: str = "") -> bool:
-        return bool(body.get("stream"))
+        return path.endswith(self.stream_route) if self.stream_route else bool(body.get("stream"))
 
     def address(self, base: str, model: str) -> str:
         """The path of a call to the model, given that of a base URL as the SDKs take it, or the whole of it."""
@@ -121,7 +103,7 @@ class Dialect(ABC):
 
     def posted(self, body: Json) -> Json:
         """The body without what `address` has put in the URL."""
-        return body
+        return without(body, "model", "modelId") if self.stream_route else body
 
     def headers(self, key: str) -> dict[str, str]:
         """What a client of Foveal's own sends with each call."""
@@ -129,18 +111,8 @@ class Dialect(ABC):
 
     def new_fields(self, max_tokens: int, *, goes_on: bool = False) -> Json:
         """A new request's settings. `goes_on` says that later requests will extend it."""
-        return {self.limit_field: max_tokens}
-
-    def tools_in(self, body: Json) -> Any:
-        return body.get("tools") or []
-
-    def with_tools(self, body: Json, definitions: Sequence[Json]) -> Json:
-        return {**body, "tools": definitions}
-
-    def read_tools(self, body: Json) -> tuple[Tool, ...]:
-        with inside("tools"):
-            definitions = plain(self.tools_in(body))
-        return read_tools(definitions if isinstance(definitions, tuple) else expect(definitions, list, "tools"))
+        limit = {self.limit_field: max_tokens}
+        return {self.settings_field: limit} if self.settings_field else limit
 
     def deferring(self, listed: list[Json], own: list[Json], deferred: list[Json], loaded: list[Json]) -> list[Json]:
         """The tool list when some of the client's tools are `deferred`, and those `loaded` must be in it."""
@@ -149,80 +121,6 @@ class Dialect(ABC):
     def loading(self, unit: Unit, call_id: str, tools: Sequence[Tool]) -> Unit:
         """A search's result, in the form that makes the provider load what it found."""
         return unit
-
-    def items(self, body: Json) -> Sequence[Json]:
-        items = body.get(self.list_field)
-        return items if isinstance(items, tuple) else expect(items, list, self.list_field)
-
-    def units(self, items: Sequence[Json]) -> Units:
-        return Units(items, range(len(items) + 1))
-
-    def read_units(self, units: Units, index: int) -> Message:
-        """`units[index]` as a message that shares nothing with the caller's."""
-        try:
-            return self.read_message(tuple(expect(item, dict) for item in plain(units[index])))
-        except FieldError as error:
-            raise error.under(f"{self.list_field}[{units.edges[index + 1] - 1}]") from None
-
-    def read_items(self, items: Sequence[Json]) -> list[Message]:
-        units = self.units(items)
-        return [self.read_units(units, index) for index in range(len(units))]
-
-    def system_key(self, body: Json) -> str:
-        """`system_field`, as this request spells it."""
-        return self.system_field
-
-    def write_system(self, text: str) -> Any:
-        return text
-
-    def read_system(self, body: Json) -> tuple[Message, ...]:
-        """The system prompt, where the format keeps it outside the list."""
-        if not (prompt := body.get(self.system_field)):
-            return ()
-        try:
-            return (Message("system", self.read_message(({"role": "system", "content": plain(prompt)},)).parts),)
-        except FieldError as error:
-            raise FieldError(self.system_field + error.path.removeprefix("content"), error.problem) from None
-
-    def read(self, body: Json) -> Request:
-        messages = self.read_items(self.items(body))
-        opening = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
-        return Request(
-            api=self.api,
-            model=self.model_of(body),
-            system=(*self.read_system(body), *messages[:opening]),
-            tools=self.read_tools(body),
-            messages=tuple(messages[opening:]),
-            body=body,
-        )
-
-    def write(self, request: Request) -> Json:
-        """The body for a request. Whatever was read from this format is written as it came."""
-        native = request.api == self.api
-        body = dict(request.body) if native else {}
-        if request.model:
-            body["model"] = request.model
-        listed = [*request.system, *request.messages]
-        if self.system_field:
-            prompts = [message for message in request.system if not (native and message.items)]
-            listed = [message for message in request.system if native and message.items] + list(request.messages)
-            if prompts and tuple(prompts) != self.read_system(body):
-                body[self.system_key(body)] = self.write_system("\n\n".join(message.text for message in prompts))
-        items = [item for m in listed for item in (m.items if native and m.items else self.write_message(m))]
-        if self.list_field not in body or items != list(self.items(body)):
-            body[self.list_field] = items
-        if request.tools == self.read_tools(body):
-            return body
-        return self.with_tools(body, [t.raw if native and t.raw else self.write_tool(t) for t in request.tools])
-
-    def is_system(self, unit: Unit) -> bool:
-        return isinstance(item := unit[-1], dict) and item.get("role") in ("system", "developer")
-
-    def read_role(self, item: Json) -> Role:
-        role = item.get("role")
-        if not isinstance(role, str) or role not in self.roles:
-            raise FieldError("role", f"must be one of {', '.join(self.roles)}, but is {str(role)[:40]!r}")
-        return self.roles[role]
 
     def edit(self, unit: Unit, edit: Edit) -> Unit:
         *before, item = unit
@@ -249,7 +147,7 @@ class Dialect(ABC):
         return unit
 
     def traits(self, message: Message) -> Traits:
-        is_editable = message.role == "user" or (message.role == "tool" and bool(self.result_field(message.items[-1])))
+        is_editable = message.role in ("user", "tool")
         return Traits(tuple(c.id for c in message.calls), tuple(r.call_id for r in message.results), is_editable)
 
     def write_note(self, content: str | list[Json], role: Role = "user") -> Unit:
@@ -281,12 +179,17 @@ class Dialect(ABC):
     def markers_in(self, values: Any) -> list[Json]:
         return markers_in(values)
 
+    def all_markers(self, body: Json, items: Sequence[Json]) -> list[Json]:
+        """Those of a request with these items, in the order in which they apply."""
+        places = (self.tools_in(body), body.get(self.system_field), items, [body])
+        return [marker for place in places for marker in self.markers_in(place)]
+
     def cache_lifetime(self, body: Json, markers: Sequence[Json]) -> int | None:
         """The seconds for which the request asks that its messages be cached, or None if it does not say."""
         asked = [*markers, body.get("cache_control"), body.get("prompt_cache_options")]
         names = [each.get("ttl", "5m" if "type" in each else "") for each in asked if isinstance(each, dict)]
         names.append(body.get("prompt_cache_retention"))
-        return next((LIFETIMES[name] for name in reversed(names) if isinstance(name, str) and name in LIFETIMES), None)
+        return next((_LIFETIMES[name] for name in map(str, reversed(names)) if name in _LIFETIMES), None)
 
     def place_markers(self, body: Json, units: list[Unit], marks: Marks) -> None:
         """Changes a view in place. A cache that needs no markers gets only the client's."""
@@ -297,14 +200,21 @@ class Dialect(ABC):
         while at and units[at] and self.is_system(units[at]) and units[at][-1].keys() != {"role", "content"}:
             at -= 1  # One that lapses, or only changes a setting, takes no marker.
         later = self.markers_in([item for unit in units[at:] for item in unit])
-        others = count_markers(body, [item for unit in units[:at] for item in unit], self)
-        if units[at] and others + len(later) < MARKER_LIMIT:
+        if units[at] and len(self.all_markers(body, [item for unit in units for item in unit])) < MARKER_LIMIT:
             # Longer lifetimes must come first, so a marker of our own lives as long as the next one does.
             later += self.markers_in([body])
             units[at] = (*units[at][:-1], self.with_marker(units[at][-1], marker or [*later, EPHEMERAL][0]))
 
     def with_marker(self, item: Json, marker: Json) -> Json:
-        return marked(item, marker, self)
+        """The item with a marker on its last block, or as it was if that block has one or cannot take one."""
+        field = "output" if "output" in item else "content"
+        if not (blocks := as_blocks(item.get(field), self.text_type)):
+            return item
+        *before, last = blocks
+        key = "cache_control" if "type" in marker else "prompt_cache_breakpoint"  # Gateways take Anthropic's anywhere.
+        if not isinstance(last, dict) or key in last or last.get("type") in REASONING_TYPES or last.get("text") == "":
+            return item
+        return {**item, field: [*before, {**last, key: dict(marker)}]}
 
     def caching_all_but_last(self, body: Json) -> Json:
         """The request as one of several that differ only in their last message, and should share a cache."""
@@ -314,9 +224,9 @@ class Dialect(ABC):
         """The request as a client would send it after these responses, which added these items."""
         return {**body, self.list_field: [*self.items(body), *items]}
 
-    def with_results(self, owed: Sequence[Result], theirs: Unit) -> list[Json]:
+    def with_results(self, ours: Sequence[Result], theirs: Unit) -> list[Json]:
         """Foveal's results ahead of the client's next message, which holds its results for the same reply."""
-        return [*self.write_message(Message("tool", tuple(owed))), *theirs]
+        return [*self.write_message(Message("tool", tuple(ours))), *theirs]
 
     def chain_link(self, body: Json) -> str:
         """The id of the response that a request goes on from, in place of sending the history."""
@@ -385,29 +295,19 @@ class Dialect(ABC):
         return body
 
     def reply_limit(self, body: Json) -> int:
-        return next((limit for limit in map(body.get, _REPLY_LIMITS) if isinstance(limit, int) and limit > 0), 0)
+        settings = optional(body, self.spelling(body, self.settings_field), dict) if self.settings_field else body
+        return next((limit for limit in map(settings.get, _REPLY_LIMITS) if isinstance(limit, int) and limit > 0), 0)
 
     def with_room_to_reply(self, body: Json, tokens: int) -> Json:
         """The request with no stop sequences, and with its limit on the reply, if any, raised to at least `tokens`."""
-        raised = {name: max(body[name], tokens) for name in _REPLY_LIMITS if isinstance(body.get(name), int)}
-        return without(body, "stop", "stop_sequences", "stopSequences") | raised
+        if not (name := self.spelling(body, self.settings_field)):
+            return _with_room(body, tokens)
+        return {**body, name: _with_room(optional(body, name, dict), tokens)} if name in body else body
 
-    def usage_in(self, response: Json) -> Usage | None:
-        return self.read_usage(usage) if (usage := optional(response, "usage", dict)) else None
 
-    def billed_prompt(self, response: Json) -> int:
-        """The size of the prompt as billed, or 0. A provider that ran tools of its own adds up all its rounds."""
-        parts = (part for reply in self.read_items(self.reply_items(response)) for part in reply.parts)
-        ran_tools = any(isinstance(part, Opaque) and part.type.endswith(("_use", "_call")) for part in parts)
-        is_sum = len(optional(optional(response, "usage", dict), "iterations", list)) > 1
-        return 0 if ran_tools or is_sum else (self.usage_in(response) or Usage()).input
-
-    def read_call(self, call: Json) -> Call | None:
-        """A tool call as a response carries it."""
-        return next(iter(self.read_message((self.call_item(call),)).calls), None)
-
-    def call_item(self, call: Json) -> Json:
-        return call
+def _with_room(settings: Json, tokens: int) -> Json:
+    raised = {name: max(settings[name], tokens) for name in _REPLY_LIMITS if isinstance(settings.get(name), int)}
+    return without(settings, "stop", "stop_sequences", "stopSequences") | raised
 
 
 def claudes_thinking(budget: int | None) -> Json:

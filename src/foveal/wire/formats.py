@@ -6,7 +6,7 @@ from foveal.errors import InputError
 from foveal.wire.chat import Chat
 from foveal.wire.converse import Converse
 from foveal.wire.dialect import Dialect
-from foveal.wire.fields import expect
+from foveal.wire.fields import expect, objects_in
 from foveal.wire.gemini import Gemini
 from foveal.wire.messages import Messages
 from foveal.wire.model import Api, Json, Request, Usage
@@ -17,14 +17,20 @@ DIALECTS: dict[str, Dialect] = {
 }
 SCHEMA_APIS = tuple(api for api, dialect in DIALECTS.items() if dialect.takes_schema)
 """The formats in which a reply can be held to a schema."""
-_KINDS_OF_SIGN = 5
+
+# What only one of the three formats with `messages` has.
+_CONVERSE_FIELDS = {"modelId", "toolConfig", "inferenceConfig", "additionalModelRequestFields"}
+_CONVERSE_BLOCKS = {"text", "image", "document", "toolUse", "toolResult", "guardContent"}
+_CLAUDE_FIELDS = {"system", "anthropic_version", "stop_sequences", "output_config", "mcp_servers", "cache_control"}
+_CLAUDE_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document", "server_tool_use")
+_CHAT_FIELDS = {"max_completion_tokens", "response_format", "stream_options", "reasoning_effort", "functions", "n"}
+_CHAT_BLOCKS = ("image_url", "input_audio", "file", "refusal")
+_CHAT_ROLES = ("tool", "function", "developer")
 
 
 def dialect_of(body: Json, api: str | None = None) -> Dialect:
     expect(body, dict, "The request")
-    if api is None:
-        return _recognised(body)
-    if api not in DIALECTS:
+    if (api := _recognised(body) if api is None else api) not in DIALECTS:
         raise InputError(f"api must be one of {', '.join(DIALECTS)}, but is {api!r}.")
     return DIALECTS[api]
 
@@ -69,10 +75,34 @@ def likely_api(url: str, model: str, among: Collection[str]) -> Api:
     return "messages" if model.startswith("claude") else "chat"
 
 
-def _recognised(body: Json) -> Dialect:
-    """The surest sign decides. A plain chat fits two formats, and means the same in both."""
-    signs = [(dialect, dialect.signs(body)) for dialect in DIALECTS.values()]
-    for _ in range(_KINDS_OF_SIGN):
-        if found := next((dialect for dialect, each in signs if next(each, False)), None):
-            return found
-    raise InputError("The request has neither `messages`, `input` (Responses) nor `contents` (Gemini).")
+def _recognised(body: Json) -> Api:
+    if "messages" not in body and body.keys() & {"input", "prompt", "previous_response_id", "conversation"}:
+        return "responses"
+    if "contents" in body:
+        return "gemini"
+    if "messages" not in body:
+        raise InputError("The request has neither `messages`, `input` (Responses) nor `contents` (Gemini).")
+    first = next(objects_in(body["messages"]), {})
+    block = next(objects_in(first.get("content")), {})
+    if body.keys() & _CONVERSE_FIELDS or (len(block) == 1 and block.keys() & _CONVERSE_BLOCKS):
+        return "converse"
+    return "chat" if _is_chat(body, first) else "messages"
+
+
+def _is_chat(body: Json, first: Json) -> bool:
+    """The surest sign decides. A plain conversation fits both Chat and Messages, and means the same in both."""
+    for tool in objects_in(body.get("tools")):
+        return bool(tool.keys() & {"function", "custom"})
+
+    def has_block(types: Collection[str]) -> bool:
+        contents = (item.get("content") for item in objects_in(body["messages"]))
+        return any(block.get("type") in types for content in contents for block in objects_in(content))
+
+    if has_block(_CLAUDE_BLOCKS):
+        return False
+    if any(item.get("role") in _CHAT_ROLES or "tool_calls" in item for item in objects_in(body["messages"])):
+        return True
+    if (has_own_blocks := has_block(_CHAT_BLOCKS)) or body.keys() & _CLAUDE_FIELDS:
+        return has_own_blocks
+    is_for_claude = "claude" in str(body.get("model")) and "max_tokens" in body
+    return bool(body.keys() & _CHAT_FIELDS) or first.get("role") == "system" or not is_for_claude

@@ -56,6 +56,13 @@ class Reply(ABC):
     def feed(self, event: Event) -> bytes:
         """Take in an event, and return what the client should get now."""
 
+    def _hold(self, event: Event, error: Json | None = None) -> bytes:
+        """Keeps back a closing event. One that reports an error ends the round."""
+        if error is not None:
+            self.error, self.ended = error, True
+        self.held += event.raw
+        return b""
+
     def whole(self, content: bytes) -> Json | None:
         """A response that has been read to its end, streamed or not. None if it is an error, or broke off."""
         if response := object_in(content):
@@ -73,9 +80,9 @@ class Reply(ABC):
     def visible(self, response: Json) -> Json:
         """A round without Foveal's calls."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def cut_short(response: Json) -> bool:
+    def cut_short(cls, response: Json) -> bool:
         """Whether the model was stopped, so that its last call may be unfinished."""
 
     @abstractmethod
@@ -134,6 +141,60 @@ class Reply(ABC):
             each for report in reports for each in report.get("iterations") or [{"type": "message", **report}]
         ]
         return {**joined, self.usage_field: {**usage, "iterations": iterations} if self.lists_rounds else usage}
+
+
+class BlockReply(Reply):
+    """For a format that streams numbered content blocks, and gives Claude's reasons for stopping."""
+
+    stop_field: ClassVar[str]
+    _shown = 0
+    """How many blocks the client has."""
+
+    @abstractmethod
+    def _call_in(self, block: Json) -> Json | None:
+        """The call, with its `name`, if the block is one."""
+
+    @abstractmethod
+    def _blocks_in(self, response: Json) -> list[Json]: ...
+
+    @abstractmethod
+    def _holding(self, response: Json, blocks: list[Json]) -> Json: ...
+
+    def begin(self, own: frozenset[str]) -> None:
+        super().begin(own)
+        self._places: dict[int, int] = {}
+        """The client's number for each of the round's blocks that it sees."""
+
+    def _open(self, event: Event) -> bytes:
+        is_first, self.opened = not self.opened, True
+        return event.raw if is_first else b""
+
+    def _number(self, index: int, block: Json) -> None:
+        if self._is_own(block):
+            self.altered = True
+        else:
+            self._places[index], self.spoke = self._shown, True
+            self._shown += 1
+
+    def _is_own(self, block: Json) -> bool:
+        return (self._call_in(block) or {}).get("name") in self.own
+
+    def visible(self, response: Json) -> Json:
+        return self._holding(response, [block for block in self._blocks_in(response) if not self._is_own(block)])
+
+    @classmethod
+    def cut_short(cls, response: Json) -> bool:
+        return response.get(cls.stop_field) not in ("tool_use", "end_turn", None)
+
+    def out_of_window(self, response: Json) -> bool:
+        return response.get(self.stop_field) == "model_context_window_exceeded"
+
+    def join(self, responses: Sequence[Json]) -> Json:
+        blocks = [block for response in responses for block in self._blocks_in(response)]
+        joined = self._holding(overlaid(responses), blocks)
+        if joined.get(self.stop_field) == "tool_use" and not any(map(self._call_in, blocks)):
+            joined[self.stop_field] = "end_turn"
+        return joined
 
 
 def overlaid(objects: Iterable[Json]) -> Json:

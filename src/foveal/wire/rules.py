@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from foveal.wire.model import Message, Traits
+from foveal.wire.model import Message, Text, Traits
 
 
 def unpaired(
@@ -30,6 +30,13 @@ def unpaired(
 def unopened(messages: Sequence[Message]) -> Iterator[str]:
     if messages and messages[0].role == "assistant":
         yield "message 0: the model speaks first"
+
+
+def empty(messages: Sequence[Message]) -> Iterator[str]:
+    for index, message in enumerate(messages):
+        is_blank = any(isinstance(part, Text) and not part.text.strip() for part in message.parts)
+        if is_blank or not (message.parts or message.role == "system"):  # That may only change a setting.
+            yield f"message {index}: content is empty"
 
 
 def out_of_turn(messages: Sequence[Message]) -> Iterator[str]:

@@ -32,6 +32,12 @@ def read_tools(definitions: Iterable[Json]) -> tuple[Tool, ...]:
     return tuple(tools)
 
 
+def declared(tool: Tool, schema_field: str) -> Json:
+    """The fields that a definition has in every format."""
+    described = {"description": tool.description} if tool.description else {}
+    return {"name": tool.name, **described, schema_field: tool.schema or {"type": "object"}}
+
+
 def only_reads(tool: Tool) -> bool | None:
     """What the tool's MCP hints say, or None if it has none."""
     raw = tool.raw or {}

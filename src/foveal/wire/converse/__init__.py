@@ -6,53 +6,45 @@ from itertools import pairwise
 from typing import Any, Literal
 from urllib.parse import unquote
 
-from msgspec.structs import replace
-
+from foveal.wire import rules
 from foveal.wire.converse import blocks as wire
 from foveal.wire.converse.blocks import POINT
 from foveal.wire.converse.reply import ConverseReply, blocks_of
-from foveal.wire.dialect import Dialect, Edit, claudes_thinking, tokens_in
-from foveal.wire.fields import expect, inside, objects_in, optional, plain, required, without
-from foveal.wire.markers import MARKER_LIMIT, Marks, count_markers
-from foveal.wire.model import Json, Message, Opaque, Request, Result, Role, Text, Tool, Traits, Usage
-from foveal.wire.rules import misplaced_system, system_before_replies, unopened
+from foveal.wire.dialect import MARKER_LIMIT, Dialect, Edit, Marks, claudes_thinking, tokens_in
+from foveal.wire.fields import expect, inside, objects_in, optional, plain, required
+from foveal.wire.model import Json, Message, Opaque, Request, Result, Role, Tool, Usage
+from foveal.wire.tools import declared
 from foveal.wire.units import Unit, Units
 
 _ROUTE = re.compile(r"/model/(.+)/converse(-stream)?$")
-_OWN_FIELDS = {"modelId", "toolConfig", "inferenceConfig", "additionalModelRequestFields"}
-_OWN_BLOCKS = {"text", "image", "document", "toolUse", "toolResult", "guardContent"}
 _CACHES = re.compile(r"claude-(?!v|instant|3-(haiku|sonnet|opus|5-sonnet))")
 """The models known to take a cache point after any message. Most others refuse the request."""
+_EXTRA = "additionalModelRequestFields"
 _NOTHING_SAID = {"text": "(no reply)"}
 
 
 class Converse(Dialect):
-    api, route, maker = "converse", "/converse", "aws"
+    api, maker = "converse", "aws"
+    route, stream_route = "/converse", "/converse-stream"
     reply, reply_field, limit_field = ConverseReply, "stopReason", "maxTokens"
-    system_field = "system"
+    system_field, settings_field = "system", "inferenceConfig"
     most_bytes = 20_000_000
     strips_reasoning = alternates = True
     caches_unasked = False
 
-    def signs(self, body: Json) -> Iterator[bool]:
-        first = next(objects_in(next(objects_in(body.get("messages")), {}).get("content")), {})
-        yield "messages" in body and bool(body.keys() & _OWN_FIELDS or (len(first) == 1 and first.keys() & _OWN_BLOCKS))
-
     def violations(self, request: Request) -> Iterator[str]:
         yield from super().violations(request)
-        yield from unopened(request.messages)
+        for rule in (rules.unopened, rules.misplaced_system, rules.empty):
+            yield from rule(request.messages)
         items = [item for message in request.messages for item in message.items]
-        yield from misplaced_system(request.messages)
         for index, (first, second) in enumerate(pairwise(item for item in items if item["role"] != "system"), 1):
             if first["role"] == second["role"]:
                 yield f"message {index}: roles do not alternate"
         for index, message in enumerate(request.messages):
-            if not message.parts or any(isinstance(part, Text) and not part.text.strip() for part in message.parts):
-                yield f"message {index}: content is empty"
             for before, block in (pair for item in message.items for pair in pairwise([{POINT: 0}, *item["content"]])):
                 if POINT in block and not wire.takes_point(before):
                     yield f"message {index}: a cache point follows nothing that can be cached"
-        if count_markers(request.body, items, self) > MARKER_LIMIT:
+        if len(self.all_markers(request.body, items)) > MARKER_LIMIT:
             yield f"there are more than {MARKER_LIMIT} cache points"
         if any(message.calls for message in request.messages) and not self.tools_in(request.body):
             yield "the history has calls, but there is no toolConfig"
@@ -64,17 +56,8 @@ class Converse(Dialect):
         found = _ROUTE.search(path)
         return unquote(found[1]) if found else optional(body, "modelId", str) or super().model_of(body)
 
-    def is_streamed(self, body: Json, path: str = "") -> bool:
-        return path.endswith("/converse-stream")
-
     def address(self, base: str, model: str) -> str:
         return base if base.endswith(self.route) else f"{base}/model/{model.replace('/', '%2F')}{self.route}"
-
-    def posted(self, body: Json) -> Json:
-        return without(body, "model", "modelId")
-
-    def new_fields(self, max_tokens: int, *, goes_on: bool = False) -> Json:
-        return {"inferenceConfig": {self.limit_field: max_tokens}}
 
     def read_message(self, unit: Unit) -> Message:
         (item,) = unit
@@ -92,8 +75,8 @@ class Converse(Dialect):
             return body
         items: list[Json] = []
         for item in body["messages"]:
-            is_seam = items and items[-1]["role"] == item["role"]
-            items += self.joined((items.pop(),), (item,)) if is_seam else [item]
+            same_role = items and items[-1]["role"] == item["role"]
+            items += self.joined((items.pop(),), (item,)) if same_role else [item]
         return {**body, "messages": items}
 
     def write_message(self, message: Message) -> list[Json]:
@@ -108,7 +91,7 @@ class Converse(Dialect):
         return ({**note[0], "content": wire.with_guards(note[0]["content"][0]["text"], guarded)},) if guarded else note
 
     def arrange(self, messages: Sequence[Message | None]) -> Sequence[int]:
-        return system_before_replies(messages)
+        return rules.system_before_replies(messages)
 
     def joined(self, first: Unit, second: Unit) -> Unit:
         return ({**first[0], "content": [*first[0]["content"], *second[0]["content"]]},)
@@ -116,17 +99,14 @@ class Converse(Dialect):
     def edit(self, unit: Unit, edit: Edit) -> Unit:
         return ({**unit[0], "content": wire.edited(unit[0]["content"], edit)},)
 
-    def traits(self, message: Message) -> Traits:
-        return replace(super().traits(message), is_editable=message.role in ("user", "tool"))
-
     def without_reasoning(self, unit: Unit) -> Unit:
         """A reply with nothing else cannot be dropped, since the roles must still alternate."""
         blocks = [block for block in unit[0]["content"] if "reasoningContent" not in block]
         return ({**unit[0], "content": blocks if any(POINT not in b for b in blocks) else [dict(_NOTHING_SAID)]},)
 
-    def with_results(self, owed: Sequence[Result], theirs: Unit) -> list[Json]:
-        ours, *rest = super().with_results(owed, theirs)
-        return list(self.joined((ours,), theirs)) if rest and rest[0].get("role") == "user" else [ours, *rest]
+    def with_results(self, ours: Sequence[Result], theirs: Unit) -> list[Json]:
+        first, *rest = super().with_results(ours, theirs)
+        return list(self.joined((first,), theirs)) if rest and rest[0].get("role") == "user" else [first, *rest]
 
     def tools_in(self, body: Json) -> Any:
         return optional(body, "toolConfig", dict).get("tools") or []
@@ -139,10 +119,8 @@ class Converse(Dialect):
             return tuple(_read_tool(raw) for raw in plain(self.tools_in(body)) if POINT not in expect(raw, dict))
 
     def write_tool(self, tool: Tool) -> Json:
-        described = {"description": tool.description} if tool.description else {}
-        return {
-            "toolSpec": {"name": tool.name, **described, "inputSchema": {"json": tool.schema or {"type": "object"}}}
-        }
+        spec = declared(tool, "inputSchema")
+        return {"toolSpec": {**spec, "inputSchema": {"json": spec["inputSchema"]}}}
 
     def reply_items(self, response: Json) -> list[Json]:
         return [{"role": "assistant", "content": blocks_of(response)}]
@@ -184,7 +162,7 @@ class Converse(Dialect):
         return {**body, "messages": [*earlier, last, *items]}
 
     def clears_results(self, body: Json) -> bool:
-        return super().clears_results(optional(body, "additionalModelRequestFields", dict))
+        return super().clears_results(optional(body, _EXTRA, dict))
 
     def tool_choice(self, body: Json) -> Literal["free", "any", "fixed"]:
         choice = optional(optional(body, "toolConfig", dict), "toolChoice", dict)
@@ -193,22 +171,14 @@ class Converse(Dialect):
     def takes_rounds(self, body: Json) -> bool:
         """A prompt that Bedrock keeps, and fills with variables, cannot be given tools."""
         is_shaped = optional(body, "outputConfig", dict).get("textFormat") or body.get("promptVariables")
-        return not is_shaped and super().takes_rounds(optional(body, "additionalModelRequestFields", dict))
+        return not is_shaped and super().takes_rounds(optional(body, _EXTRA, dict))
 
     def forbidding_calls(self, body: Json) -> Json:
         """Converse has no way to say so, and a history with calls must keep its tools."""
         return body
 
     def thinking(self, body: Json, budget: int | None) -> Json:
-        field = "additionalModelRequestFields"
-        return {**body, field: optional(body, field, dict) | claudes_thinking(budget)}
-
-    def reply_limit(self, body: Json) -> int:
-        return optional(optional(body, "inferenceConfig", dict), self.limit_field, int)
-
-    def with_room_to_reply(self, body: Json, tokens: int) -> Json:
-        name = "inferenceConfig"
-        return {**body, name: super().with_room_to_reply(optional(body, name, dict), tokens)} if name in body else body
+        return {**body, _EXTRA: optional(body, _EXTRA, dict) | claudes_thinking(budget)}
 
 
 def _read_tool(raw: Json) -> Tool:

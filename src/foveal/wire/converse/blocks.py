@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from foveal.wire.blocks import arguments_of, base64_of, image_type, media_kind
+from foveal.wire.blocks import arguments_of, as_result, base64_of, image_type, media_kind
 from foveal.wire.dialect import Edit
 from foveal.wire.fields import expect, inside, optional, required, to_json
 from foveal.wire.model import Call, Json, Media, Opaque, Part, Reasoning, Result, Text
@@ -38,7 +38,8 @@ def _read_block(block: Json) -> Part:
             call = Call(required(fields, "toolUseId", str), required(fields, "name", str), arguments)
             return Opaque("server_tool_use", block) if fields.get("type") == "server_tool_use" else call
         if kind == "toolResult":
-            return _read_result(fields)
+            parts = read_blocks(fields.get("content"), "content")
+            return as_result(required(fields, "toolUseId", str), parts, fields.get("status") == "error")
         if kind == "reasoningContent":
             thought = optional(fields, "reasoningText", dict)
             seal = optional(thought, "signature", str) or base64_of(fields.get("redactedContent"))
@@ -53,13 +54,6 @@ def _read_guarded(guard: Json) -> Part | None:
             return _read_media("image", optional(guard, "image", dict))
         is_a_source = "grounding_source" in optional(text, "qualifiers", list)
         return None if is_a_source else Text(required(text, "text", str))
-
-
-def _read_result(fields: Json) -> Result:
-    parts = read_blocks(fields.get("content"), "content")
-    text = "\n".join(part.text for part in parts if isinstance(part, Text))
-    extras = tuple(part for part in parts if isinstance(part, Media | Opaque))
-    return Result(required(fields, "toolUseId", str), text, fields.get("status") == "error", extras)
 
 
 def _read_media(kind: str, fields: Json) -> Media | None:

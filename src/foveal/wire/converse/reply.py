@@ -1,108 +1,121 @@
-"""Converse: content blocks, numbered across rounds. Only a call has an opening event, and usage follows the stop."""
+"""Converse's replies, streamed in Amazon's binary frames. Only a call has an opening event, and usage comes last."""
 
+import re
+import struct
+import zlib
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 
-from foveal.wire.converse.frames import Framer, frame
-from foveal.wire.fields import decode, optional, without
+from foveal.wire.fields import decode, encode, optional, without
 from foveal.wire.model import Json
-from foveal.wire.reply import Reply, overlaid
-from foveal.wire.sse import Event
+from foveal.wire.reply import BlockReply
+from foveal.wire.sse import Event, Framer
 
+_PRELUDE, _CHECKSUM, _STRING = 12, 4, 7
+_TYPE = re.compile(rb":(?:event-type|exception-type|error-code)\x07(..)", re.DOTALL)
 _IN_STOP = ("stopReason", "additionalModelResponseFields")
 _PADDING = "p"
-_EXCEPTIONS = {"invalid_request_error": "validationException"}
+
+
+class BinaryFramer(Framer):
+    """An event reads as an object with one key, its type, as the SDKs present it."""
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        pending, events = self._pending, []
+        pending += chunk
+        while len(pending) >= _PRELUDE + _CHECKSUM <= (size := int.from_bytes(pending[:4])) <= len(pending):
+            events.append(_event(bytes(pending[:size])))
+            del pending[:size]
+        if pending and not chunk:  # The client's SDK can say what is wrong with it.
+            events.append(Event(bytes(pending), b""))
+            pending.clear()
+        return events
+
+
+def _event(raw: bytes) -> Event:
+    end = _PRELUDE + int.from_bytes(raw[4:8])
+    found = _TYPE.search(raw, _PRELUDE, end)
+    kind = raw[found.end() : found.end() + int.from_bytes(found[1])] if found else b""
+    return Event(raw, b'{"%b":%b}' % (kind, raw[end:-_CHECKSUM] or b"{}"))
+
+
+def frame(kind: str, payload: Json) -> bytes:
+    sort = "exception" if kind.endswith("Exception") else "event"
+    named = ((f":{sort}-type", kind), (":content-type", "application/json"), (":message-type", sort))
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", _STRING, len(value)) + value.encode()
+        for name, value in named
+    )
+    content = headers + encode(payload)
+    message = struct.pack(">II", _PRELUDE + len(content) + _CHECKSUM, len(headers))
+    for piece in (content, b""):  # One checksum closes the prelude, and another the whole.
+        message += zlib.crc32(message).to_bytes(_CHECKSUM) + piece
+    return message
 
 
 def blocks_of(response: Json) -> list[Json]:
     return optional(optional(optional(response, "output", dict), "message", dict), "content", list)
 
 
-def _holding(response: Json, blocks: list[Json]) -> Json:
-    return {**response, "output": {"message": {"role": "assistant", "content": blocks}}}
-
-
-class ConverseReply(Reply):
-    framer = Framer
+class ConverseReply(BlockReply):
+    framer = BinaryFramer
     heartbeat = frame("ping", {})  # The SDKs pass over an event of a type that they do not know.
     total_field, lists_rounds = "totalTokens", False
     outputs = ("outputTokens",)
     in_total = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", *outputs)
-    _shown = 0
-    """How many blocks the client has."""
+    stop_field = "stopReason"
+
+    def _call_in(self, block: Json) -> Json | None:
+        return optional(block, "toolUse", dict)
+
+    def _blocks_in(self, response: Json) -> list[Json]:
+        return blocks_of(response)
+
+    def _holding(self, response: Json, blocks: list[Json]) -> Json:
+        return {**response, "output": {"message": {"role": "assistant", "content": blocks}}}
 
     def begin(self, own: frozenset[str]) -> None:
         super().begin(own)
         self._starts: dict[int, Json] = {}
         self._deltas: defaultdict[int, list[Json]] = defaultdict(list)
-        self._places: dict[int, int] = {}
 
     def feed(self, event: Event) -> bytes:
         kind, data = next(iter((event.json() or {}).items()), ("", {}))
         if kind == "messageStart":
-            first, self.opened = not self.opened, True
-            return event.raw if first else b""
+            return self._open(event)
         if kind in ("contentBlockStart", "contentBlockDelta", "contentBlockStop"):
             return self._block_event(kind, data, event.raw)
-        if kind.endswith("Exception"):
-            self.error, self.ended = {kind: data}, True
-        elif kind in ("messageStop", "metadata"):
+        if kind in ("messageStop", "metadata"):
             blocks = [block for at, start in self._starts.items() if (block := _block(start, self._deltas[at]))]
-            self.response = _holding(self.response | without(data, _PADDING), blocks)
+            self.response = self._holding(self.response | without(data, _PADDING), blocks)
             self.ended = {"stopReason", "usage"} <= self.response.keys()
-        else:
-            return event.raw
-        self.held += event.raw
-        return b""
+            return self._hold(event)
+        return self._hold(event, {kind: data}) if kind.endswith("Exception") else event.raw
 
     def _block_event(self, kind: str, data: Json, raw: bytes) -> bytes:
         index = data["contentBlockIndex"]
         if index not in self._starts:
             self._starts[index] = optional(data, "start", dict)
-            if self._is_own(self._starts[index]):
-                self.altered = True
-            else:
-                self._places[index], self.spoke = self._shown, True
-                self._shown += 1
+            self._number(index, self._starts[index])
         self._deltas[index].append(optional(data, "delta", dict))
         if (place := self._places.get(index)) is None:
             return b""
         return frame(kind, {**data, "contentBlockIndex": place}) if self.altered and place != index else raw
 
-    def _is_own(self, block: Json) -> bool:
-        return optional(block, "toolUse", dict).get("name") in self.own
-
     def complete(self) -> bool:
         return "stopReason" in self.response
-
-    def visible(self, response: Json) -> Json:
-        return _holding(response, [block for block in blocks_of(response) if not self._is_own(block)])
-
-    @staticmethod
-    def cut_short(response: Json) -> bool:
-        return response.get("stopReason") not in ("tool_use", "end_turn", None)
-
-    def out_of_window(self, response: Json) -> bool:
-        return response.get("stopReason") == "model_context_window_exceeded"
-
-    def join(self, responses: Sequence[Json]) -> Json:
-        joined = _holding(overlaid(responses), [block for response in responses for block in blocks_of(response)])
-        if joined.get("stopReason") == "tool_use" and all("toolUse" not in block for block in blocks_of(joined)):
-            joined["stopReason"] = "end_turn"
-        return joined
 
     def say(self, text: str) -> tuple[Json, bytes]:
         place = {"contentBlockIndex": self._shown}
         stream = frame("contentBlockDelta", {**place, "delta": {"text": text}}) + frame("contentBlockStop", place)
-        return _holding({}, [{"text": text}]), stream
+        return self._holding({}, [{"text": text}]), stream
 
     def close(self, joined: Json) -> bytes:
         stop = {name: joined[name] for name in _IN_STOP if name in joined}
         return frame("messageStop", stop) + frame("metadata", without(joined, "output", *_IN_STOP))
 
     def fail(self, error: Json) -> bytes:
-        kind = _EXCEPTIONS.get(str(error.get("type")), "modelStreamErrorException")
+        kind = "validationException" if error.get("type") == "invalid_request_error" else "modelStreamErrorException"
         return frame(kind, {"message": error.get("message")})
 
 

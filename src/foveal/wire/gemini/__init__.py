@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from foveal.wire.dialect import Dialect, Edit, tokens_in
-from foveal.wire.fields import FieldError, expect, inside, objects_in, optional, plain, without
+from foveal.wire.fields import FieldError, expect, inside, objects_in, optional, plain
 from foveal.wire.gemini import parts as wire
 from foveal.wire.gemini.parts import field, key, listed, parts_of
 from foveal.wire.gemini.reply import GeminiReply, content_of
 from foveal.wire.model import Json, Message, Part, Request, Result, Role, Text, Tool, Traits, Usage
 from foveal.wire.rules import unopened
+from foveal.wire.tools import declared
 from foveal.wire.units import Unit, Units
 
 _ROUTE = re.compile(r"/(?:models|tunedModels|endpoints)/([^/:]+):(generateContent|streamGenerateContent)$")
@@ -20,15 +21,13 @@ _DECLARATIONS = "functionDeclarations"
 
 
 class Gemini(Dialect):
-    api, route, maker = "gemini", ":generateContent", "google"
+    api, maker = "gemini", "google"
+    route, stream_route = ":generateContent", ":streamGenerateContent"
     reply, reply_field, limit_field = GeminiReply, "candidates", "maxOutputTokens"
-    list_field, system_field = "contents", "systemInstruction"
+    list_field, system_field, settings_field = "contents", "systemInstruction", "generationConfig"
     most_tools, most_bytes = 512, 20_000_000
     joins_replies = reply_spans_items = alternates = True
     roles: ClassVar[dict[str, Role]] = {"user": "user", "model": "assistant", "function": "user", "tool": "user"}
-
-    def signs(self, body: Json) -> Iterator[bool]:
-        yield "contents" in body
 
     def violations(self, request: Request) -> Iterator[str]:
         yield from super().violations(request)
@@ -43,22 +42,13 @@ class Gemini(Dialect):
     def model_of(self, body: Json, path: str = "") -> str:
         return found[1] if (found := _ROUTE.search(path)) else super().model_of(body).removeprefix("models/")
 
-    def is_streamed(self, body: Json, path: str = "") -> bool:
-        return path.endswith(":streamGenerateContent")
-
     def address(self, base: str, model: str) -> str:
         if base.endswith(self.route):
             return base
         return f"{base or '/v1beta'}/models/{model.removeprefix('models/')}{self.route}"
 
-    def posted(self, body: Json) -> Json:
-        return without(body, "model")
-
     def headers(self, key: str) -> dict[str, str]:
         return {"x-goog-api-key": key} if key else {}
-
-    def new_fields(self, max_tokens: int, *, goes_on: bool = False) -> Json:
-        return {"generationConfig": {self.limit_field: max_tokens}}
 
     def items(self, body: Json) -> Sequence[Json]:
         if "config" in body:
@@ -85,8 +75,8 @@ class Gemini(Dialect):
         parts = tuple(wire.read_parts([part for item in unit for part in parts_of(item)]))
         return Message("tool" if any(isinstance(part, Result) for part in parts) else role, _whole(parts, role), unit)
 
-    def system_key(self, body: Json) -> str:
-        return key(body, self.system_field)
+    def spelling(self, body: Json, field: str) -> str:
+        return key(body, field)
 
     def read_system(self, body: Json) -> tuple[Message, ...]:
         with inside(self.system_field):
@@ -124,11 +114,11 @@ class Gemini(Dialect):
         is_signed = len(message.parts) != len(parts_of(message.items[-1]))  # Its parts are then not the wire's.
         return replace(super().traits(message), is_editable=message.role != "assistant" and not is_signed)
 
-    def with_results(self, owed: Sequence[Result], theirs: Unit) -> list[Json]:
+    def with_results(self, ours: Sequence[Result], theirs: Unit) -> list[Json]:
         if not theirs or _is_models(theirs[0]):
-            return super().with_results(owed, theirs)
+            return super().with_results(ours, theirs)
         parts = list(parts_of(content := plain(theirs[0])))
-        for result in owed:
+        for result in ours:
             parts.insert(wire.split_id(result.call_id)[1], wire.write_part(result) or {})
         return [{**content, "parts": parts}]
 
@@ -155,8 +145,7 @@ class Gemini(Dialect):
         )
 
     def write_tool(self, tool: Tool) -> Json:
-        described = {"description": tool.description} if tool.description else {}
-        return {"name": tool.name, **described, "parametersJsonSchema": tool.schema or {"type": "object"}}
+        return declared(tool, "parametersJsonSchema")
 
     def reply_items(self, response: Json) -> list[Json]:
         return [{**content, "role": "model"}] if (content := content_of(response)).get("parts") else []
@@ -204,13 +193,6 @@ class Gemini(Dialect):
     def forbidding_calls(self, body: Json) -> Json:
         config = field(body, "toolConfig", dict)
         return {**body, key(body, "toolConfig"): {**config, key(config, "functionCallingConfig"): {"mode": "NONE"}}}
-
-    def reply_limit(self, body: Json) -> int:
-        return field(field(body, "generationConfig", dict), self.limit_field, int)
-
-    def with_room_to_reply(self, body: Json, tokens: int) -> Json:
-        name = key(body, "generationConfig")
-        return {**body, name: super().with_room_to_reply(optional(body, name, dict), tokens)} if name in body else body
 
 
 def _as_json(tool: object) -> Json:

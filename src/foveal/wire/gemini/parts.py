@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from foveal.wire.blocks import arguments_of, base64_of, media_kind, media_type
 from foveal.wire.dialect import Edit
-from foveal.wire.fields import expect, inside, optional, required, to_json
+from foveal.wire.fields import expect, inside, optional, required, to_json, without
 from foveal.wire.model import Call, Json, Media, Opaque, Part, Reasoning, Result, Text
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ def _read_part(part: Json, place: int) -> Part:
         return Result(_id_of(result, place), _text_of(response), bool(response.get("error")), extras)
     if source := field(part, "inlineData", dict) or field(part, "fileData", dict):
         return _read_media(part, source)
-    data_only = {name: value for name, value in part.items() if name != key(part, "thoughtSignature")}
+    data_only = without(part, key(part, "thoughtSignature"))
     return Opaque(min(data_only), data_only) if data_only else Text("")
 
 
@@ -117,20 +117,17 @@ def _text_of(response: Json) -> str:
 
 def paired(parts: Sequence[Part], calls: Sequence[Call]) -> tuple[Part, ...]:
     """The parts, with each result under the id of its call: the one with the same id, or else the next of that name."""
-    waiting, matched = {call.id: split_id(call.id) for call in calls}, {}
+    waiting, matched = {call.id: split_id(call.id) for call in calls}, list(parts)
     for by_id in (True, False):
         for at, part in enumerate(parts):
-            if isinstance(part, Result) and at not in matched:
+            if isinstance(part, Result) and matched[at] is part:
                 name, _, wire_id = split_id(part.call_id)
-                fitting = (
-                    each
-                    for each, (called, _, called_id) in waiting.items()
-                    if called == name and (not by_id or (wire_id and called_id == wire_id))
-                )
-                if found := next(fitting, None):
-                    matched[at] = replace(part, call_id=found)
-                    del waiting[found]
-    return tuple(matched.get(at, part) for at, part in enumerate(parts))
+                for each, (called, _, called_id) in waiting.items():
+                    if called == name and (not by_id or (wire_id and called_id == wire_id)):
+                        matched[at] = replace(part, call_id=each)
+                        del waiting[each]
+                        break
+    return tuple(matched)
 
 
 def write_part(part: Part) -> Json | None:
@@ -158,7 +155,7 @@ def edited(part: Json, edit: Edit) -> list[Json]:
         response = optional(result, "response", dict)
         text = f"{_text_of(response)}\n\n{edit.text}".lstrip("\n") if edit.replaces == "nothing" else edit.text
         name = _text_field(response) or ("error" if response.get("error") else "output")
-        kept = {each: value for each, value in result.items() if each != "parts" or edit.replaces != "all"}
+        kept = without(result, "parts") if edit.replaces == "all" else result
         return [{**part, key(part, "functionResponse"): {**kept, "response": {name: text}}}]
     stays = edit.replaces == "nothing" or (edit.replaces == "text" and part.get("text") is None)
     return [*[part] * stays, {"text": edit.text}]

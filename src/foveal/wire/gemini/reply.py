@@ -40,18 +40,14 @@ class GeminiReply(Reply):
     def begin(self, own: frozenset[str]) -> None:
         super().begin(own)
         self._parts: list[Json] = []
-        self._needs_break, self._owes_signature = self._has_text, False
+        self._needs_break, self._hid_signature = self._has_text, False
 
     def feed(self, event: Event) -> bytes:
         data = event.json() or {}
         if data.get("error"):
-            self.error, self.ended = data, True
-            self.held += event.raw
-            return b""
-        if not data:
-            return event.raw
+            return self._hold(event, data)
         candidate, parts = candidate_of(data), parts_of(content_of(data))
-        if candidate.get("index"):  # A variant. Foveal has no tools in such a request.
+        if not data or candidate.get("index"):  # Foveal has no tools in a request for several variants.
             return event.raw
         for part in parts:
             self._grow(part)
@@ -77,10 +73,10 @@ class GeminiReply(Reply):
 
     def _shown(self, part: Json) -> list[Json]:
         if self._is_own(part):
-            self._owes_signature |= "thoughtSignature" in part
+            self._hid_signature |= "thoughtSignature" in part
             return []
         if not _is_prose(part):
-            return [_signed(part) if self._owes_signature else part]
+            return [_signed(part) if self._hid_signature else part]
         needs_break, self._needs_break, self._has_text = self._needs_break, False, True
         return [_BREAK, part] if needs_break else [part]
 
@@ -93,11 +89,11 @@ class GeminiReply(Reply):
 
     def visible(self, response: Json) -> Json:
         parts = parts_of(content_of(response))
-        owes_signature = any(self._is_own(part) and "thoughtSignature" in part for part in parts)
-        return _holding(response, [_signed(p) if owes_signature else p for p in parts if not self._is_own(p)])
+        hid_signature = any(self._is_own(part) and "thoughtSignature" in part for part in parts)
+        return _holding(response, [_signed(p) if hid_signature else p for p in parts if not self._is_own(p)])
 
-    @staticmethod
-    def cut_short(response: Json) -> bool:
+    @classmethod
+    def cut_short(cls, response: Json) -> bool:
         return candidate_of(response).get("finishReason") not in ("STOP", None)
 
     def join(self, responses: Sequence[Json]) -> Json:

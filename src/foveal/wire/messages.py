@@ -1,20 +1,120 @@
 """Anthropic Messages."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from foveal.wire.blocks import arguments_of, media_type, read_content
-from foveal.wire.dialect import Dialect, Edit, claudes_thinking, tokens_in
-from foveal.wire.fields import FieldError, objects_in, optional, without
-from foveal.wire.markers import EPHEMERAL, MARKER_LIMIT, Marks, count_markers, marked, unmarked
-from foveal.wire.messages import citations, rules
-from foveal.wire.messages.reply import MessagesReply
-from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Request, Result, Text, Tool, Traits, Usage
-from foveal.wire.rules import system_before_replies
+from foveal.wire import citations, rules
+from foveal.wire.blocks import REASONING_TYPES, read_content, unmarked, write_block
+from foveal.wire.dialect import EPHEMERAL, MARKER_LIMIT, Dialect, Edit, Marks, claudes_thinking, tokens_in
+from foveal.wire.fields import FieldError, decode, objects_in, optional, without
+from foveal.wire.model import Json, Message, Opaque, Reasoning, Request, Result, Tool, Traits, Usage
+from foveal.wire.reply import BlockReply
+from foveal.wire.sse import Event, frame
+from foveal.wire.tools import declared
 from foveal.wire.units import Unit
 
-REASONING_TYPES = ("thinking", "redacted_thinking")
-_OWN_FIELDS = {"system", "anthropic_version", "stop_sequences", "output_config", "mcp_servers", "cache_control"}
-_OWN_BLOCKS = ("tool_use", "tool_result", *REASONING_TYPES, "image", "document", "server_tool_use")
+_GROWING = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_CLOSING_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
+
+
+class MessagesReply(BlockReply):
+    heartbeat = frame({"type": "ping"})
+    outputs = ("output_tokens", "output_tokens_details", "server_tool_use")
+    stop_field = "stop_reason"
+
+    def _call_in(self, block: Json) -> Json | None:
+        return block if block.get("type") == "tool_use" else None
+
+    def _blocks_in(self, response: Json) -> list[Json]:
+        return list(response["content"])
+
+    def _holding(self, response: Json, blocks: list[Json]) -> Json:
+        return {**response, "content": blocks}
+
+    def begin(self, own: frozenset[str]) -> None:
+        super().begin(own)
+        self._blocks: dict[int, Json] = {}
+        self._pieces: defaultdict[int, list[str]] = defaultdict(list)
+        self._delta: Json = {"type": "message_delta", "delta": {}}
+
+    def feed(self, event: Event) -> bytes:
+        data = event.json() or {}
+        match data.get("type"):
+            case "message_start":
+                self.response = self._holding(data["message"], list(data["message"].get("content") or ()))
+                return self._open(event)
+            case "content_block_start" | "content_block_delta" | "content_block_stop":
+                return self._block_event(data, event.raw)
+            case "message_delta":
+                self._delta = data
+                counts = {name: count for name, count in (data.get("usage") or {}).items() if count is not None}
+                self.response |= {**data["delta"], "usage": {**(self.response.get("usage") or {}), **counts}}
+                return self._hold(event)
+            case "message_stop":
+                self.ended = True
+                return self._hold(event)
+            case "error":
+                return self._hold(event, data)
+        return event.raw
+
+    def _block_event(self, data: Json, raw: bytes) -> bytes:
+        index = data["index"]
+        if data["type"] == "content_block_start":
+            self._blocks[index] = dict(data["content_block"])
+            self._number(index, data["content_block"])
+        place = self._places.get(index)
+        if data["type"] == "content_block_delta":
+            self._grow(index, data["delta"])
+        elif data["type"] == "content_block_stop":
+            self._finish(index, dropped=bool(data.get("incomplete")))
+        if place is None:
+            return b""
+        return frame({**data, "index": place}) if self.altered and place != index else raw
+
+    def _grow(self, index: int, delta: Json) -> None:
+        block = self._blocks[index]
+        if field := _GROWING.get(delta["type"]):
+            self._pieces[index].append(delta[field])
+        elif delta["type"] == "citations_delta":
+            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+        else:
+            block |= {name: value for name, value in delta.items() if name != "type"}
+
+    def _finish(self, index: int, dropped: bool) -> None:
+        block, text = self._blocks.pop(index), "".join(self._pieces.pop(index, ()))
+        if dropped:  # The provider withdraws the block, and gives its number to the next.
+            self._shown -= self._places.pop(index, None) is not None
+            return
+        if block["type"] in ("text", "thinking"):
+            block[block["type"]] = block.get(block["type"], "") + text
+        elif text:
+            with suppress(ValueError):  # A call that ran into the output limit has half its input.
+                block["input"] = decode(text)
+        self.response["content"].append(block)
+
+    def join(self, responses: Sequence[Json]) -> Json:
+        changes = [change for response in responses for change in response.get("input_transformations") or ()]
+        return super().join(responses) | ({"input_transformations": changes} if changes else {})
+
+    def say(self, text: str) -> tuple[Json, bytes]:
+        events = (
+            {"type": "content_block_start", "content_block": {"type": "text", "text": ""}},
+            {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}},
+            {"type": "content_block_stop"},
+        )
+        stream = b"".join(frame({**event, "index": self._shown}) for event in events)
+        return {"content": [{"type": "text", "text": text}]}, stream
+
+    def close(self, joined: Json) -> bytes:
+        delta = {**self._delta["delta"], **{name: joined[name] for name in _CLOSING_FIELDS if name in joined}}
+        ending = {**self._delta, "delta": delta, "usage": joined.get("usage") or {"output_tokens": 0}}
+        if joined.get("input_transformations"):  # A later round reports these in an opening that is not forwarded.
+            ending["input_transformations"] = joined["input_transformations"]
+        return frame(ending) + frame({"type": "message_stop"})
+
+    def fail(self, error: Json) -> bytes:
+        return frame({"type": "error", "error": error})
 
 
 class Messages(Dialect):
@@ -25,18 +125,26 @@ class Messages(Dialect):
     strips_reasoning = loads_tools = joins_replies = takes_schema = True
     caches_unasked = False
 
-    def signs(self, body: Json) -> Iterator[bool]:
-        if "messages" in body:
-            yield False
-            yield not next(objects_in(body.get("tools")), {"custom": 0}).keys() & {"function", "custom"}
-            blocks = (block for item in objects_in(body["messages"]) for block in objects_in(item.get("content")))
-            yield any(block.get("type") in _OWN_BLOCKS for block in blocks)
-            yield bool(body.keys() & _OWN_FIELDS)
-            yield "claude" in str(body.get("model")) and "max_tokens" in body
-
     def violations(self, request: Request) -> Iterator[str]:
         yield from super().violations(request)
-        yield from rules.violations(request)
+        for index, message in enumerate(request.messages):
+            opaque = (part for part in message.parts if isinstance(part, Opaque))
+            if index and any(part.type == "compaction" and part.raw.get("signature") for part in opaque):
+                yield f"message {index}: a signed summary is not first"
+            if any(item.get("clear_at") and self.markers_in([item]) for item in message.items):
+                yield f"message {index}: a system message that lapses has a cache marker"
+            kinds = [isinstance(part, Result) for part in message.parts]
+            if kinds != sorted(kinds, reverse=True):
+                yield f"message {index}: a result comes after other content"
+            if message.role != "assistant" and any(isinstance(part, Reasoning) for part in message.parts):
+                yield f"message {index}: reasoning outside an assistant message"
+        yield from rules.empty(request.messages)
+        yield from rules.misplaced_system(request.messages)
+        markers = self.all_markers(request.body, [item for message in request.messages for item in message.items])
+        if len(markers) > MARKER_LIMIT:
+            yield f"{len(markers)} cache markers, over the limit of {MARKER_LIMIT}"
+        if (long_lived := [marker.get("ttl") == "1h" for marker in markers]) != sorted(long_lived, reverse=True):
+            yield "a one-hour cache marker follows a five-minute one"
 
     def serves(self, path: str) -> bool:
         """Some clients expect the version in the base URL. OpenAI's threads have a route that ends alike."""
@@ -61,13 +169,11 @@ class Messages(Dialect):
         return Message("tool" if any(isinstance(part, Result) for part in parts) else role, parts, unit)
 
     def write_message(self, message: Message) -> list[Json]:
-        blocks = [block for part in message.parts if (block := _block(part))]
+        blocks = [block for part in message.parts if (block := write_block(part))]
         return [{"role": "user" if message.role == "tool" else message.role, "content": blocks}] if blocks else []
 
     def write_tool(self, tool: Tool) -> Json:
-        described = {"description": tool.description} if tool.description else {}
-        deferred = {"defer_loading": True} if tool.deferred else {}
-        return {"name": tool.name, **described, "input_schema": tool.schema or {"type": "object"}, **deferred}
+        return declared(tool, "input_schema") | ({"defer_loading": True} if tool.deferred else {})
 
     def reply_items(self, response: Json) -> list[Json]:
         return [{"role": "assistant", "content": optional(response, "content", list)}]
@@ -130,7 +236,7 @@ class Messages(Dialect):
 
     def arrange(self, messages: Sequence[Message | None]) -> Sequence[int]:
         """Nothing may precede a summary."""
-        order = system_before_replies(messages)
+        order = rules.system_before_replies(messages)
         first = next((at for at, message in enumerate(messages) if message), 0)
         if first and (summary := messages[first]) and _is_summary(summary):
             end = first + 1 + bool(summary.calls)
@@ -157,7 +263,7 @@ class Messages(Dialect):
     def caching_all_but_last(self, body: Json) -> Json:
         body = without(body, "cache_control")
         *before, last = body["messages"]
-        if before and count_markers(body, body["messages"], self) < MARKER_LIMIT:
+        if before and len(self.all_markers(body, body["messages"])) < MARKER_LIMIT:
             body["messages"] = [*before[:-1], self.with_marker(before[-1], EPHEMERAL), last]
         return body
 
@@ -177,22 +283,22 @@ class Messages(Dialect):
         *earlier, last = self.items(body)
         if isinstance(blocks := last.get("content"), list) and blocks and (marker := blocks[-1].get("cache_control")):
             last = {**last, "content": [*blocks[:-1], unmarked(blocks[-1])]}
-            items = [*items[:-1], marked(items[-1], marker, self)]
-        body = {**body, "messages": [*earlier, last, *items]}
-        body.pop("fallback_credit_token", None)  # A token is spent by the first round.
+            items = [*items[:-1], self.with_marker(items[-1], marker)]
+        # A token is spent by the first round.
+        body = {**without(body, "fallback_credit_token"), "messages": [*earlier, last, *items]}
         if resumption := body.get("resumption"):
-            body["resumption"] = {name: value for name, value in resumption.items() if name != "token"}
+            body["resumption"] = without(resumption, "token")
         for response in responses:  # Unless it is named, the provider starts an empty container for code.
             if container := response.get("container"):
                 asked = body.get("container")
                 body["container"] = {**asked, "id": container["id"]} if isinstance(asked, dict) else container["id"]
         return body
 
-    def with_results(self, owed: Sequence[Result], theirs: Unit) -> list[Json]:
-        ours, *rest = super().with_results(owed, theirs)
+    def with_results(self, ours: Sequence[Result], theirs: Unit) -> list[Json]:
+        first, *rest = super().with_results(ours, theirs)
         if rest and rest[0].get("role") == "user" and isinstance(rest[0]["content"], list | tuple):
-            return [{**rest[0], "content": [*ours["content"], *rest[0]["content"]]}]  # One message holds them all.
-        return [ours, *rest]
+            return [{**rest[0], "content": [*first["content"], *rest[0]["content"]]}]  # One message holds them all.
+        return [first, *rest]
 
     def forbidding_calls(self, body: Json) -> Json:
         return {**body, "tool_choice": {"type": "none"}}
@@ -228,22 +334,3 @@ def _takes_automatic_marker(body: Json) -> bool:
     """Whether a top-level `cache_control` is safe. Clouds may refuse it, and name their models in many ways."""
     model = str(body.get("model", ""))
     return "anthropic_version" not in body and model.startswith("claude") and "@" not in model
-
-
-def _block(part: Part) -> Json | None:
-    match part:
-        case Text(text) if text.strip():
-            return {"type": "text", "text": text}
-        case Call(call_id, name, arguments):
-            return {"type": "tool_use", "id": call_id, "name": name, "input": arguments_of(arguments)}
-        case Result(call_id, text, failed, extras):
-            content = [block for extra in (Text(text), *extras) if (block := _block(extra))] if extras else text
-            flag = {"is_error": True} if failed else {}
-            return {"type": "tool_result", "tool_use_id": call_id, "content": content, **flag}
-        case Media("image" | "pdf" as kind, data, reference):
-            inline = {"type": "base64", "media_type": media_type(part), "data": data}
-            source = inline if data else {"type": "url", "url": reference}
-            return {"type": "image" if kind == "image" else "document", "source": source}
-        case Opaque("tool_reference", raw):
-            return raw
-    return None

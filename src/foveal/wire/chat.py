@@ -1,20 +1,27 @@
-"""OpenAI Chat Completions: one message, whose text runs on across rounds."""
+"""OpenAI Chat Completions, which many other servers speak too."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from foveal.wire.model import Json
+from foveal.wire.blocks import data_url, read_content, read_result
+from foveal.wire.dialect import Dialect, openai_usage
+from foveal.wire.fields import expect, inside, objects_in, optional, required, to_json, without
+from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Reasoning, Role, Tool, Usage
 from foveal.wire.reply import Reply, overlaid
 from foveal.wire.sse import Event, frame
+from foveal.wire.tools import declared
+from foveal.wire.units import Unit
 
 _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
-SIGNED = ("thinking_blocks", "reasoning_details")
+_SIGNED = ("thinking_blocks", "reasoning_details")
 """Where gateways carry signed reasoning."""
 _BETWEEN_ROUNDS = "\n\n"
 _DONE = b"[DONE]"
 
 
 class ChatReply(Reply):
+    """One message, whose text runs on across rounds."""
+
     outputs = ("completion_tokens", "completion_tokens_details")
     in_total = ("prompt_tokens", "completion_tokens")
 
@@ -46,49 +53,43 @@ class ChatReply(Reply):
         if data is None and event.text != _DONE:
             return event.raw
         if data is None or data.get("error"):
-            self.error, self.ended = data, True
-            self.held += event.raw
-            return b""
+            self.ended = True
+            return self._hold(event, data)
         self.opened = True
         if data.get("id") and not self._identity:
             self._identity = {name: data[name] for name in ("id", "object", "created", "model") if name in data}
         self.response |= {name: value for name, value in data.items() if value and name != "choices"}
         choices = data.get("choices") or []
         if len(choices) == 1 and not choices[0].get("index"):
-            return self._choice(data, choices[0], event.raw)
+            return self._choice(data, choices[0], event)
         if not data.get("usage") and self._finish is None:
             return event.raw if not self.altered else frame({**data, **self._identity})
-        if choices or not (data.get("usage") and self.usage_is_ours):
-            self.held += event.raw
-        return b""
+        return b"" if data.get("usage") and self.usage_is_ours and not choices else self._hold(event)
 
-    def _choice(self, data: Json, choice: Json, raw: bytes) -> bytes:
+    def _choice(self, data: Json, choice: Json, event: Event) -> bytes:
         delta = self._shown_of(choice.get("delta") or {})
         self._finish = choice.get("finish_reason") or self._finish
         self.response["choices"] = [{"index": 0, "message": self._message, "finish_reason": self._finish}]
         says = any(value for name, value in delta.items() if name != "role")
         self.spoke |= says
-        if self._finish and not self.altered:
-            self.held += raw
-            return b""
         if not self.altered:
-            return raw
+            return self._hold(event) if self._finish else event.raw
         if not says and "role" not in delta:
             return b""
-        rest = {name: value for name, value in data.items() if name != "usage"}
-        return frame({**rest, **self._identity, "choices": [{**choice, "delta": delta, "finish_reason": None}]})
+        unfinished = {**choice, "delta": delta, "finish_reason": None}
+        return frame({**without(data, "usage"), **self._identity, "choices": [unfinished]})
 
     def _shown_of(self, delta: Json) -> Json:
         """Add a delta to the round's message, and return the part of it that is the client's."""
-        shown = {name: value for name, value in delta.items() if name != "tool_calls"}
-        _merge(self._message, {name: value for name, value in shown.items() if name != "role"})
+        shown = without(delta, "tool_calls")
+        _merge(self._message, without(shown, "role"))
         if "role" in self._written:  # Clients join repeated strings, this one included.
             shown.pop("role", None)
         for name in ("role", *_TEXTS):
-            if shown.get(name) and name in self._continued:
-                self._continued.remove(name)
-                shown[name] = _BETWEEN_ROUNDS + shown[name] if isinstance(shown[name], str) else shown[name]
-            if shown.get(name):
+            if text := shown.get(name):
+                if name in self._continued and isinstance(text, str):
+                    shown[name] = _BETWEEN_ROUNDS + text
+                self._continued.discard(name)
                 self._written.add(name)
         calls = [call for piece in delta.get("tool_calls") or () if (call := self._call_piece(piece))]
         return {**shown, "tool_calls": calls} if calls else shown
@@ -115,14 +116,14 @@ class ChatReply(Reply):
     def visible(self, response: Json) -> Json:
         choices = []
         for choice in response["choices"]:
-            message = {name: value for name, value in choice["message"].items() if name != "tool_calls"}
+            message = without(choice["message"], "tool_calls")
             if calls := [call for call in choice["message"].get("tool_calls") or () if not self._is_own(call)]:
                 message["tool_calls"] = calls
             choices.append({**choice, "message": message})
         return {**response, "choices": choices}
 
-    @staticmethod
-    def cut_short(response: Json) -> bool:
+    @classmethod
+    def cut_short(cls, response: Json) -> bool:
         first: Json = next(iter(response.get("choices") or ()), {})
         return first.get("finish_reason") in ("length", "content_filter")
 
@@ -154,13 +155,118 @@ class ChatReply(Reply):
         return frame({"error": error})
 
 
+class Chat(Dialect):
+    api, route = "chat", "/chat/completions"
+    reply, reply_field, limit_field = ChatReply, "choices", "max_completion_tokens"
+    most_tools = 128
+    strips_reasoning = takes_schema = may_ignore_reasoning = True
+    roles: ClassVar[dict[str, Role]] = {**Dialect.roles, "tool": "tool", "function": "tool"}
+
+    def read_message(self, unit: Unit) -> Message:
+        (item,) = unit
+        role = self.read_role(item)
+        if role == "tool":
+            # The older `function` role pairs by name.
+            call_id = required(item, "tool_call_id" if item["role"] == "tool" else "name", str)
+            return Message(role, (read_result(call_id, item, "content"),), unit)
+        parts = read_content(item, "content")
+        if role == "assistant":
+            parts = [*_read_reasoning(item), *parts, *_read_calls(item)]
+        return Message(role, tuple(parts), unit)
+
+    def write_message(self, message: Message) -> list[Json]:
+        items: list[Json] = [{"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in message.results]
+        # A tool's message holds only text, so what it attached follows in the user's role.
+        media = _media_blocks([*message.parts, *(extra for result in message.results for extra in result.extras)])
+        text = message.text
+        if message.calls:
+            calls = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                for call in message.calls
+            ]
+            items.append({"role": "assistant", "content": text or None, "tool_calls": calls})
+        elif media or text or not items:
+            content = [*([{"type": "text", "text": text}] if text else []), *media] if media else text
+            items.append({"role": "user" if message.role == "tool" else message.role, "content": content})
+        return items
+
+    def write_tool(self, tool: Tool) -> Json:
+        return {"type": "function", "function": declared(tool, "parameters")}
+
+    def reply_items(self, response: Json) -> list[Json]:
+        return [required(expect(choice, dict), "message", dict) for choice in optional(response, "choices", list)[:1]]
+
+    def read_usage(self, usage: Json) -> Usage:
+        return openai_usage(usage, "prompt_tokens", "completion_tokens")
+
+    def without_reasoning(self, unit: Unit) -> Unit:
+        (item,) = unit
+        if not any(isinstance(part, Reasoning) and part.seal for part in _read_reasoning(item)):
+            return unit
+        rest = without(item, *_SIGNED, "reasoning", "reasoning_content", "provider_specific_fields")
+        return tuple(ChatReply().sendable([rest]))
+
+    def result_field(self, item: Json) -> str | None:
+        return "content" if item.get("role") in ("tool", "function") else None
+
+    def with_schema(self, body: Json, name: str, schema: Json) -> Json:
+        named = {"name": name, "strict": True, "schema": schema}
+        return body | {"response_format": {"type": "json_schema", "json_schema": named}}
+
+    def call_item(self, call: Json) -> Json:
+        return {"role": "assistant", "tool_calls": [call]}
+
+
+def _read_reasoning(item: Json) -> list[Part]:
+    text = item.get("reasoning_content") or item.get("reasoning")
+    # Gemini's encrypted details are not bound to the history, and must stay.
+    blocks = (block for name in _SIGNED for block in objects_in(item.get(name)))
+    bound = (block for block in blocks if not str(block.get("format")).startswith("google"))
+    seal = "".join(str(block.get("signature") or block.get("data") or "") for block in bound)
+    return [Reasoning(text if isinstance(text, str) else "", seal)] if seal or isinstance(text, str) else []
+
+
+def _read_calls(item: Json) -> list[Part]:
+    calls: list[Part] = []
+    for index, call in enumerate(optional(item, "tool_calls", list)):
+        with inside(f"tool_calls[{index}]"):
+            kind = optional(expect(call, dict), "type", str) or "function"
+            if kind in ("function", "custom"):
+                calls.append(_read_call(required(call, "id", str), call, kind))
+            else:
+                calls.append(Call(required(call, "id", str), kind, to_json(call.get(kind))))
+    if item.get("function_call"):
+        call = _read_call("", item, "function_call")
+        calls.append(Call(call.name, call.name, call.arguments))
+    if item.get("audio"):
+        calls.append(Opaque("audio", required(item, "audio", dict)))
+    return calls
+
+
+def _read_call(call_id: str, parent: Json, name: str) -> Call:
+    fields = required(parent, name, dict)
+    with inside(name):
+        arguments = fields.get("arguments", fields.get("input")) or ""
+        return Call(call_id, required(fields, "name", str), arguments if type(arguments) is str else to_json(arguments))
+
+
+def _media_blocks(parts: Sequence[Part]) -> list[Json]:
+    return [
+        {"type": "image_url", "image_url": {"url": data_url(part)}}
+        if part.kind == "image"
+        else {"type": "file", "file": {"filename": "document.pdf", "file_data": data_url(part)}}
+        for part in parts
+        if isinstance(part, Media) and part.kind in ("image", "pdf")
+    ]
+
+
 def _merge(whole: Json, delta: Json) -> None:
     """Add a delta in place. Text and lists grow; labels, which some servers repeat, do not."""
     for name, value in delta.items():
         known: Any = whole.get(name)
         if value is None or name == "index":
             continue
-        if name in SIGNED and isinstance(value, list):
+        if name in _SIGNED and isinstance(value, list):
             for fragment in value:
                 _add_fragment(whole.setdefault(name, []), fragment)
         elif isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Citations name a document by its place among all those in the request.
+"""Anthropic's citations, which name a document by its place among all those in the request.
 
 The client reads the model's citations against its own history, so the numbering must never change. A document that
 leaves the view therefore leaves a small stand-in.
@@ -7,7 +7,7 @@ leaves the view therefore leaves a small stand-in.
 from collections.abc import Iterator
 from typing import Any
 
-from foveal.wire.fields import objects_in
+from foveal.wire.fields import objects_in, without
 from foveal.wire.model import Json
 from foveal.wire.units import Unit
 
@@ -29,16 +29,15 @@ def without_dangling(units: list[Unit]) -> list[Unit]:
         if block.items() >= _stand_in(block).items()
     }
 
+    def dangles(citation: Json) -> bool:
+        return citation.get("cited_text") != _GONE and any((f, citation.get(f)) in gone for f in _INDEXES.values())
+
     def cleaned(block: Any) -> Any:
         cited = list(objects_in(block.get("citations"))) if isinstance(block, dict) else []
-        kept = [
-            c
-            for c in cited
-            if c.get("cited_text") == _GONE or not any((f, c.get(f)) in gone for f in _INDEXES.values())
-        ]
+        kept = [citation for citation in cited if not dangles(citation)]
         if kept == cited:
             return block
-        return {**block, "citations": kept} if kept else {name: block[name] for name in block if name != "citations"}
+        return {**block, "citations": kept} if kept else without(block, "citations")
 
     return [
         tuple(
