@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from foveal.agent.admission import UNTUNED, ResearchTrace, read_trace, tune_admission
 from foveal.agent.citations import check_citations, passages_shown
-from foveal.agent.research import research
+from foveal.agent.research import UNTUNED, VARIANTS, ResearchTrace, read_trace, research, tune_admission
 from foveal.errors import InputError
 from foveal.sources.knowledge import Knowledge, Passage
+from tests.agent.conftest import MODELS
 from tests.support.provider import Call, Reply, in_turn
 from tests.support.trees import plant
 
@@ -27,7 +27,10 @@ PASSAGES = {
         ("Precision is 91% [a.md#11].", ["it does not have the number 91"]),
         ('Graphs "forget facts" [a.md#11].', ['it does not say "forget facts"']),
         ("So [a.md#99]. And so [c.md#33].", ["no such passage", "it was never read"]),
-        ("A [link#1](x), [C# code] and [issue #12].", []),
+        ("So [a.md#11](a.md). And so [x.md#1a2b3c4d](x.md#1a2b3c4d).", ["", "no such passage"]),
+        ("# Graphs [x.md#1a2b3c4d]\nSo (x.md#1a2b3c4d), [they say](y.md#1a2b3c4d).", ["no such passage"] * 3),
+        ("So [1][2]. And so [^3], as [a.md] says.", ["no such passage"] * 4),
+        ("A [b.md](x.html#top), [C# code], [issue #12], a[0], `[1]` and\n```\nx = [2]\n```", []),
     ],
 )
 def test_citations_are_checked(report, faults):
@@ -70,10 +73,10 @@ def searcher():
     return script
 
 
-def test_the_variants_differ_in_what_they_keep_in_view(connect, api, knowledge):
-    provider, endpoint = connect(searcher(), api)
+def test_the_variants_differ_in_what_they_keep_in_view(connect, knowledge):
+    provider, endpoint = connect(searcher())
     naive, engineered, evaluated = (
-        research(endpoint, "What was seen?", knowledge, variant, budget=12_000)
+        research(endpoint, "Which topics?", knowledge, variant, budget=12_000)
         for variant in ("naive", "engineered", "evaluated")
     )
     assert [report.faults for report in (naive, engineered, evaluated)] == [[], [], []]
@@ -84,6 +87,20 @@ def test_the_variants_differ_in_what_they_keep_in_view(connect, api, knowledge):
     assert provider.rejections == []
 
 
+@pytest.mark.parametrize(("api", "variant"), list(zip(MODELS, VARIANTS, strict=True)))
+def test_a_model_that_calls_no_tool_still_answers_from_a_search(connect, knowledge, api, variant):
+    provider, endpoint = connect(lambda request: f"Seen [{passages_shown(request.results[0])[0]}].", api)
+    report = research(endpoint, "What of topic3?", knowledge, variant)
+    assert (report.faults, report.sources[0].path, provider.rejections) == ([], "3.md", [])
+
+
+def test_no_prompt_holds_a_citation_that_could_be_copied(connect, knowledge):
+    provider, endpoint = connect(in_turn("No citation."))
+    research(endpoint, "Zebras?", knowledge)
+    assert provider.log[-1].request.results == ["No passage matches. Try other words."]
+    assert check_citations(provider.log[-1].request.text, {}, ()) == []
+
+
 def test_what_a_sub_agent_read_may_be_cited(connect, knowledge):
     def script(request):
         if request.number == 0:
@@ -92,7 +109,7 @@ def test_what_a_sub_agent_read_may_be_cited(connect, knowledge):
             return Reply(calls=[Call("search_knowledge", {"query": "topic3"})])
         if request.number == 2:
             return json.dumps({"finding": "Seen.", "evidence": passages_shown(request.results[0])[:1]})
-        return f"Seen [{re.search('Evidence: (.*)', request.results[0])[1]}]."
+        return f"Seen [{re.search('Evidence: (.*)', request.results[-1])[1]}]."
 
     report = research(connect(script)[1], "What?", knowledge)
     assert (report.faults, report.sources[0].path, report.subagents.calls) == ([], "3.md", 2)

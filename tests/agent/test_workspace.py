@@ -3,8 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from foveal.agent.shell import shell_tool
-from foveal.agent.workspace import Workspace
+from foveal.agent.workspace import Workspace, shell_tool
 from foveal.errors import InputError
 from foveal.sources.artifacts import Artifacts
 from foveal.sources.base import Caller
@@ -118,7 +117,7 @@ def test_on_windows_commands_end_without_process_groups(tmp_path, monkeypatch):
     plant(tmp_path, {"System32/taskkill.exe": f'#!/bin/sh\necho "$@" > {tmp_path}/asked'})
     (tmp_path / "System32/taskkill.exe").chmod(0o700)
     monkeypatch.setenv("SYSTEMROOT", str(tmp_path))
-    monkeypatch.setattr("foveal.agent.shell.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("foveal.agent.workspace.sys", SimpleNamespace(platform="win32"))
     monkeypatch.delattr(os, "killpg")
     shell = shell_tool(tmp_path, lambda _: True, 0.5)
     assert shell.run({"command": "echo hello"}, Caller()) == "hello\n\n[exit status 0]"

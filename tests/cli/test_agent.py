@@ -38,7 +38,7 @@ def test_the_agent_uses_every_source(api, workspace, capsys):
         Call("read_artifact", {"name": "sales.csv", "stats": "price"}),
         Call("save_memory", {"key": "port", "text": "The release port is 8443", "about": "project"}),
         Call("write_file", {"path": "out.txt", "text": "7"}),
-        Call("delegate", {"task": "How long?", "records": ["docs/refunds.md"]}),
+        Call("delegate", {"task": "Refunds?", "records": ["docs/refunds.md"]}),
     ]
     script = in_turn(Reply(calls=calls), '{"finding": "Nine.", "evidence": ["docs/refunds.md"]}', "Done \x1b[2J.")
     status, (first, inner, last) = agent(script, "Go.", "--api", api, "--knowledge", "docs", "--artifact", "sales.csv")
@@ -83,16 +83,15 @@ def test_a_limit_stops_it_and_names_its_flag(flag, value, calls, capsys):
 
 def test_research_saves_a_trace_that_tunes_the_next_run(capsys):
     def script(request):
-        if not request.results:
-            return Reply(calls=[Call("search_knowledge", {"query": "refunds"})])
         return f'They "take nine days" [{passages_shown(request.results[0])[0]}].'
 
-    assert agent(script, "How long?", "--research", "docs", "--save-trace", "t.json")[0] == 0
+    assert agent(script, "Refunds?", "--research", "docs", "--save-trace", "t.json")[0] == 0
     assert re.search(r"## Sources\n\n- \[refunds.md#\w+] line 1\n$", capsys.readouterr().out)
-    status, requests = agent(script, "How long?", "--research", "docs", "--variant", "evaluated", "--tune-on", "t.json")
-    assert (status, len(requests)) == (0, 2)
+    status, requests = agent(script, "Refunds?", "--research", "docs", "--variant", "evaluated", "--tune-on", "t.json")
+    assert (status, len(requests)) == (0, 1)
     assert "1 of 1 pass, with up to 1 result a search" in capsys.readouterr().err
-    assert agent(in_turn("Uncited."), "How long?", "--research", "docs")[0] == 1
+    assert agent(in_turn("Uncited."), "Refunds?", "--research", "docs")[0] == 1
+    assert "Citations: none, which fails the report" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,17 @@ from msgspec import Struct
 from foveal.sources.knowledge import Passage
 
 _SHOWN = re.compile(r"(?m)^\[(.+?#[0-9a-f]{8}(?:-\d+)?)\] ")
-_BLOCK_START = re.compile(r"\n[ \t]*(?:\n|[-*+|] |\d+[.)] )|^#.*$|^\d+[.)] ", re.MULTILINE)
-_BRACKET = re.compile(r"\[([^\[\]\n]*[^\s\[\]]#\w[^\[\]\n]*)\](?!\()")
+_BLOCK_START = re.compile(r"\n[ \t]*(?:\n|[-*+|] |\d+[.)] )|(^#.*$)|^\d+[.)] ", re.MULTILINE)
+_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+# Whatever a reader would take for a citation, so that an invented one fails in any form.
+_CITATION = re.compile(
+    r"""(
+        \[ [^\[\]\n]* [^\s\[\]]\#\w [^\[\]\n]* \]                 # Ids in brackets.
+      | (?<![\w./-]) [\w./-]+ \#[0-9a-f]{8} [\w-]*                # An id without them, as in a link's target.
+      | (?<!\w) \[ (?: \^?\d+ | [\w./-]+\.[a-z]{2,4} ) \] (?!\()  # A footnote or a file, which names no passage.
+    )""",
+    re.VERBOSE,
+)
 _ID = re.compile(r"[^\s,;].*?#[\w-]+(?![^\s,;])")
 _QUOTATION = re.compile(r'["“]([^"“”]+)["”]')
 _ELLIPSIS = re.compile(r"…|\.\.\.")
@@ -44,14 +53,16 @@ def check_citations(report: str, passages: Mapping[str, Passage], read: Collecti
 
 
 def _claims(report: str) -> Iterator[tuple[str, list[str]]]:
-    """Citations that stand side by side share a claim."""
-    for block in _BLOCK_START.split(report):
-        pieces = _BRACKET.split(block)
+    """Each claim with the ids that it cites. Citations that stand side by side share a claim."""
+    prose = _CODE.sub(lambda code: re.sub(r"\[(\d+)]", r"(\1)", code[0]), report)  # In code, [1] is a list.
+    for block in filter(None, _BLOCK_START.split(prose)):
+        pieces = _CITATION.split(block)
         claim, cited = "", []
-        for text, bracket in zip(pieces[::2], pieces[1::2], strict=False):
+        for text, citation in zip(pieces[::2], pieces[1::2], strict=False):
             claim = " ".join(text.split()).lstrip(".,; ") if re.search(r"\w", text) else claim
-            cited += [(claim, each) for each in _ID.findall(bracket)]
-        for claim, group in groupby(cited, lambda pair: pair[0]):
+            inside = citation.strip("[]")
+            cited += [(claim, each) for each in _ID.findall(inside) or [inside]]
+        for claim, group in groupby(dict.fromkeys(cited), lambda pair: pair[0]):
             yield claim, [each for _, each in group]
 
 

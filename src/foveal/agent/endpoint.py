@@ -49,29 +49,11 @@ class Tally(Struct, frozen=True):
         return f"{self.calls:,} call{'s' * (self.calls != 1)}, {tokens}, {cost}"
 
 
-class _Purse:
-    def __init__(self, model: str, limit: float | None) -> None:
-        if limit is not None and not is_priced(model):
-            raise InputError(f"The price of {model!r} is unknown, so a spending limit cannot be kept. Leave it out.")
-        self.limit, self.tally, self._lock = limit, Tally(), Lock()
-
-    def check(self) -> None:
-        if self.limit is None:
-            return
-        if (spent := self.tally.cost) is None:
-            raise EndpointError("A response had no usage, or no known price, so the spending limit cannot be kept.")
-        if spent >= self.limit:
-            raise SpendingLimitError(f"The spending limit of ${self.limit:g} is reached: {self.tally}.")
-
-    def add(self, tally: Tally) -> None:
-        with self._lock:
-            self.tally += tally
-
-
 class Endpoint:
     """One model at one address. Threads may share it. Called with a prompt, it returns the reply's text.
 
-    `max_cost` is checked before each call, so the calls in flight when it is reached still finish.
+    `tally` is everything spent through it and its branches. `max_cost` is checked before each call, so the calls in
+    flight when it is reached still finish.
     """
 
     def __init__(
@@ -88,22 +70,17 @@ class Endpoint:
         self.dialect = dialect_of({}, api)
         self.api, self.model, self._retries = api, model, retries
         self._base = _base(url)
-        self._url = self._address(model)
-        self._purses: tuple[_Purse, ...] = (_Purse(model, max_cost),)
+        self._lock = Lock()
+        self._start_tally(max_cost, ())
         # Redirects are not followed, so the key goes to this address and no other.
         self._client = httpx2.Client(
             headers=_headers(self.dialect, key.strip()), timeout=httpx2.Timeout(timeout, connect=10)
         )
 
-    @property
-    def tally(self) -> Tally:
-        """Everything spent through this endpoint and its branches."""
-        return self._purses[0].tally
-
     def branch(self, max_cost: float | None = None) -> Self:
         """The same connection with a tally and a limit of its own. What it spends counts here too."""
         branch = copy.copy(self)
-        branch._purses = (_Purse(self.model, max_cost), *self._purses)
+        branch._start_tally(max_cost, (self, *self._parents))
         return branch
 
     def body(
@@ -117,14 +94,16 @@ class Endpoint:
 
     def send(self, body: Json) -> Json:
         """The response. Raises `EndpointError`, or `SpendingLimitError` without calling."""
-        for purse in self._purses:
-            purse.check()
+        for payer in (self, *self._parents):
+            payer._check_limit()
         body = {"model": self.model, **body}
         sent = self._post(self._address(body["model"]), self.dialect.posted(body))
         response = self._decode(sent, [each.reply_field for each in DIALECTS.values()])
         usage = self.usage(response)
-        for purse in self._purses:
-            purse.add(Tally(1, usage, price(body["model"], usage) if self.dialect.usage_in(response) else None))
+        spent = Tally(1, usage, price(body["model"], usage) if self.dialect.usage_in(response) else None)
+        with self._lock:
+            for payer in (self, *self._parents):
+                payer.tally += spent
         return response
 
     def ask(self, path: str, body: Json) -> Json:
@@ -132,10 +111,10 @@ class Endpoint:
 
         `path` goes after the model's own, as `count_tokens` does. With a leading slash, it goes after the server's.
         """
-        base = self._url.path
+        base = self._address(self.model).path
         if path.startswith("/"):
             base = base.removesuffix(self.dialect.route).removesuffix("/v1")
-        return self._decode(self._post(self._url.copy_with(path=f"{base}/{path.removeprefix('/')}"), body), ())
+        return self._decode(self._post(self._base.copy_with(path=f"{base}/{path.removeprefix('/')}"), body), ())
 
     def usage(self, response: Json) -> Usage:
         return self.dialect.usage_in(response) or Usage()
@@ -158,6 +137,19 @@ class Endpoint:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _start_tally(self, max_cost: float | None, parents: tuple["Endpoint", ...]) -> None:
+        if max_cost is not None and not is_priced(self.model):
+            raise InputError(f"The price of {self.model!r} is unknown, so no spending limit can be kept. Leave it out.")
+        self.tally, self._max_cost, self._parents = Tally(), max_cost, parents
+
+    def _check_limit(self) -> None:
+        if self._max_cost is None:
+            return
+        if self.tally.cost is None:
+            raise EndpointError("A response had no usage, or no known price, so the spending limit cannot be kept.")
+        if self.tally.cost >= self._max_cost:
+            raise SpendingLimitError(f"The spending limit of ${self._max_cost:g} is reached: {self.tally}.")
 
     def _address(self, model: str) -> httpx2.URL:
         return self._base.copy_with(path=self.dialect.address(self._base.path.rstrip("/"), model))

@@ -29,7 +29,7 @@ When the task is done, reply with the result and call no tool."""
 _LAST_TURN = "This is your last turn. Call no tool: answer with what you have, and say what is unfinished."
 
 
-class Step(Struct, frozen=True):
+class ToolStep(Struct, frozen=True):
     call: Call
     result: Result
 
@@ -40,7 +40,7 @@ class Run(Struct, frozen=True):
     stop: Stop
     history: tuple[Message, ...]
     """Everything, uncut. Pass it to `Agent.run` to go on."""
-    steps: tuple[Step, ...]
+    steps: tuple[ToolStep, ...]
     accounts: tuple[Account, ...]
     """What each call had in view."""
     sent: Json
@@ -62,7 +62,7 @@ class Agent:
         max_turns: int = MAX_TURNS,
         max_tokens: int = MAX_TOKENS,
         scope: str = "",
-        watch: Callable[[Step], None] = lambda _: None,
+        watch: Callable[[ToolStep], None] = lambda _: None,
     ) -> None:
         if min(max_turns, max_tokens) < 1:
             raise InputError(
@@ -79,7 +79,7 @@ class Agent:
         """
         endpoint = self._endpoint.branch()
         messages = [*history, Message("user", (Text(task),))]
-        steps: list[Step] = []
+        steps: list[ToolStep] = []
         accounts: list[Account] = []
         answer = ""
         sent: Json = {}
@@ -102,7 +102,7 @@ class Agent:
             if not (calls := [call for message in reply for call in message.calls]):
                 return stopped("done")
             for call in calls:
-                steps.append(Step(call, self._use(session, call, account)))
+                steps.append(ToolStep(call, self._use(session, call, account)))
                 self._watch(steps[-1])
             results = [step.result for step in steps[-len(calls) :]]
             messages.append(Message("tool", (*results, *([Text(_LAST_TURN)] if turns_left == 1 else []))))

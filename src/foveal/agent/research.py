@@ -1,35 +1,59 @@
 """A cited report from a folder of sources, in three variants that differ only in how they keep their context."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from math import ceil
+from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
+import msgspec
 from msgspec import Struct
 
-from foveal.agent.admission import UNTUNED, ResearchTrace, tune_admission
 from foveal.agent.citations import Citation, check_citations, passages_shown
 from foveal.agent.endpoint import Endpoint, Tally
-from foveal.agent.loop import MAX_TOKENS, MAX_TURNS, SYSTEM, Agent, Run, Step
+from foveal.agent.loop import MAX_TOKENS, MAX_TURNS, SYSTEM, Agent, Run, ToolStep
 from foveal.agent.subagents import BUDGET, SubAgents
 from foveal.context import Context
 from foveal.errors import InputError
 from foveal.sources.base import Caller, OwnTool, typed_tool
+from foveal.sources.files import MEGABYTE, read_text
 from foveal.sources.knowledge import Knowledge, Passage
 from foveal.sources.memory import Memory
-from foveal.wire.model import Json
+from foveal.wire.fields import to_json
+from foveal.wire.model import Call, Json, Message, Result, Text
 
 Variant: TypeAlias = Literal["naive", "engineered", "evaluated"]
 VARIANTS: tuple[Variant, ...] = get_args(Variant)
 
+UNTUNED = 10
+"""How many results a search admits, unless traces show that fewer will do."""
+_TRACE_VERSION = 1
+_RECALL = 0.95
+
+# No prompt has an example of an id, because a small model cites the example.
+_CITE = "After each claim, copy the id of the passage that supports it, with its square brackets."
 _SYSTEM = f"""{SYSTEM}
-Research the question in the reference documents, then write a report in Markdown.
-After each claim, cite the passages that support it by id in square brackets, as in [notes.md#1a2b3c4d].
+Research the question in the reference documents, then write a report in Markdown, no longer than the question needs.
+Each passage begins with its id in square brackets. {_CITE}
 Cite only passages that were read. Quote exactly. Say where the sources disagree or are silent."""
 _METHOD = """
 Keep your plan and findings, with their ids, in save_memory (about="task"), because old results leave your view.
 Delegate a line of inquiry that needs much reading, and lend it the knowledge tools."""
+_GO_ON = f"Search further if these passages are not enough. Then answer my question. {_CITE}"
+_REVISE = f"These checks failed. Correct them, and give the whole report again. {_CITE}"
 
 
-class Report(Struct, frozen=True):
+class ResearchTrace(Struct, frozen=True):
+    """Ids only: no text of the question, the passages or the report."""
+
+    version: int = _TRACE_VERSION
+    admitted: int = UNTUNED
+    searches: tuple[tuple[str, ...], ...] = ()
+    """The passages that each search admitted, best first."""
+    cited: tuple[str, ...] = ()
+
+
+class ResearchReport(Struct, frozen=True):
     text: str
     citations: tuple[Citation, ...]
     sources: tuple[Passage, ...]
@@ -55,7 +79,7 @@ class Report(Struct, frozen=True):
         return "\n\n".join([self.text.strip(), *lists])
 
 
-class _Search(Struct, frozen=True):
+class _SearchQuery(Struct, frozen=True):
     query: str
 
 
@@ -71,11 +95,16 @@ class _Library:
     def tools(self) -> list[OwnTool]:
         search = self._searching.definition
         return [
-            typed_tool(search.name, search.description, _Search, self._search),
+            typed_tool(search.name, search.description, _SearchQuery, self._search),
             OwnTool(self._opening.definition, self._open),
         ]
 
-    def _search(self, asked: _Search, caller: Caller) -> str:
+    def first_search(self, question: str) -> ToolStep:
+        """Made for the model, which might else answer from memory. Not every server lets a request force a call."""
+        call = Call("call_first", self._searching.definition.name, to_json({"query": question}))
+        return ToolStep(call, Result(call.id, self._search(_SearchQuery(question), Caller())))
+
+    def _search(self, asked: _SearchQuery, caller: Caller) -> str:
         result = self._searching.run({"query": asked.query, "limit": self._admitted}, caller)
         self.searches.append(tuple(passages_shown(result)))
         self.read.update(self.searches[-1])
@@ -97,8 +126,8 @@ def research(
     budget: int = BUDGET,
     max_turns: int = MAX_TURNS,
     max_tokens: int = MAX_TOKENS,
-    watch: Callable[[Step], None] = lambda _: None,
-) -> Report:
+    watch: Callable[[ToolStep], None] = lambda _: None,
+) -> ResearchReport:
     """`naive` lets everything accumulate, and has no budget. `engineered` writes notes, selects, compresses and
     delegates. `evaluated` also admits only as many search results as `traces` show to be needed.
     """
@@ -116,29 +145,53 @@ def research(
     library = _Library(knowledge, admitted)
     tools, texts = library.tools(), {name: passage.text for name, passage in passages.items()}
     helpers = SubAgents(endpoint, texts, tools=tools, budget=budget, max_tokens=max_tokens)
+    first = library.first_search(question)
+    watch(first)
+    opening = Message("user", (Text(question),)), Message("assistant", (first.call,)), Message("tool", (first.result,))
     with Memory(semantic=False) as notes:
         if variant == "naive":
             context, system = Context(policy="full"), _SYSTEM
         else:
             context, system = Context(budget, sources=[notes, helpers]), _SYSTEM + _METHOD
-
-        def agent(turns: int) -> Agent:
-            return Agent(lead, context, system=system, tools=tools, max_turns=turns, max_tokens=max_tokens, watch=watch)
-
-        run = agent(max_turns).run(question)
+        agent = partial(Agent, lead, context, system=system, tools=tools, max_tokens=max_tokens, watch=watch)
+        run = agent(max_turns=max_turns).run(_GO_ON, opening)
         citations, revised = check_citations(run.answer, passages, library.read), False
-        if (faults := _faults(citations)) and run.stop == "done" and run.tally.calls < max_turns:
-            request = "\n- ".join(["These checks failed. Correct them, and give the whole report again.", *faults])
-            second = agent(max_turns - run.tally.calls).run(request, run.history)
+        if (faults := _faults(citations)) and run.stop == "done" and (turns_left := max_turns - run.tally.calls):
+            second = agent(max_turns=turns_left).run("\n- ".join([_REVISE, *faults]), run.history)
             if second.stop == "done" and second.answer.strip():  # A flawed report is worth more than none.
                 run, citations, revised = second, check_citations(second.answer, passages, library.read), True
-    cited = [each for each in dict.fromkeys(citation.id for citation in citations) if each in passages]
+    cited = {each.id: passages[each.id] for each in citations if each.id in passages}
     trace = ResearchTrace(admitted=admitted, searches=tuple(library.searches), cited=tuple(cited))
-    sources = tuple(passages[each] for each in cited)
-    return Report(run.answer, tuple(citations), sources, revised, run, trace, lead.tally, helpers.tally, pilot.tally)
+    tallies = lead.tally, helpers.tally, pilot.tally
+    return ResearchReport(run.answer, tuple(citations), tuple(cited.values()), revised, run, trace, *tallies)
 
 
 def _faults(citations: Sequence[Citation]) -> list[str]:
     if not citations:
         return ["The report cites nothing."]
     return list(dict.fromkeys(f"[{citation.id}]: {citation.fault}." for citation in citations if citation.fault))
+
+
+def tune_admission(traces: Sequence[ResearchTrace]) -> int:
+    """The fewest results for each search that would have shown 95% of the cited passages.
+
+    Traces of tuned runs are passed over. They never saw the lower ranks, so they could only push the limit down.
+    """
+    ranks = sorted(
+        min(found)
+        for trace in traces
+        if trace.admitted >= UNTUNED
+        for passage in trace.cited
+        if (found := [search.index(passage) + 1 for search in trace.searches if passage in search])
+    )
+    return ranks[ceil(_RECALL * len(ranks)) - 1] if ranks else UNTUNED
+
+
+def read_trace(path: Path) -> ResearchTrace:
+    try:
+        fields = msgspec.json.decode(read_text(path, 16 * MEGABYTE), type=dict)
+        if (version := fields.get("version")) != _TRACE_VERSION:
+            raise InputError(f"{path} has version {version}, but this Foveal reads version {_TRACE_VERSION}.")
+        return msgspec.convert(fields, ResearchTrace)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is not a research trace: {error}.") from None

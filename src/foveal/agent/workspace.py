@@ -1,13 +1,22 @@
-"""File tools that stay inside one folder, whatever `..`, an absolute path or a link says."""
+"""The agent's tools for working in one folder.
+
+The file tools stay inside it, whatever `..`, an absolute path or a link says. A shell command can reach anything that
+the user can, so each one needs consent.
+"""
 
 import os
 import shutil
+import signal
 import stat
-from collections.abc import Iterator, Mapping
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
-from typing import Annotated
+from tempfile import TemporaryFile
+from typing import IO, Annotated
 
 from msgspec import Meta, Struct
 
@@ -19,38 +28,43 @@ from foveal.sources.files import MEGABYTE, read_text, real, version_of, visible_
 from foveal.sources.paging import Skip, page, split_lines
 
 _LARGEST, _BULKY = 16 * MEGABYTE, 200_000
+_MOST_OUTPUT = 4 * MEGABYTE
 _MATCH_WIDTH = 200
 _GENERATED = {"node_modules", "__pycache__"}
 _RUNS_HOOKS = {".git", ".hg", ".jj"}
 
 
-class _Listing(Struct, frozen=True):
+class _ListFiles(Struct, frozen=True):
     path: str = "."
     first: int = 1
 
 
-class _Reading(Struct, frozen=True):
+class _ReadFile(Struct, frozen=True):
     path: str
     first: int = 1
     last: int = 0
     skip: Skip = 0
 
 
-class _Searching(Struct, frozen=True):
+class _SearchFiles(Struct, frozen=True):
     match: Annotated[str, Meta(description="A regex")]
     path: str = "."
     first: int = 1
 
 
-class _Writing(Struct, frozen=True):
+class _WriteFile(Struct, frozen=True):
     path: str
     text: str
 
 
-class _Editing(Struct, frozen=True):
+class _EditFile(Struct, frozen=True):
     path: str
     old: Annotated[str, Meta(min_length=1, description="Text that occurs exactly once")]
     new: str
+
+
+class _RunCommand(Struct, frozen=True):
+    command: str
 
 
 class Workspace(Mapping[str, str]):
@@ -79,16 +93,16 @@ class Workspace(Mapping[str, str]):
 
     def reading_tools(self) -> list[OwnTool]:
         return [
-            typed_tool("list_files", "List the files under a folder of the workspace.", _Listing, self._list),
-            typed_tool("read_file", "Read a file, or a range of its lines.", _Reading, self._read),
-            typed_tool("search_files", "Find matching lines in a file or folder.", _Searching, self._search),
+            typed_tool("list_files", "List the files under a folder of the workspace.", _ListFiles, self._list),
+            typed_tool("read_file", "Read a file, or a range of its lines.", _ReadFile, self._read),
+            typed_tool("search_files", "Find matching lines in a file or folder.", _SearchFiles, self._search),
         ]
 
     def tools(self) -> list[OwnTool]:
         return [
             *self.reading_tools(),
-            typed_tool("write_file", "Create a file, or replace one that you have read.", _Writing, self._write),
-            typed_tool("edit_file", "Replace one piece of text in a file.", _Editing, self._edit),
+            typed_tool("write_file", "Create a file, or replace one that you have read.", _WriteFile, self._write),
+            typed_tool("edit_file", "Replace one piece of text in a file.", _EditFile, self._edit),
         ]
 
     def _names(self, under: str) -> Iterator[str]:
@@ -101,19 +115,19 @@ class Workspace(Mapping[str, str]):
         paths = (top / name for name in visible_files(top, without=_GENERATED))
         yield from (path.relative_to(self.root).as_posix() for path in paths if not path.is_symlink())
 
-    def _list(self, asked: _Listing, caller: Caller) -> str:
+    def _list(self, asked: _ListFiles, caller: Caller) -> str:
         return page(list(self._names(asked.path)), caller.room, asked.first, numbered=False)
 
-    def _read(self, asked: _Reading, caller: Caller) -> str:
+    def _read(self, asked: _ReadFile, caller: Caller) -> str:
         path = within(self.root, asked.path)
         version = version_of(path)
-        if self._artifacts and asked == _Reading(asked.path) and version and version[0] > _BULKY:
+        if self._artifacts and asked == _ReadFile(asked.path) and version and version[0] > _BULKY:
             return f"Too large to read whole, so it is now an artifact for read_artifact.\n{self._artifacts.add(path)}"
         lines = split_lines(read_text(path, _LARGEST))
         self._seen[path] = version
         return page(lines, caller.room, asked.first, asked.last, asked.skip)
 
-    def _search(self, asked: _Searching, caller: Caller) -> str:
+    def _search(self, asked: _SearchFiles, caller: Caller) -> str:
         pattern, hits, unread = Pattern(asked.match), [], 0
         for name in self._names(asked.path):
             try:
@@ -128,7 +142,7 @@ class Workspace(Mapping[str, str]):
         shown = f"\n{page(hits, caller.room, asked.first, numbered=False)}" if hits else ""
         return f"{len(hits):,} lines match.{passed_over}{shown}"
 
-    def _write(self, asked: _Writing, _: Caller) -> str:
+    def _write(self, asked: _WriteFile, _: Caller) -> str:
         path = self._writable(asked.path)
         if version_of(path) not in (None, self._seen.get(path)):
             raise InputError(f"{asked.path} holds what you have not seen. Read it before you replace it.")
@@ -136,7 +150,7 @@ class Workspace(Mapping[str, str]):
         self._seen[path] = version_of(path)
         return f"Wrote {asked.path}."
 
-    def _edit(self, asked: _Editing, _: Caller) -> str:
+    def _edit(self, asked: _EditFile, _: Caller) -> str:
         path = self._writable(asked.path)
         read_text(path, _LARGEST)  # For its checks. The bytes themselves keep the file's line ends and its BOM.
         text, old, new = path.read_bytes().decode(), asked.old, asked.new
@@ -169,3 +183,62 @@ def _replace(path: Path, text: str) -> None:
         with suppress(OSError):
             draft.unlink()
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def shell_tool(folder: Path, consent: Callable[[str], bool], timeout: float = 120) -> OwnTool:
+    def run(asked: _RunCommand, _: Caller) -> str:
+        if "\0" in asked.command:
+            raise InputError("A command cannot hold a NUL character.")
+        if not consent(asked.command):
+            raise InputError("The user did not allow this command. Do not try to reach the same end another way.")
+        return _execute(asked.command, folder, timeout)
+
+    shell = "cmd.exe" if sys.platform == "win32" else "shell"
+    return typed_tool("run_command", f"Run a {shell} command in the workspace, if the user agrees.", _RunCommand, run)
+
+
+def _execute(command: str, folder: Path, timeout: float) -> str:
+    # A command's output goes to the model, so it is not given the model's keys.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ANTHROPIC_", "OPENAI_"))}
+    with TemporaryFile() as output:
+        process = subprocess.Popen(
+            command,
+            shell=True,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            ending = _wait(process, output, timeout)
+        finally:
+            _end(process)
+        output.seek(0)
+        return f"{output.read(_MOST_OUTPUT).decode(errors='replace')}\n[{ending}]".lstrip("\n")
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """Ends the command and what it started. Windows can find those only while the command itself still runs."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group that has ended.
+            os.killpg(process.pid, signal.SIGKILL)
+    elif process.poll() is None:
+        # By its full path, since Windows would look in the current folder first.
+        taskkill = Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe")
+        subprocess.run([taskkill, "/F", "/T", "/PID", str(process.pid)], capture_output=True, check=False)
+        process.kill()
+    process.wait()
+
+
+def _wait(process: subprocess.Popen[bytes], output: IO[bytes], timeout: float) -> str:
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.05)
+        if os.fstat(output.fileno()).st_size > _MOST_OUTPUT:
+            return f"cut off after {_MOST_OUTPUT // MEGABYTE} MB of output"
+        if process.returncode is not None:
+            return f"exit status {process.returncode}"
+    return f"timed out after {timeout:g} seconds"

@@ -7,13 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from foveal.agent.admission import read_trace
 from foveal.agent.endpoint import Endpoint, Tally
-from foveal.agent.loop import MAX_TOKENS, MAX_TURNS, Agent, Run, Step
-from foveal.agent.research import VARIANTS, research
-from foveal.agent.shell import shell_tool
+from foveal.agent.loop import MAX_TOKENS, MAX_TURNS, Agent, Run, ToolStep
+from foveal.agent.research import VARIANTS, read_trace, research
 from foveal.agent.subagents import BUDGET, SubAgents
-from foveal.agent.workspace import Workspace
+from foveal.agent.workspace import Workspace, shell_tool
 from foveal.cli import endpoint as endpoint_flags
 from foveal.cli import sources
 from foveal.cli.flags import tokens
@@ -45,13 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--shell", choices=("ask", "allow", "deny"), default="ask", help="consent to commands (default: ask each time)")
     add("--scope", help="whose notes (default: the workspace's)")
     add("--budget", type=tokens, metavar="TOKENS", help="the most that one call may see")
-    add(
-        "--max-turns",
-        type=int,
-        default=MAX_TURNS,
-        metavar="N",
-        help="the most model calls (default: %(default)s)",
-    )
+    add("--max-turns", type=int, default=MAX_TURNS, metavar="N", help="the most model calls (default: %(default)s)")
     add("--max-tokens", type=int, default=MAX_TOKENS, metavar="N", help="the longest reply (default: %(default)s)")
     add = parser.add_argument_group("research").add_argument
     add("--research", type=Path, metavar="FOLDER", help="write a cited report from the documents in this folder")
@@ -115,7 +107,8 @@ def _research(args: argparse.Namespace, settings: Settings, endpoint: Endpoint) 
     status = _conclude(str(report), report.run, {"Sub-agents": report.subagents, "Pilot run": report.pilot})
     sound = sum(not citation.fault for citation in report.citations)
     admission = f"up to {plural(report.trace.admitted, 'result')} a search"
-    print(f"Citations: {sound} of {len(report.citations)} pass, with {admission}", file=sys.stderr)
+    verdict = f"{sound} of {len(report.citations)} pass" if report.citations else "none, which fails the report"
+    print(f"Citations: {verdict}, with {admission}", file=sys.stderr)
     if args.save_trace:
         write_new(args.save_trace, msgspec.json.encode(report.trace))
     return 1 if report.faults else status
@@ -139,7 +132,7 @@ def _with_defaults(args: argparse.Namespace, root: Path) -> argparse.Namespace:
         "memory": True if args.memory is None else args.memory,
         "instructions": root if args.instructions is None else args.instructions,
         "skills": [folder for folder in own_skills if real(folder).is_relative_to(root)] + args.skills,
-        "artifact": [],  # Already on the shelf that the workspace shares.
+        "artifact": [],  # The workspace's `Artifacts` already has them.
     }
     return argparse.Namespace(**vars(args) | defaults)
 
@@ -150,7 +143,7 @@ def _consents(command: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _show(step: Step) -> None:
+def _show(step: ToolStep) -> None:
     failure = f"\n    {one_line(step.result.text, 116)}" if step.result.failed else ""
     print(f"> {one_line(f'{step.call.name} {step.call.arguments}', 118)}{failure}", file=sys.stderr)
 

@@ -262,9 +262,9 @@ def test_one_mistake_fails_a_diagnosis(metric, mistake):
 def researches(cite):
     def model(corpus, request):
         needs = corpus.questions[0].needs
-        if not request.results:
+        if len(request.results) == 1:  # The search that every report starts with.
             return Reply(calls=[Call("open_knowledge", {"id": f"{name}.md"}) for name in needs])
-        ids = [re.match(r"\[(\S+)\]", result)[1] for result in request.results]
+        ids = [re.match(r"\[(\S+)\]", result)[1] for result in request.results[1:]]
         return "\n\n".join(f"Vector search, a graph and files differ. {cite(each)}" for each in ids)
 
     return model

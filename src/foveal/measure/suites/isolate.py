@@ -7,8 +7,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
-from foveal.agent.findings import Finding
-from foveal.agent.subagents import SubAgents
+from foveal.agent.subagents import Finding, SubAgents
 from foveal.measure.fixtures import each_question, opaque_ids
 from foveal.measure.fixtures.format import Corpus, Line, Question
 from foveal.measure.suites.marks import Marks, bare_ids, overlap, passed
