@@ -44,7 +44,7 @@ def test_the_example_fits_one_screen(report, monkeypatch):
     screen = report("--example")
     assert len(screen.splitlines()) <= 45
     assert max(map(len, screen.splitlines())) <= 80
-    assert all(words in screen for words in ("Tool results", "Findings", "Too gentle", "proxy", "≈"))
+    assert all(words in screen for words in ("Tool results", "What to change", "Too gentle", "proxy", "≈"))
 
 
 def test_json_gives_each_calls_whole_input(report, tmp_path):

@@ -13,7 +13,8 @@ from rich.console import Console
 from foveal.errors import InputError
 from foveal.logs.read import read_log
 from foveal.measure.report.build import Options, build_report
-from foveal.render.report.terminal import screen
+from foveal.render.report import report_document
+from foveal.render.terminal import draw
 from tests.logs.samples import DOCUMENTS, LINES, trace
 from tests.support.logs import total
 from tests.support.mutations import JUNK, fuzzing, garbled, mutated
@@ -67,7 +68,7 @@ def test_a_damaged_log_is_reported_or_refused_cleanly(tmp_path, sample, data):
     assert all(sum(call.buckets.values()) == call.input_tokens for call in report.calls)
     assert all(tokens >= 0 for call in report.calls for tokens in call.buckets.values())
     json.dumps(msgspec.to_builtins(report), allow_nan=False)
-    Console(file=io.StringIO()).print(screen(report, 80))
+    draw(report_document(report), Console(file=io.StringIO(), width=80))
 
 
 @pytest.mark.parametrize("sample", LINES | DOCUMENTS)

@@ -8,7 +8,8 @@ from foveal.measure.batch import Outcome
 from foveal.measure.report.build import Options, build_report
 from foveal.measure.report.overview import build_overview
 from foveal.measure.report.period import Period
-from foveal.render.report.html import report_page
+from foveal.render.page import html
+from foveal.render.report import report_document
 from tests.logs.samples import trace
 from tests.support.browser import chromium, spilling, visit
 from tests.support.diary import Diary, compacted, lines
@@ -28,7 +29,7 @@ def browser():
 def page_of(tmp_path):
     def write(recordings, name="log", **options):
         report = build_report(name, recordings, Options(items=True, hindsight=False, **options))
-        (tmp_path / "page.html").write_text(report_page(report), encoding="utf-8")
+        (tmp_path / "page.html").write_text(html(report_document(report, for_page=True)), encoding="utf-8")
         return tmp_path / "page.html"
 
     return write
@@ -48,7 +49,7 @@ def overview(tmp_path, recordings):
 
     options, paths = Options(items=True, by=("project",)), [tmp_path / MARKUP[2:], tmp_path / "second"]
     report = build_overview(MARKUP, paths, options, map_logs, left_out=[Outcome(tmp_path / "bad", problem=MARKUP)])
-    (tmp_path / "overview.html").write_text(report_page(report), encoding="utf-8")
+    (tmp_path / "overview.html").write_text(html(report_document(report, for_page=True)), encoding="utf-8")
     return tmp_path / "overview.html"
 
 
@@ -158,7 +159,7 @@ def test_markup_and_escapes_stay_text(browser, page_of, tmp_path):
     recordings = [diary.recording(MARKUP, agent=MARKUP, project=MARKUP, client=MARKUP)]
     with visit(browser, page_of(recordings, MARKUP, find=MARKUP)) as page:
         page.locator("#items summary").first.click()
-        for place in ("h1", "#search", "#legend", "#items pre", "#facts", "#buckets", "#findings li"):
+        for place in ("h1", "#search", "#legend", "#items pre", "#facts", "#buckets", "#findings td"):
             expect(page.locator(place).first).to_contain_text(SHOWN)
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     with visit(browser, overview(tmp_path, recordings)) as page:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -21,21 +21,16 @@ from foveal.logs.read import ACCEPTED, read_log, read_traces
 from foveal.measure.anonymous import anonymous
 from foveal.measure.batch import Job, Outcome, map_logs
 from foveal.measure.report.build import Options, build_report
-from foveal.measure.report.exact import Count
+from foveal.measure.report.exact import Count, Service, counter
 from foveal.measure.report.overview import build_overview
 from foveal.measure.report.period import Period
 from foveal.measure.report.values import By, Overview, Report
 from foveal.render.replay.words import verdict
-from foveal.render.report.html import report_page
+from foveal.render.report import report_document
 from foveal.render.text import one_line
 from foveal.store.location import is_url
 from foveal.traces.files import SUFFIX, TraceFiles
 from foveal.wire.model import Json
-
-if TYPE_CHECKING:
-    from rich.console import Group
-
-_WIDEST = 120
 
 
 class _Once(argparse.Action):
@@ -68,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "exact counts", "These send the log's prompts to the endpoint, with ANTHROPIC_API_KEY or OPENAI_API_KEY."
     ).add_argument
-    add("--count", choices=["anthropic", "openai", "llama"], help="count the largest call and each tool exactly")
+    add("--count", choices=get_args(Service), help="count the largest call and each tool exactly")
     add("--count-url", metavar="URL", help="the endpoint's address (needed for llama-server)")
     add("--count-model", default="", metavar="NAME", help="the model to count for (default: the log's)")
     add("--count-all", action="store_true", help="count every call, at about ten requests each")
@@ -85,8 +80,7 @@ def run(args: argparse.Namespace) -> int:
         report = _report(args, found)
     if args.no_content:
         report = anonymous(report)
-    page, hint = partial(report_page, report), "--html FILE shows all the evidence."
-    output.present(args, partial(_data, report), partial(_screen, report), page, hint, _WIDEST)
+    output.show(args, partial(_data, report), partial(report_document, report, for_page=bool(args.html)))
     return 0
 
 
@@ -152,7 +146,6 @@ def _counter(args: argparse.Namespace) -> Iterator[Count | None]:
         yield None
         return
     from foveal.cli.endpoint import address_and_key
-    from foveal.measure.report.exact import counter
 
     url, key = address_and_key(args.count.upper(), args.count_url, "--count-url")
     with counter(args.count, url, key, args.count_model) as count:
@@ -169,9 +162,3 @@ def _data(report: Report | Overview) -> Json:
     for history in value.get("histories", ()):
         del history["items"]  # The conversation itself is for the page alone.
     return value
-
-
-def _screen(report: Report | Overview, width: int) -> "Group":
-    from foveal.render.report.terminal import screen  # JSON does not wait for `rich` to load.
-
-    return screen(report, width)

@@ -19,9 +19,9 @@ class Styled(Struct, frozen=True):
 
     text: str
     tone: Tone = ""
-    kind: Literal["", "quote", "copy"] = ""
-    """The page sets both kinds as code. The terminal clips a line that has a `quote` at its edge, and never breaks or
-    clips one that has something to `copy`, such as a path."""
+    kind: Literal["", "label", "quote", "copy"] = ""
+    """The terminal clips a line that has a `label` or a `quote` at its edge, and never breaks or clips one that has
+    something to `copy`, such as a path. The page sets the last two as code."""
     link: str = ""
     """An address within the page, without the `#`."""
 
@@ -136,6 +136,8 @@ class Fold(Struct, frozen=True):
     summary: Inline
     blocks: "Blocks"
     open: bool = False
+    figure: Inline = None
+    """Stands to the left of the summary."""
 
 
 class SideBySide(Struct, frozen=True):

@@ -55,7 +55,7 @@ def _piece(piece: Styled | Bar | NewLine) -> str:
         return _bar(piece)
     drawn = str(escape(text.flat(piece.text)))
     if piece.kind or piece.tone:
-        tag = "code" if piece.kind else "span"
+        tag = "code" if piece.kind in ("quote", "copy") else "span"
         classes = f"{piece.kind} {piece.tone}".strip()
         drawn = f'<{tag} class="{classes}">{drawn}</{tag}>'
     return f'<a href="#{escape(piece.link)}">{drawn}</a>' if piece.link else drawn

@@ -75,8 +75,9 @@ def _blocks(blocks: Blocks, console: Console) -> Iterator[Text]:
             case SideBySide(columns):
                 yield from _blocks(list(map(Panel, columns)), console)
             case Heading(text, detail, tone):
-                line = Text.assemble((flat(text), f"bold {_STYLES[tone]}"), (detail and f"  {flat(detail)}", "dim"))
-                yield from _fitted([line], console.width, console)
+                both = [Text(flat(text), f"bold {_STYLES[tone]}"), *([Text(flat(detail), "dim")] if detail else [])]
+                line = Text("  ").join(both)
+                yield from _fitted([line] if line.cell_len <= console.width else both, console.width, console)
             case Paragraph(text, tone):
                 yield from _fitted(_lines(text, tone), console.width, console)
             case Code(text, tone):

@@ -3,7 +3,8 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 NO_FIGURE = "–"
 """Stands for a figure that is not known. It is never written as zero."""
@@ -78,6 +79,19 @@ def times(ratio: float | None, digits: int = 2) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def call_numbers(numbers: Sequence[int], most: int = 4) -> str:
+    """Such as `calls 3, 9`. Adjacent numbers are joined into a range."""
+    distinct = sorted(set(numbers))
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(distinct), lambda pair: pair[1] - pair[0])]
+    spans = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return f"call{'s' * (len(distinct) > 1)} {', '.join(spans[:most])}{'…' * (len(spans) > most)}" if spans else ""
+
+
+def dotted(*parts: str | None) -> str:
+    """Those that are not empty, with a dot between them."""
+    return " · ".join(filter(None, parts))
 
 
 def commonest_errors(errors: Mapping[str, int]) -> list[str]:

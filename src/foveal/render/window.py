@@ -1,29 +1,39 @@
-"""A report as one offline page."""
+"""The page's chart of the window, call by call, with an inspector of what each call held."""
 
 from collections.abc import Sequence
 from itertools import accumulate
 
 from msgspec.structs import asdict, replace
 
-from foveal.measure.report.values import CallRow, HistoryItem, Overview, Report
-from foveal.render.page import render_page
-from foveal.render.replay.words import verdict
-from foveal.render.report import words
+from foveal.measure.report.pieces import Bucket
+from foveal.measure.report.values import Bill, CallRow, HistoryItem, Report
+from foveal.render.blocks import Blocks, Widget
 from foveal.render.text import safe
 
+BUCKET_NAMES: dict[Bucket, str] = {
+    "unlogged": "Not in the log",
+    "system": "System prompt",
+    "instructions": "Instructions, memory",
+    "tools": "Tool definitions",
+    "summary": "Summary",
+    "history": "History, not itemised",
+    "user": "User's words",
+    "assistant": "Assistant text",
+    "reasoning": "Reasoning",
+    "arguments": "Tool arguments",
+    "results": "Tool results",
+    "media": "Media",
+}
+_NO_ITEMS = ("unlogged", "history")
 _CALLS_WITH_TEXT = 10_000  # Past this many, an overview's cheaper logs have their figures alone.
 
 
-def report_page(report: Report | Overview) -> str:
-    if isinstance(report, Overview):
-        template, logs = "report/overview.html", [log.detail for log in report.logs]
-    else:
-        template, logs = "report/log.html", [report]
-    said = report.saving and verdict(report.saving)
-    places = {log.name: at for at, log in enumerate(report.logs, 1)} if isinstance(report, Overview) else {}
-    return render_page(
-        template, scripts=("report/window.js",), data=_data(logs), report=report, words=words, places=places, said=said
-    )
+def explorer(
+    logs: Sequence[Report | None], bill: Bill, around: Sequence[tuple[Blocks, Blocks]] | None = None
+) -> Widget:
+    """For an overview, `around` has what stands above and below the chart while each log is open."""
+    kinds = {bucket: name for bucket, name in BUCKET_NAMES.items() if bill.buckets[bucket] and bucket not in _NO_ITEMS}
+    return Widget("window", {"kinds": kinds, "around": around}, _data(logs))
 
 
 def _data(logs: Sequence[Report | None]) -> dict[str, object]:
@@ -44,7 +54,7 @@ def _data(logs: Sequence[Report | None]) -> dict[str, object]:
 
     before = accumulate((len(log.calls) if log else 0 for log in logs), initial=0)
     shown = [log and drawn(log, calls < _CALLS_WITH_TEXT) for log, calls in zip(logs, before, strict=False)]
-    return {"names": words.BUCKET_NAMES, "logs": shown, "texts": [safe(text) for text in texts]}
+    return {"names": BUCKET_NAMES, "logs": shown, "texts": [safe(text) for text in texts]}
 
 
 def _shown(call: CallRow) -> dict[str, object]:

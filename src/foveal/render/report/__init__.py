@@ -1,1 +1,0 @@
-"""`foveal report`, for a terminal and as a page."""
