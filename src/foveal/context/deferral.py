@@ -43,7 +43,7 @@ def deferrable(conversation: Conversation) -> list[Tool]:
     tools, listed = conversation.preamble.tools, conversation.dialect.tools_in(conversation.body)
     if any(tool.deferred for tool in tools) or len(tools) != len(listed):
         return []
-    return [tool for tool in tools if tool.raw and tool.schema and tool.raw.get("type") in (None, "custom", "function")]
+    return [tool for tool in tools if tool.is_function]
 
 
 def search_tool(catalogue: Sequence[Tool]) -> Tool:

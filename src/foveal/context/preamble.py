@@ -69,7 +69,7 @@ def _read(dialect: Dialect, body: Json, opening: Units) -> Preamble:
     listed = [dialect.read_units(opening, index) for index in range(len(opening))]
     messages = [*dialect.read_system(body), *listed]
     tools, definitions = dialect.read_tools(body), plain(dialect.tools_in(body))
-    declaring = [m for m in listed if any(isinstance(p, Opaque) and "tools" in p.raw for p in m.parts)]
+    declaring = [m for m in listed if any(isinstance(p, Opaque) and p.definitions is not None for p in m.parts)]
     source = [plain(body.get(dialect.system_key(body))), [message.items for message in listed], definitions]
     places = (definitions, source[0], [item for message in listed for item in message.items])
     sizes: dict[str, int] = {}

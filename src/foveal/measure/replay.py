@@ -30,7 +30,8 @@ from foveal.measure.sketch import Sketch, continued, sketch_of
 from foveal.meter.models import model_named
 from foveal.meter.tokens import count_text
 from foveal.signals.segments import Segment, segments_of
-from foveal.wire.model import Call, Json, Message
+from foveal.wire.formats import COMMON_API, write_request
+from foveal.wire.model import Call, Json, Message, Request, Text
 
 __all__ = ["Progress", "Replayer", "Sent", "Setup", "replay_log", "show_call"]
 
@@ -234,7 +235,8 @@ class _Engine:
 def default_budget(model: str) -> int:
     """Whatever a live call to the model would get."""
     with Context() as context:
-        return context.curate({"model": model, "messages": [{"role": "user", "content": "Hello"}]}).account.budget
+        hello = Request(COMMON_API, model, (), (), (Message("user", (Text("Hello"),)),))
+        return context.curate(write_request(hello)).account.budget
 
 
 def replay_log(

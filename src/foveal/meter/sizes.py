@@ -30,11 +30,11 @@ def count_part(part: Part, model: str = "") -> int:
             return max(count_text(text), (len(seal) - _SEAL_OVERHEAD) // _SEAL_CHARACTERS_PER_TOKEN)
         case Media():
             return ceil(count_media(part, model) / model_named(model).density)
-        case Opaque("image_generation_call", {"result": str(image)}):
-            return CALL_FRAME + count_part(Media("image", image), model)
+        case Opaque(image=Media() as image):
+            return CALL_FRAME + count_part(image, model)
+        case Opaque(ciphertext=str(sealed)):
+            return CALL_FRAME + len(sealed) // _SEAL_CHARACTERS_PER_TOKEN
         case Opaque(_, raw):
-            if isinstance(sealed := raw.get("encrypted_content"), str):
-                return CALL_FRAME + len(sealed) // _SEAL_CHARACTERS_PER_TOKEN
             encoded: list[Media | Reasoning] = []
             return count_text(to_json(without_encoded(raw, encoded))) + sum(count_part(each, model) for each in encoded)
 

@@ -17,6 +17,14 @@ DIALECTS: dict[str, Dialect] = {
 }
 SCHEMA_APIS = tuple(api for api, dialect in DIALECTS.items() if dialect.takes_schema)
 """The formats in which a reply can be held to a schema."""
+COMMON_API: Api = "chat"
+"""The format that most servers speak."""
+COUNTERS: dict[str, tuple[Api, str, str]] = {
+    "anthropic": ("messages", "count_tokens", "input_tokens"),
+    "openai": ("responses", "input_tokens", "input_tokens"),
+    "llama": ("chat", "/apply-template", "prompt"),
+}
+"""For each service that can count a request: the format that it takes, its route, and the field of its answer."""
 
 # What only one of the three formats with `messages` has.
 _CONVERSE_FIELDS = {"modelId", "toolConfig", "inferenceConfig", "additionalModelRequestFields"}

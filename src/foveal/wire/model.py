@@ -43,6 +43,32 @@ class Opaque(Struct, frozen=True):
     type: str
     raw: Json
 
+    @property
+    def ciphertext(self) -> str | None:
+        return text if isinstance(text := self.raw.get("encrypted_content"), str) else None
+
+    @property
+    def image(self) -> Media | None:
+        """The picture, if the provider drew one here."""
+        data = self.raw.get("result")
+        return Media("image", data) if self.type == "image_generation_call" and isinstance(data, str) else None
+
+    @property
+    def tool(self) -> str:
+        """The provider's own tool that it calls, or comes from."""
+        name = self.raw.get("name")
+        return name if isinstance(name, str) else self.type.removesuffix("_tool_result").removesuffix("_call")
+
+    @property
+    def definitions(self) -> Any:
+        """The tools that it declares outside the request's tool list, or None."""
+        return self.raw.get("tools")
+
+    @property
+    def loaded_tool(self) -> str | None:
+        """The deferred tool that it brings into view."""
+        return self.raw.get("tool_name")
+
 
 class Call(Struct, frozen=True):
     id: str
@@ -82,6 +108,11 @@ class Message(Struct, frozen=True):
     def results(self) -> list[Result]:
         return [part for part in self.parts if isinstance(part, Result)]
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is only a role and content, with no setting beside them."""
+        return all(item.keys() <= {"role", "content", "type"} for item in self.items)
+
 
 class Traits(Struct, frozen=True):
     """What a format says about a message that bears on cutting it."""
@@ -114,6 +145,11 @@ class Tool(Struct, frozen=True):
     """Declared, but out of the model's view until a tool search finds it."""
     raw: Json | None = None
     """The wire form, or None for a tool built in code."""
+
+    @property
+    def is_function(self) -> bool:
+        """Whether it was read from a request as a plain function, which the client runs."""
+        return bool(self.raw and self.schema and self.raw.get("type") in (None, "custom", "function"))
 
 
 class Request(Struct, frozen=True):

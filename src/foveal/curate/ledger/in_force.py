@@ -50,9 +50,8 @@ def standing(history: History, end: int) -> tuple[int, ...]:
 
     def is_over(index: int) -> bool:
         remarks = [(segment, remark) for segment in history[index].segments for remark in segment.remarks]
-        is_text_alone = all(item.keys() <= {"role", "content", "type"} for item in history[index].message.items)
         over = (pair in lapsed or pair[1].meaning in ("passing", "report") for pair in remarks)
-        return history[index].role == "system" and is_text_alone and bool(remarks) and all(over)
+        return history[index].role == "system" and history[index].message.is_bare and bool(remarks) and all(over)
 
     return tuple(index for index in history.standing(end) if not is_over(index))
 

@@ -13,17 +13,12 @@ from msgspec.structs import replace
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.report.pieces import BUCKETS, Bucket, bucket_of, tool_of
 from foveal.wire.fields import repaired
-from foveal.wire.formats import write_request
-from foveal.wire.model import Api, Json, Media, Message, Part, Request, Result, Text
+from foveal.wire.formats import COUNTERS, write_request
+from foveal.wire.model import Json, Media, Message, Part, Request, Result, Text
 
 Count: TypeAlias = Callable[[Request], int]
 """A counting endpoint: the tokens that the model would read for a request."""
 Service: TypeAlias = Literal["anthropic", "openai", "llama"]
-_ROUTES: dict[Service, tuple[Api, str]] = {
-    "anthropic": ("messages", "count_tokens"),
-    "openai": ("responses", "input_tokens"),
-    "llama": ("chat", "/apply-template"),
-}
 _T = TypeVar("_T")
 _Change: TypeAlias = Callable[[Part, Message], Part | None]
 _FIRST: tuple[Bucket, ...] = ("reasoning", "media", "assistant")
@@ -36,7 +31,7 @@ def counter(service: Service, url: str, key: str = "", model: str = "") -> Itera
     """The counting endpoint of Anthropic, OpenAI or llama-server. `model` overrides that of each request."""
     from foveal.agent.endpoint import Endpoint, EndpointError  # Slow, and most reports count nothing.
 
-    api, route = _ROUTES[service]
+    api, route, answer_field = COUNTERS[service]
     with Endpoint(url, api, model, key, timeout=120) as endpoint:
 
         def ask(path: str, body: Json, field: str, kind: type[_T]) -> _T:
@@ -47,8 +42,8 @@ def counter(service: Service, url: str, key: str = "", model: str = "") -> Itera
         def count(request: Request) -> int:
             body = write_request(replace(request, model=model or request.model), api)
             if service != "llama":
-                return ask(route, body, "input_tokens", int)
-            prompt = ask(route, body, "prompt", str)
+                return ask(route, body, answer_field, int)
+            prompt = ask(route, body, answer_field, str)
             return len(ask("/tokenize", {"content": prompt, "add_special": True}, "tokens", list))
 
         yield count

@@ -136,10 +136,8 @@ def tool_of(part: Part, names: dict[str, str]) -> str:
             return name
         case Result(call_id):
             return names.get(call_id, NO_TOOL)
-        case Opaque(_, {"name": str(name)}):
-            return name
-        case Opaque(kind):
-            return kind.removesuffix("_tool_result").removesuffix("_call")
+        case Opaque():
+            return part.tool
     return NO_TOOL
 
 
@@ -150,5 +148,5 @@ def _text_of(part: Part) -> str:
         case Media(kind, _, reference):
             return f"[{kind}] {reference}".strip()
         case Opaque(kind, raw):
-            return f"[{kind}, encrypted]" if "encrypted_content" in raw else to_json(raw)
+            return to_json(raw) if part.ciphertext is None else f"[{kind}, encrypted]"
     return part.text
