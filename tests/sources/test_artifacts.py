@@ -4,7 +4,8 @@ import pytest
 
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
-from foveal.sources.artifacts import Artifact, Artifacts, matching
+from foveal.sources import patterns
+from foveal.sources.artifacts import Artifact, Artifacts
 from foveal.sources.base import Caller
 
 CLEAN = "id,name,amount\n1,Ana,1234.5\n2,Bo,-15\n3,Cy,0.25\n"
@@ -111,7 +112,7 @@ def test_a_pattern_sees_one_line_at_a_time(pattern):
     [("a$", None), ("^b", None), (r"\Ba\b", None), ("^[^x]", None), ("ab$", 50_000), (r"^x\w", 0), ("a{3}B", 49_998)],
 )
 def test_the_edges_of_a_window_are_not_those_of_a_long_line(pattern, start):
-    line, wanted = "x" + "a" * 50_000 + "b", matching.Pattern(pattern)
+    line, wanted = "x" + "a" * 50_000 + "b", patterns.Pattern(pattern)
     assert (wanted.start(line) if list(wanted.find([line])) else None) == start
 
 
@@ -119,18 +120,18 @@ def test_the_edges_of_a_window_are_not_those_of_a_long_line(pattern, start):
     "pattern", [r"\p{Lu}[[:digit:]]{2}", r"(?P<x>É)(?:\d){2}", '^{"é', r"\"\x{e9}", "e\u0301", r"\d{1,2}\/}"]
 )
 def test_the_usual_syntax_is_understood(pattern):
-    assert list(matching.Pattern(pattern).find(["no", '{"é12/}'])) == [1]
+    assert list(patterns.Pattern(pattern).find(["no", '{"é12/}'])) == [1]
 
 
 def test_searches_with_one_pattern_share_its_time(monkeypatch):
-    monkeypatch.setattr(matching, "SECONDS", 0.01)
-    pattern = matching.Pattern("b")
+    monkeypatch.setattr(patterns, "SECONDS", 0.01)
+    pattern = patterns.Pattern("b")
     with pytest.raises(InputError, match="simpler pattern"):
         any(list(pattern.find(["a"])) for _ in range(1_000_000))
 
 
 def test_a_search_stops_at_its_deadline(monkeypatch):
-    monkeypatch.setattr(matching, "SECONDS", 0.0)
+    monkeypatch.setattr(patterns, "SECONDS", 0.0)
     with pytest.raises(InputError, match="simpler pattern"):
         Artifact("a.log", "a" * 100_000).search("b")
 

@@ -10,9 +10,9 @@ from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.artifacts import Artifact, Artifacts
 from foveal.sources.base import Caller
-from foveal.sources.front_matter import split_front_matter
 from foveal.sources.instructions import load_instructions
 from foveal.sources.knowledge import Knowledge
+from foveal.sources.markdown import split_front_matter
 from foveal.sources.memory import Memory
 from foveal.sources.skills import Skills
 from tests.support.mutations import fuzzing, garbled

@@ -69,7 +69,7 @@ def test_an_id_lasts_until_its_own_text_changes(folder):
 def test_changes_show_without_being_asked_for(folder, monkeypatch):
     knowledge = Knowledge(folder, semantic=False)
     (folder / "guide.md").rename(folder / "moved.md")
-    monkeypatch.setattr("foveal.sources.knowledge.knowledge._FRESH_SECONDS", -1)
+    monkeypatch.setattr("foveal.sources.knowledge._FRESH_SECONDS", -1)
     assert [passage.path for passage in knowledge.search("refunds")] == ["moved.md"]
 
 

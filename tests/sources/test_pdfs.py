@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foveal.meter import media
-from foveal.sources.knowledge import Knowledge, documents
+from foveal.sources import documents
+from foveal.sources.knowledge import Knowledge
 from foveal.wire.model import Media
 from tests.support.mutations import fuzzing
 

@@ -1,6 +1,5 @@
 from typing import Literal
 
-import msgspec
 import pytest
 
 from foveal.sources.base import typed_tool
@@ -18,6 +17,8 @@ LETTERS = {"type": "string", "enum": ["a", "b"]}
     ],
 )
 def test_every_enum_states_its_type(annotation, expected):
-    arguments = msgspec.defstruct("Arguments", [("choice", annotation)])
-    own = typed_tool("pick", "Pick one.", arguments, lambda values, caller: "")
+    def pick(caller, choice: annotation):
+        return ""
+
+    own = typed_tool("pick", "Pick one.", pick)
     assert own.definition.schema["properties"] == {"choice": expected}

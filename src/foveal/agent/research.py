@@ -79,10 +79,6 @@ class ResearchReport(Struct, frozen=True):
         return "\n\n".join([self.text.strip(), *lists])
 
 
-class _SearchQuery(Struct, frozen=True):
-    query: str
-
-
 class _Library:
     """The knowledge tools, admitting a set number of results, and noting what anyone has read."""
 
@@ -95,17 +91,17 @@ class _Library:
     def tools(self) -> list[OwnTool]:
         search = self._searching.definition
         return [
-            typed_tool(search.name, search.description, _SearchQuery, self._search),
+            typed_tool(search.name, search.description, self._search),
             OwnTool(self._opening.definition, self._open),
         ]
 
     def first_search(self, question: str) -> ToolStep:
         """Made for the model, which might else answer from memory. Not every server lets a request force a call."""
         call = Call("call_first", self._searching.definition.name, to_json({"query": question}))
-        return ToolStep(call, Result(call.id, self._search(_SearchQuery(question), Caller())))
+        return ToolStep(call, Result(call.id, self._search(Caller(), question)))
 
-    def _search(self, asked: _SearchQuery, caller: Caller) -> str:
-        result = self._searching.run({"query": asked.query, "limit": self._admitted}, caller)
+    def _search(self, caller: Caller, query: str) -> str:
+        result = self._searching.run({"query": query, "limit": self._admitted}, caller)
         self.searches.append(tuple(passages_shown(result)))
         self.read.update(self.searches[-1])
         return result

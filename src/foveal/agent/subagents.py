@@ -18,7 +18,7 @@ from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.artifacts import Artifacts
 from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
-from foveal.sources.paging import Paged, fitting, label, split_lines
+from foveal.sources.paging import Skip, fitting, label, page, split_lines
 from foveal.wire.model import Json
 
 _SYSTEM = """You do one narrow task for another agent, from the records and tools that you are given.
@@ -29,6 +29,8 @@ BUDGET = 24_000
 _FINDING_TOKENS, _LIMITATION_TOKENS = 400, 120
 _STOPS = {"turns": "It ran out of turns.", "cost": "It reached its spending limit.", "length": "Its reply was cut off."}
 _NOTHING: Mapping[str, str] = MappingProxyType({})
+_Task = Annotated[str, Meta(description="Short and complete: it sees nothing of this conversation")]
+_Records = Annotated[tuple[str, ...], Meta(description="Ids or paths of just what it needs")]
 
 
 class Finding(Struct, frozen=True):
@@ -53,16 +55,6 @@ class _StatedFinding(Struct, frozen=True):
     finding: str
     evidence: list[str | int] | str | None = None
     limitations: list[str] | str | None = None
-
-
-class _Delegation(Struct, frozen=True):
-    task: Annotated[str, Meta(description="Short and complete: it sees nothing of this conversation")]
-    records: Annotated[tuple[str, ...], Meta(description="Ids or paths of just what it needs")] = ()
-    tools: tuple[str, ...] = ()
-
-
-class _OpenEvidence(Paged, frozen=True):
-    id: str
 
 
 class SubAgents:
@@ -141,15 +133,15 @@ class SubAgents:
         lending = f" Tools that you can lend it: {', '.join(self._lendable)}." if self._lendable else ""
         delegate = f"Have a sub-agent do bulky reading, and get back a short finding with evidence ids.{lending}"
         return [
-            typed_tool("delegate", delegate, _Delegation, self._delegate),
-            typed_tool("open_evidence", "Read what a sub-agent's finding cites.", _OpenEvidence, self._open),
+            typed_tool("delegate", delegate, self._delegate),
+            typed_tool("open_evidence", "Read what a sub-agent's finding cites.", self._open),
         ]
 
-    def _delegate(self, asked: _Delegation, caller: Caller) -> str:
-        return str(self.run(asked.task, asked.records, asked.tools, caller.scope))
+    def _delegate(self, caller: Caller, task: _Task, records: _Records = (), tools: tuple[str, ...] = ()) -> str:
+        return str(self.run(task, records, tools, caller.scope))
 
-    def _open(self, asked: _OpenEvidence, caller: Caller) -> str:
-        return asked.page(split_lines(self.open(asked.id, caller.scope)), caller.room)
+    def _open(self, caller: Caller, id: str, first: int = 1, skip: Skip = 0) -> str:
+        return page(split_lines(self.open(id, caller.scope)), caller.room, first, skip)
 
     def _handoff(self, task: str, records: Mapping[str, str], scope: str) -> tuple[str, Sequence[OwnTool]]:
         """The prompt. Records beyond half the budget become artifacts, with the tool that reads them."""

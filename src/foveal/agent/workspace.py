@@ -18,53 +18,22 @@ from secrets import token_hex
 from tempfile import TemporaryFile
 from typing import IO, Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from foveal.errors import InputError
 from foveal.sources.artifacts import Artifacts
-from foveal.sources.artifacts.matching import Pattern
 from foveal.sources.base import Caller, OwnTool, typed_tool
 from foveal.sources.files import MEGABYTE, read_text, real, version_of, visible_files, within
 from foveal.sources.paging import Skip, page, split_lines
+from foveal.sources.patterns import Pattern
 
 _LARGEST, _BULKY = 16 * MEGABYTE, 200_000
 _MOST_OUTPUT = 4 * MEGABYTE
 _MATCH_WIDTH = 200
 _GENERATED = {"node_modules", "__pycache__"}
 _RUNS_HOOKS = {".git", ".hg", ".jj"}
-
-
-class _ListFiles(Struct, frozen=True):
-    path: str = "."
-    first: int = 1
-
-
-class _ReadFile(Struct, frozen=True):
-    path: str
-    first: int = 1
-    last: int = 0
-    skip: Skip = 0
-
-
-class _SearchFiles(Struct, frozen=True):
-    match: Annotated[str, Meta(description="A regex")]
-    path: str = "."
-    first: int = 1
-
-
-class _WriteFile(Struct, frozen=True):
-    path: str
-    text: str
-
-
-class _EditFile(Struct, frozen=True):
-    path: str
-    old: Annotated[str, Meta(min_length=1, description="Text that occurs exactly once")]
-    new: str
-
-
-class _RunCommand(Struct, frozen=True):
-    command: str
+_Regex = Annotated[str, Meta(description="A regex")]
+_OldText = Annotated[str, Meta(min_length=1, description="Text that occurs exactly once")]
 
 
 class Workspace(Mapping[str, str]):
@@ -93,16 +62,16 @@ class Workspace(Mapping[str, str]):
 
     def reading_tools(self) -> list[OwnTool]:
         return [
-            typed_tool("list_files", "List the files under a folder of the workspace.", _ListFiles, self._list),
-            typed_tool("read_file", "Read a file, or a range of its lines.", _ReadFile, self._read),
-            typed_tool("search_files", "Find matching lines in a file or folder.", _SearchFiles, self._search),
+            typed_tool("list_files", "List the files under a folder of the workspace.", self._list),
+            typed_tool("read_file", "Read a file, or a range of its lines.", self._read),
+            typed_tool("search_files", "Find matching lines in a file or folder.", self._search),
         ]
 
     def tools(self) -> list[OwnTool]:
         return [
             *self.reading_tools(),
-            typed_tool("write_file", "Create a file, or replace one that you have read.", _WriteFile, self._write),
-            typed_tool("edit_file", "Replace one piece of text in a file.", _EditFile, self._edit),
+            typed_tool("write_file", "Create a file, or replace one that you have read.", self._write),
+            typed_tool("edit_file", "Replace one piece of text in a file.", self._edit),
         ]
 
     def _names(self, under: str) -> Iterator[str]:
@@ -115,21 +84,21 @@ class Workspace(Mapping[str, str]):
         paths = (top / name for name in visible_files(top, without=_GENERATED))
         yield from (path.relative_to(self.root).as_posix() for path in paths if not path.is_symlink())
 
-    def _list(self, asked: _ListFiles, caller: Caller) -> str:
-        return page(list(self._names(asked.path)), caller.room, asked.first, numbered=False)
+    def _list(self, caller: Caller, path: str = ".", first: int = 1) -> str:
+        return page(list(self._names(path)), caller.room, first)
 
-    def _read(self, asked: _ReadFile, caller: Caller) -> str:
-        path = within(self.root, asked.path)
-        version = version_of(path)
-        if self._artifacts and asked == _ReadFile(asked.path) and version and version[0] > _BULKY:
-            return f"Too large to read whole, so it is now an artifact for read_artifact.\n{self._artifacts.add(path)}"
-        lines = split_lines(read_text(path, _LARGEST))
-        self._seen[path] = version
-        return page(lines, caller.room, asked.first, asked.last, asked.skip)
+    def _read(self, caller: Caller, path: str, first: int = 1, last: int = 0, skip: Skip = 0) -> str:
+        file = within(self.root, path)
+        version = version_of(file)
+        if self._artifacts and (first, last, skip) == (1, 0, 0) and version and version[0] > _BULKY:
+            return f"Too large to read whole, so it is now an artifact for read_artifact.\n{self._artifacts.add(file)}"
+        lines = split_lines(read_text(file, _LARGEST))
+        self._seen[file] = version
+        return page(lines, caller.room, first, skip, last=last, numbered=True)
 
-    def _search(self, asked: _SearchFiles, caller: Caller) -> str:
-        pattern, hits, unread = Pattern(asked.match), [], 0
-        for name in self._names(asked.path):
+    def _search(self, caller: Caller, match: _Regex, path: str = ".", first: int = 1) -> str:
+        pattern, hits, unread = Pattern(match), [], 0
+        for name in self._names(path):
             try:
                 lines = split_lines(read_text(self.root / name, _LARGEST))
             except InputError:
@@ -139,27 +108,27 @@ class Workspace(Mapping[str, str]):
                 start = pattern.start(lines[index]) if len(lines[index]) > _MATCH_WIDTH else 0
                 hits.append(f"{name}:{index + 1}: {lines[index][max(start - _MATCH_WIDTH, 0) : start + _MATCH_WIDTH]}")
         passed_over = f" {unread} files were passed over as binary, unreadable or too large." if unread else ""
-        shown = f"\n{page(hits, caller.room, asked.first, numbered=False)}" if hits else ""
+        shown = f"\n{page(hits, caller.room, first)}" if hits else ""
         return f"{len(hits):,} lines match.{passed_over}{shown}"
 
-    def _write(self, asked: _WriteFile, _: Caller) -> str:
-        path = self._writable(asked.path)
-        if version_of(path) not in (None, self._seen.get(path)):
-            raise InputError(f"{asked.path} holds what you have not seen. Read it before you replace it.")
-        _replace(path, asked.text)
-        self._seen[path] = version_of(path)
-        return f"Wrote {asked.path}."
+    def _write(self, _: Caller, path: str, text: str) -> str:
+        file = self._writable(path)
+        if version_of(file) not in (None, self._seen.get(file)):
+            raise InputError(f"{path} holds what you have not seen. Read it before you replace it.")
+        _replace(file, text)
+        self._seen[file] = version_of(file)
+        return f"Wrote {path}."
 
-    def _edit(self, asked: _EditFile, _: Caller) -> str:
-        path = self._writable(asked.path)
-        read_text(path, _LARGEST)  # For its checks. The bytes themselves keep the file's line ends and its BOM.
-        text, old, new = path.read_bytes().decode(), asked.old, asked.new
+    def _edit(self, _: Caller, path: str, old: _OldText, new: str) -> str:
+        file = self._writable(path)
+        read_text(file, _LARGEST)  # For its checks. The bytes themselves keep the file's line ends and its BOM.
+        text = file.read_bytes().decode()
         if text.count("\r\n") * 2 > text.count("\n"):
             old, new = (each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new))
         if (count := text.count(old)) != 1:
-            raise InputError(f"`old` must occur once in {asked.path}, but occurs {count} times.")
-        _replace(path, text.replace(old, new))
-        return f"Edited {asked.path}."
+            raise InputError(f"`old` must occur once in {path}, but occurs {count} times.")
+        _replace(file, text.replace(old, new))
+        return f"Edited {path}."
 
     def _writable(self, name: str) -> Path:
         path = within(self.root, name)
@@ -186,15 +155,15 @@ def _replace(path: Path, text: str) -> None:
 
 
 def shell_tool(folder: Path, consent: Callable[[str], bool], timeout: float = 120) -> OwnTool:
-    def run(asked: _RunCommand, _: Caller) -> str:
-        if "\0" in asked.command:
+    def run(_: Caller, command: str) -> str:
+        if "\0" in command:
             raise InputError("A command cannot hold a NUL character.")
-        if not consent(asked.command):
+        if not consent(command):
             raise InputError("The user did not allow this command. Do not try to reach the same end another way.")
-        return _execute(asked.command, folder, timeout)
+        return _execute(command, folder, timeout)
 
     shell = "cmd.exe" if sys.platform == "win32" else "shell"
-    return typed_tool("run_command", f"Run a {shell} command in the workspace, if the user agrees.", _RunCommand, run)
+    return typed_tool("run_command", f"Run a {shell} command in the workspace, if the user agrees.", run)
 
 
 def _execute(command: str, folder: Path, timeout: float) -> str:

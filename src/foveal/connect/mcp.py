@@ -11,7 +11,6 @@ import anyio.to_thread
 from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
-from msgspec import Struct
 
 from foveal.errors import FovealError
 from foveal.sources.base import Caller, Source, typed_tool
@@ -34,21 +33,17 @@ _HINTS = {
 _log = logging.getLogger(__name__)
 
 
-class _Task(Struct, frozen=True):
-    task: str
-
-
 def server(sources: Sequence[Source], scope: str = "") -> Server[Any]:
     caller = Caller(scope, conversation=token_hex(8))
 
-    def briefing(asked: _Task, _: Caller) -> str:
+    def briefing(_: Caller, task: str) -> str:
         share = Caller(scope, caller.conversation, caller.room // max(len(sources), 1))
-        texts = (source.brief(asked.task, share).text for source in sources)
+        texts = (source.brief(task, share).text for source in sources)
         return "\n\n".join(filter(None, texts)) or "Nothing yet."
 
     # A server cannot put text in view by itself, and does not know the task until it is told.
     description = "Call when a task starts: the notes, skills, documents and artifacts on offer for it."
-    opening = typed_tool("get_briefing", description, _Task, briefing)
+    opening = typed_tool("get_briefing", description, briefing)
     tools = {tool.definition.name: tool for tool in (opening, *(each for source in sources for each in source.tools()))}
 
     async def list_tools(*_: object) -> types.ListToolsResult:

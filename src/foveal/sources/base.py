@@ -1,7 +1,8 @@
 """How a source plugs into `Context`: text for the config region, and tools that Foveal answers itself."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol, TypeVar, runtime_checkable
+from inspect import signature
+from typing import Concatenate, Protocol, runtime_checkable
 
 import msgspec
 from msgspec import Struct
@@ -10,7 +11,6 @@ from foveal.errors import InputError
 from foveal.wire.fields import repaired
 from foveal.wire.model import Json, Tool
 
-A = TypeVar("A", bound=Struct)
 USUAL_ROOM = 4_000
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
 
@@ -57,8 +57,11 @@ class Erasable(Protocol):
         """The lines of `text` that have the form of this source's, but that it does not hold."""
 
 
-def typed_tool(name: str, description: str, arguments: type[A], run: Callable[[A, Caller], str]) -> OwnTool:
-    """A tool whose schema and argument checks both come from one Struct."""
+def typed_tool(name: str, description: str, run: Callable[Concatenate[Caller, ...], str]) -> OwnTool:
+    """A tool whose schema and argument checks both come from the parameters of `run` that follow the caller."""
+    _, *parameters = signature(run).parameters.values()
+    fields = [(p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default) for p in parameters]
+    arguments = msgspec.defstruct(name, fields)
 
     def checked(given: Json, caller: Caller) -> str:
         # Models send null for what they mean to leave out, and numbers as strings.
@@ -69,7 +72,7 @@ def typed_tool(name: str, description: str, arguments: type[A], run: Callable[[A
             values = msgspec.convert(stated, arguments, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(f"The arguments of {name} are wrong: {error}.") from None
-        return run(values, caller)
+        return run(caller, *msgspec.structs.astuple(values))
 
     return OwnTool(Tool(name, description, _schema(arguments)), checked)
 

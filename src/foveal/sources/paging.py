@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
@@ -14,16 +14,6 @@ Skip = Annotated[int, Meta(description="Characters to skip, to go on in one very
 NOTICE = 40
 """Tokens held back for the line that says how to go on."""
 _CHARACTERS_PER_TOKEN = 16  # Far above real text, so that a huge line is never counted whole.
-
-
-class Paged(Struct, frozen=True, kw_only=True):
-    """The arguments with which a model goes on reading a tool's long answer. They follow the tool's own."""
-
-    first: int = 1
-    skip: Skip = 0
-
-    def page(self, lines: Sequence[str], room: int) -> str:
-        return page(lines, room, self.first, skip=self.skip, numbered=False)
 
 
 def split_lines(text: str) -> list[str]:
@@ -56,7 +46,7 @@ def fitting(lines: Iterable[str], room: int) -> list[str]:
 
 
 def page(
-    lines: Sequence[str], room: int, first: int = 1, last: int = 0, skip: int = 0, *, numbered: bool = True
+    lines: Sequence[str], room: int, first: int = 1, skip: int = 0, *, last: int = 0, numbered: bool = False
 ) -> str:
     """Lines `first` to `last` (from 1; 0 for the end), or as many as fit and a notice of where to go on."""
     if not lines:

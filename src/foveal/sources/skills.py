@@ -12,13 +12,15 @@ from foveal.meter.tokens import count_text
 from foveal.search.index import Index
 from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
 from foveal.sources.files import MEGABYTE, read_text, real, visible_files, within
-from foveal.sources.front_matter import split_front_matter
-from foveal.sources.paging import NOTICE, Paged, fitting, label, split_lines
+from foveal.sources.markdown import split_front_matter
+from foveal.sources.paging import NOTICE, Skip, fitting, label, page, split_lines
 
 _HEADING = "Skills. When one fits the task, call load_skill before you start."
 _DESCRIPTION_TOKENS = 300
 _FILE_LIST_TOKENS = 200
 _GENERATED = {".git", ".venv", "node_modules", "__pycache__"}
+_Name = Annotated[str, Meta(description="A skill's name, or words to search for one")]
+_File = Annotated[str, Meta(description="One of the skill's other files")]
 
 
 class Skill(Struct, frozen=True):
@@ -29,15 +31,6 @@ class Skill(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"- {self.name}: {self.description}"
-
-    def files(self) -> list[str]:
-        """What else the folder holds, by paths relative to it."""
-        return [name for name in visible_files(self.folder, without=_GENERATED) if name.lower() != "skill.md"]
-
-
-class _Loading(Paged, frozen=True):
-    name: Annotated[str, Meta(description="A skill's name, or words to search for one")]
-    file: Annotated[str, Meta(description="One of the skill's other files")] = ""
 
 
 class Skills:
@@ -84,17 +77,17 @@ class Skills:
 
     def tools(self) -> Sequence[OwnTool]:
         description = "Load a skill's instructions, or one of its files."
-        return [typed_tool("load_skill", description, _Loading, self._load)] if self._skills else []
+        return [typed_tool("load_skill", description, self._load)] if self._skills else []
 
-    def _load(self, asked: _Loading, caller: Caller) -> str:
-        if (skill := self._skills.get(asked.name)) is None:
-            nearest = map(str, self.search(asked.name) or self)
+    def _load(self, caller: Caller, name: _Name, file: _File = "", first: int = 1, skip: Skip = 0) -> str:
+        if (skill := self._skills.get(name)) is None:
+            nearest = map(str, self.search(name) or self)
             return "\n".join(fitting(["No skill has that name. Load one of these:", *nearest], caller.room))
-        files = [] if asked.file or asked.first > 1 else skill.files()
+        present = () if file or first > 1 else visible_files(skill.folder, without=_GENERATED)
+        files = [each for each in present if each.lower() != "skill.md"]
         names = label(", ".join(files), min(_FILE_LIST_TOKENS, caller.room // 4))
         listing = f"\n[Its other files: {names}]" if files else ""
-        lines = split_lines(self.load(skill.name, asked.file))
-        return asked.page(lines, caller.room - count_text(listing)) + listing
+        return page(split_lines(self.load(name, file)), caller.room - count_text(listing), first, skip) + listing
 
     def _find(self, top: Path) -> Iterator[Skill]:
         if not top.is_dir():

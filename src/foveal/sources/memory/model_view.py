@@ -1,4 +1,4 @@
-"""Memory as the model meets it: three tools, and the notes in view at the start."""
+"""What the model sees of memory: three tools, and the notes in view at the start."""
 
 import json
 import re
@@ -7,18 +7,18 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
-from foveal.sources.memory.checks import LONGEST_KEY
-from foveal.sources.paging import NOTICE, Paged, clip, fitting, label, split_lines
+from foveal.sources.memory.notes import LONGEST_KEY
+from foveal.sources.paging import NOTICE, Skip, clip, fitting, label, page, split_lines
 from foveal.store.notes import Note
 from foveal.store.redaction import redact
 
 if TYPE_CHECKING:
-    from foveal.sources.memory.memory import Memory
+    from foveal.sources.memory import Memory
 
 _HEADING = "Saved notes. They may be out of date, and what the user says now comes first."
 _SAVE = (
@@ -37,28 +37,11 @@ _TEAM = "Nothing was saved: only an operator changes the team's notes. If one is
 _SECRET = "Nothing was saved: the text holds what looks like a key or a password. Say where it is kept instead."
 
 
-class _Saving(Struct, frozen=True):
-    key: Annotated[str, Meta(description="The subject, as in staging-db. Reuse a key to replace its note")]
-    text: Annotated[str, Meta(description="The fact, clear without this conversation")]
-    about: Literal["user", "project", "task"]
-    always: Annotated[bool, Meta(description="It applies to every task")] = False
-    days: Annotated[float, Meta(description="Expire after this long")] = 0
-    contradicts: Annotated[str, Meta(description="The key of another note that this shows to be wrong")] = ""
-
-
-class _Loading(Paged, frozen=True):
-    query: str = ""
-
-
-class _Nothing(Struct, frozen=True):
-    pass
-
-
 def tools(memory: "Memory") -> list[OwnTool]:
     return [
-        typed_tool("save_memory", _SAVE, _Saving, partial(_save, memory)),
-        typed_tool("load_memory", _LOAD, _Loading, partial(_load, memory)),
-        typed_tool("context_budget", _BUDGET, _Nothing, _budget),
+        typed_tool("save_memory", _SAVE, partial(_save, memory)),
+        typed_tool("load_memory", _LOAD, partial(_load, memory)),
+        typed_tool("context_budget", _BUDGET, _budget),
     ]
 
 
@@ -90,28 +73,36 @@ def shows(line: str, note: Note) -> bool:
     return _note_line(note, None, whole=True).partition('): "')[2].startswith(quoted[:-1])
 
 
-def _save(memory: "Memory", asked: _Saving, caller: Caller) -> str:
-    if redact(whole := f"{asked.key}\n{asked.text}") != whole:
+def _save(
+    memory: "Memory",
+    caller: Caller,
+    key: Annotated[str, Meta(description="The subject, as in staging-db. Reuse a key to replace its note")],
+    text: Annotated[str, Meta(description="The fact, clear without this conversation")],
+    about: Literal["user", "project", "task"],
+    always: Annotated[bool, Meta(description="It applies to every task")] = False,
+    days: Annotated[float, Meta(description="Expire after this long")] = 0,
+    contradicts: Annotated[str, Meta(description="The key of another note that this shows to be wrong")] = "",
+) -> str:
+    if redact(whole := f"{key}\n{text}") != whole:
         raise InputError(_SECRET)
-    if asked.about == "task":
+    if about == "task":
         if not caller.conversation:
             raise InputError("Nothing was saved: there is no scratchpad outside a conversation.")
-        memory.scratchpad(caller.conversation, scope=caller.scope)[asked.key] = asked.text
+        memory.scratchpad(caller.conversation, scope=caller.scope)[key] = text
         return "Saved for this task."
-    if asked.about == "user" and not (caller.scope or memory.scope):
+    if about == "user" and not (caller.scope or memory.scope):
         raise InputError(
             "Nothing was saved: notes about a user need a scope that says which user, and the application set none. "
             "Do not save it as a project note, which every user would see."
         )
-    wrong = memory.get(asked.contradicts, scope=caller.scope) if asked.contradicts else None
-    if asked.contradicts and not wrong:
-        raise InputError(f"Nothing was saved: no current note has the key {asked.contradicts!r}.")
-    touched = (note.scope for note in (wrong, memory.get(asked.key, scope=caller.scope)) if note)
+    wrong = memory.get(contradicts, scope=caller.scope) if contradicts else None
+    if contradicts and not wrong:
+        raise InputError(f"Nothing was saved: no current note has the key {contradicts!r}.")
+    touched = (note.scope for note in (wrong, memory.get(key, scope=caller.scope)) if note)
     if memory.team in (caller.scope or memory.scope, *touched):
         raise InputError(_TEAM)
-    similar = memory.search(asked.text, 3, scope=caller.scope)  # Before the note itself can outshine them.
-    ttl = asked.days * _DAY or None
-    note = memory.save(asked.text, asked.key, scope=caller.scope, source="agent", ttl=ttl, always=asked.always)
+    similar = memory.search(text, 3, scope=caller.scope)  # Before the note itself can outshine them.
+    note = memory.save(text, key, scope=caller.scope, source="agent", ttl=days * _DAY or None, always=always)
     if note.quarantine:
         raise InputError("Nothing was saved: that note is in quarantine until the user repairs it.")
     if wrong and wrong.key != note.key:
@@ -122,8 +113,8 @@ def _save(memory: "Memory", asked: _Saving, caller: Caller) -> str:
     return "\n".join(["Saved.", *(lines if lines[1:] else [])])
 
 
-def _load(memory: "Memory", asked: _Loading, caller: Caller) -> str:
-    query, scratchpad = asked.query.strip(), _scratchpad(memory, caller)
+def _load(memory: "Memory", caller: Caller, query: str = "", first: int = 1, skip: Skip = 0) -> str:
+    query, scratchpad = query.strip(), _scratchpad(memory, caller)
     if query in scratchpad:
         lines = split_lines(scratchpad[query])
     elif not query:
@@ -133,10 +124,10 @@ def _load(memory: "Memory", asked: _Loading, caller: Caller) -> str:
         named = memory.get(query, scope=caller.scope) if len(query) <= LONGEST_KEY else None
         lines = [_note_line(named, memory.team, whole=True)] if named else []
         lines += [_note_line(note, memory.team) for note in notes if note != named]
-    return asked.page(lines or ["No note matches."], caller.room)
+    return page(lines or ["No note matches."], caller.room, first, skip)
 
 
-def _budget(_: _Nothing, caller: Caller) -> str:
+def _budget(caller: Caller) -> str:
     if not caller.regions:
         return "No budget is being kept here."
     used, guaranteed = map(sum, zip(*caller.regions.values(), strict=True))

@@ -12,7 +12,7 @@ import msgspec
 
 from foveal.errors import InputError
 from foveal.search.terms import terms
-from foveal.sources.memory.checks import checked_key, checked_text
+from foveal.sources.memory.notes import checked_key, checked_text
 from foveal.sources.paging import clip, fitting
 from foveal.store.notes import Note
 from foveal.wire.fields import well_formed

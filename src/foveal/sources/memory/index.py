@@ -1,4 +1,4 @@
-"""One scope's usable notes, indexed in this process and kept level with the store."""
+"""One scope's usable notes, indexed in this process and kept up to date with the store."""
 
 import logging
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from threading import Lock
 from foveal.errors import StoreError
 from foveal.search.index import Index
 from foveal.sources.embedding import new_index
-from foveal.sources.memory.checks import DERIVED_KEY
+from foveal.sources.memory.notes import DERIVED_KEY
 from foveal.store.notes import Entry, Note, NoteStore
 
 _PATIENCE = 2_000_000  # Characters. Generous, because each note is embedded only once.
@@ -16,7 +16,7 @@ _PATIENCE = 2_000_000  # Characters. Generous, because each note is embedded onl
 _log = logging.getLogger(__name__)
 
 
-class LiveNotes:
+class NoteIndex:
     def __init__(self, store: NoteStore, scope: str, semantic: bool | None) -> None:
         self._store, self._scope, self._semantic = store, scope, semantic
         self._lock = Lock()
@@ -28,11 +28,11 @@ class LiveNotes:
             hits = self._index.search(query, limit) if self._index else []
             return [self._notes[hit.position] for hit in hits]
 
-    def standing(self, now: float) -> list[Note]:
+    def always(self, now: float) -> list[Note]:
         """The notes that every conversation gets, newest first."""
         with self._lock:
             self._catch_up(now)
-            return [self._notes[position] for position in sorted(self._standing, reverse=True)]
+            return [self._notes[position] for position in sorted(self._always, reverse=True)]
 
     def clear(self) -> None:
         """Let go of erased text now, and not at the next search."""
@@ -45,7 +45,7 @@ class LiveNotes:
         self._notes: dict[int, Note] = {}
         self._revisions: dict[int, int] = {}
         self._positions: dict[str, int] = {}
-        self._standing: set[int] = set()
+        self._always: set[int] = set()
         self._expiries: list[tuple[float, int]] = []
 
     def _catch_up(self, now: float) -> None:
@@ -67,14 +67,14 @@ class LiveNotes:
         position = self._index.add(_searched(note), vector=entry.vector)
         self._notes[position], self._revisions[position], self._positions[note.key] = note, entry.revision, position
         if note.always:
-            self._standing.add(position)
+            self._always.add(position)
         if note.expires is not None:
             heappush(self._expiries, (note.expires, position))
 
     def _drop(self, position: int) -> None:
         if self._index and (note := self._notes.pop(position, None)):
             self._index.remove(position, _searched(note))
-            self._standing.discard(position)
+            self._always.discard(position)
             del self._positions[note.key], self._revisions[position]
 
     def _keep(self, vectors: Mapping[int, bytes]) -> None:

@@ -1,19 +1,33 @@
-"""Notes as Markdown that a person can read and edit: a `## key` heading, a comment with its details, then the text."""
+"""Exporting and importing notes as Markdown that a person can read and edit.
 
+Each note is a `## key` heading, a comment with its details, and then its text.
+"""
+
+import logging
 import math
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from foveal.errors import InputError
 from foveal.sources.files import with_newlines
-from foveal.sources.memory.checks import LAST_MOMENT, checked_key, checked_text, derived_key, storable
-from foveal.sources.outline import outline
-from foveal.store.notes import Note
+from foveal.sources.markdown import outline
+from foveal.sources.memory.notes import (
+    LAST_MOMENT,
+    LONGEST_KEY,
+    checked_key,
+    checked_text,
+    derived_key,
+    storable,
+    superseding,
+)
+from foveal.store.notes import Note, NoteStore
 
-UNDATED = math.inf
+_UNDATED = math.inf
 _VERSION = 1
 _MARK = re.compile(r"<!--\s*foveal-memory (\d{1,9})\s*-->")
 _DETAILS = re.compile(r"\s*<!--\s*(\{.*\})\s*-->\s*")
@@ -21,6 +35,10 @@ _BULLET = re.compile(r"(?:[-*+]|\d+[.)])\s+")
 # Lines of a note that would be read as structure.
 _ESCAPED = r"\\*(?:#|[^\S\n]*(?:<!--|```|~~~))"
 _ESCAPE, _UNESCAPE = re.compile(rf"(?m)^(?={_ESCAPED})"), re.compile(rf"(?m)^\\(?={_ESCAPED})")
+_BESIDE = "Another note has the same heading, so both are kept. The imported one has the key %r."
+_REPLACED = "The import replaced an older note with the key %r. Its text stays in the note's history."
+
+log = logging.getLogger("foveal")
 
 
 class _Details(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -31,7 +49,7 @@ class _Details(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     quarantine: str = ""
 
 
-def write(notes: Iterable[Note]) -> str:
+def export(notes: Iterable[Note]) -> str:
     sections = [f"# Memory\n<!-- foveal-memory {_VERSION} -->\n"]
     for note in notes:
         expires = None if note.expires is None else datetime.fromtimestamp(note.expires, UTC)
@@ -42,10 +60,10 @@ def write(notes: Iterable[Note]) -> str:
     return "\n".join(sections)
 
 
-def read(text: str) -> list[Note]:
+def _read(text: str) -> list[Note]:
     """Each `##` section is a note. Outside them, each bullet or paragraph is one, with no key of its own.
 
-    `saved` is `UNDATED` where the text does not give it, as an export always does.
+    `saved` is `_UNDATED` where the text does not give it, as an export always does.
     """
     notes: dict[str, Note] = {}
     for number, key, lines in _sections(with_newlines(storable(text).removeprefix("\ufeff"))):
@@ -88,7 +106,7 @@ def _note(key: str, lines: list[str]) -> Note:
         checked_key(key) if key else derived_key(text),
         text,
         source=storable(details.source),
-        saved=_seconds(details.saved) if details.saved else UNDATED,
+        saved=_seconds(details.saved) if details.saved else _UNDATED,
         expires=_seconds(details.expires) if details.expires else None,
         always=details.always,
         quarantine=storable(details.quarantine),
@@ -97,3 +115,53 @@ def _note(key: str, lines: list[str]) -> Note:
 
 def _seconds(moment: datetime) -> float:
     return min(max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0), LAST_MOMENT)
+
+
+def import_all(store: NoteStore, scope: str, text: str, now: float) -> tuple[list[Note], list[Note]]:
+    """The notes now stored, and those that a newer version outranks.
+
+    An export dates its notes, so the later of two wins. A heading that a person wrote, such as "Testing", may well be
+    in another file too, so an undated note is stored beside the one that has its key.
+    """
+    notes = _read(text)
+    stored: list[Note] = []
+    outranked: list[Note] = []
+    notices: list[tuple[str, str]] = []
+    clashes: list[Note] = []
+
+    def settle(note: Note, old: Note | None) -> Note:
+        new = replace(note, scope=scope, saved=min(note.saved, now))
+        if old is None or old.text == new.text:
+            stored.append(old if old and _is_later(old, new) else superseding(new, old))
+            return stored[-1]
+        if note.saved == _UNDATED:
+            was_corrected = any(version.text == new.text for version in store.history(scope, note.key))
+            (outranked if was_corrected else clashes).append(new)
+            return old
+        if _is_later(old, new):
+            outranked.append(new)
+            return old
+        if _is_later(new, old):
+            notices.append((_REPLACED, new.key))
+        stored.append(new)
+        return new
+
+    def changes() -> Iterator[tuple[str, partial[Note]]]:
+        """The store makes each change before it asks for the next."""
+        for note in notes:
+            yield note.key, partial(settle, note)
+            if clashes:
+                key = f"{clashes.pop().key[: LONGEST_KEY - 20].rstrip()} ({derived_key(note.text)[-8:]})"
+                notices.append((_BESIDE, key))
+                yield key, partial(settle, replace(note, key=key))
+                if clashes:  # The second key is taken too.
+                    outranked.append(clashes.pop())
+
+    store.revise(scope, changes())
+    for notice in notices:
+        log.warning(*notice)
+    return stored, outranked
+
+
+def _is_later(one: Note, other: Note) -> bool:
+    return one.saved > other.saved + 1e-5  # An export's times are rounded to the microsecond.

@@ -1,4 +1,4 @@
-"""Finding instruction files and following their imports.
+"""Layered instruction files: the user's own, then the project's, then each folder's down to the working one.
 
 A project may be a stranger's. So its files and imports must really lie inside it, whatever links say.
 """
@@ -7,18 +7,26 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import yaml
+from msgspec import Struct
 from platformdirs import user_config_path
 
 from foveal.errors import InputError
+from foveal.meter.tokens import count_text
+from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
 from foveal.sources.files import MEGABYTE, read_text, real, within
-from foveal.sources.front_matter import split_front_matter
-from foveal.sources.instructions.layers import Instructions, Layer, Passage, merge
+from foveal.sources.markdown import split_front_matter
+from foveal.sources.paging import Skip, fitting, page, split_lines
 from foveal.wire.model import Json
 
+Level = Literal["global", "project", "directory"]
+
+_RULE = "Instructions, from the most general to the most specific. Where they differ, the later one wins."
 # In capitals only: `agents.md` is as likely to be a page about agents.
 _NAMES = [stem + suffix for stem in ("AGENTS", "AGENT", "CLAUDE") for suffix in (".md", ".MD")]
 _REPOSITORY_MARKS = (".git", ".hg", ".jj")
@@ -32,6 +40,102 @@ _IMPORT = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _CLEARLY_A_PATH = re.compile(r"[.~]{0,2}/.*|.*\.(?:md|txt)", re.IGNORECASE)
+
+
+class Prose(Struct, frozen=True):
+    """Text from one file. An import splits its file into the text before it and the text after it."""
+
+    source: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"[From {self.source}]\n{self.text}"
+
+
+class Layer(Struct, frozen=True):
+    """One instruction file with all that it imports."""
+
+    source: str
+    level: Level
+    passages: tuple[Prose, ...]
+    settings: Json = {}
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(map(str, self.passages))
+
+
+class Instructions(Struct, frozen=True):
+    """The layers, least specific first. `str()` is the text to send."""
+
+    layers: tuple[Layer, ...] = ()
+    problems: tuple[str, ...] = ()
+    """Each import that was not followed and each front matter that was not understood, with the reason."""
+
+    def __iter__(self) -> Iterator[Layer]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __getitem__(self, index: int) -> Layer:
+        return self.layers[index]
+
+    def __str__(self) -> str:
+        return self._compose([layer.text for layer in self.layers])
+
+    @property
+    def settings(self) -> Json:
+        """The most specific value of each setting. Lists are joined."""
+        return reduce(_merge, (layer.settings for layer in self.layers), {})
+
+    def fit(self, room: int) -> Briefing:
+        """The text in at most `room` tokens. The least specific layer gives way first, from its end."""
+        texts = [layer.text for layer in self.layers]
+        left_out: list[str] = []
+        for index, layer in enumerate(self.layers):
+            if count_text(self._compose(texts)) <= room:
+                break
+            if not (lines := split_lines(layer.text)):
+                continue
+            texts[index] = _gap(layer, len(lines), len(lines))  # As long as the notice can be.
+            kept = fitting(lines, room - count_text(self._compose(texts)))[: len(lines) - 1]
+            texts[index] = "\n".join([*kept, _gap(layer, len(kept) + 1, len(lines))])
+            left_out.append(f"{layer.source} from line {len(kept) + 1}" if kept else layer.source)
+        if count_text(text := self._compose(texts)) <= room:
+            return Briefing(text, tuple(left_out))
+        return Briefing("", tuple(layer.source for layer in self.layers))
+
+    def brief(self, task: str, caller: Caller) -> Briefing:
+        return self.fit(caller.room)
+
+    def tools(self) -> Sequence[OwnTool]:
+        description = "Read instructions that were left out for lack of room."
+        return [typed_tool("read_instructions", description, self._read)] if self.layers else []
+
+    def _read(self, caller: Caller, source: str, first: int = 1, skip: Skip = 0) -> str:
+        for layer in self.layers:
+            if layer.source == source:
+                return page(split_lines(layer.text), caller.room, first, skip)
+        raise InputError(f"source must be one of: {', '.join(layer.source for layer in self.layers)}.")
+
+    def _compose(self, texts: list[str]) -> str:
+        parts = [text for text in texts if text]
+        if settings := self.settings:
+            parts.append(f"[Settings]\n{yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).rstrip()}")
+        return "\n\n".join([_RULE, *parts]) if parts else ""
+
+
+def _merge(general: Any, specific: Any) -> Any:
+    if isinstance(general, dict) and isinstance(specific, dict):
+        return general | {key: _merge(general.get(key), value) for key, value in specific.items()}
+    if isinstance(general, list) and isinstance(specific, list):
+        return general + [item for item in specific if item not in general]
+    return specific
+
+
+def _gap(layer: Layer, first: int, last: int) -> str:
+    return f"[Lines {first}-{last} of {layer.source} are left out: see read_instructions]"
 
 
 def load_instructions(
@@ -49,17 +153,13 @@ def load_instructions(
     if not here.is_relative_to(top):
         raise InputError(f"{path} is not inside the project {root}.")
     loader = _Loader(top)
-    for folder in _global_folders() if global_folders is None else global_folders:
+    usual = [*(Path.home() / name for name in (".config", ".codex", ".claude")), user_config_path("foveal")]
+    for folder in usual if global_folders is None else global_folders:
         loader.load(Path(folder), "global")
     for folder in reversed((here, *here.parents)):
         if folder.is_relative_to(top):
             loader.load(folder, "project" if folder == top else "directory")
     return Instructions(tuple(loader.layers), tuple(loader.problems))
-
-
-def _global_folders() -> list[Path]:
-    home = Path.home()
-    return [home / ".config", home / ".codex", home / ".claude", user_config_path("foveal")]
 
 
 def _project_root(here: Path) -> Path:
@@ -91,7 +191,7 @@ class _Loader:
         self._settings: Json = {}
         self._confined = True
 
-    def load(self, folder: Path, level: Literal["global", "project", "directory"]) -> None:
+    def load(self, folder: Path, level: Level) -> None:
         self._confined = level != "global"
         texts = set()
         for file in _files_in(folder):
@@ -104,7 +204,7 @@ class _Loader:
                 if passages or self._settings:
                     self.layers.append(Layer(self._name(file), level, passages, self._settings))
 
-    def _expand(self, file: Path, text: str, importers: tuple[Path, ...]) -> Iterator[Passage]:
+    def _expand(self, file: Path, text: str, importers: tuple[Path, ...]) -> Iterator[Prose]:
         """The file's prose, with each import after the line that names it, or in place of a line that is only that."""
         name, chain = self._name(file), (*importers, real(file))
         self._seen.add(chain[-1])
@@ -125,9 +225,9 @@ class _Loader:
             yield from imported
             done = end
         yield from _prose(name, text[done:])
-        self._settings = merge(self._settings, settings)  # Last, so that a file overrides what it imports.
+        self._settings = _merge(self._settings, settings)  # Last, so that a file overrides what it imports.
 
-    def _follow(self, written: str, chain: tuple[Path, ...]) -> list[Passage] | None:
+    def _follow(self, written: str, chain: tuple[Path, ...]) -> list[Prose] | None:
         """What an `@word` brings in, or None when it stays as text."""
         word = written.replace("\\ ", " ").replace("\\", "/").rstrip(".,;:!?)\"'")
         target = Path.home() / word[2:] if word.startswith("~/") else chain[-1].parent / word
@@ -166,6 +266,6 @@ class _Loader:
         return file.as_posix()
 
 
-def _prose(source: str, text: str) -> Iterator[Passage]:
+def _prose(source: str, text: str) -> Iterator[Prose]:
     if text.strip():
-        yield Passage(source, text.lstrip("\n").rstrip())
+        yield Prose(source, text.lstrip("\n").rstrip())
