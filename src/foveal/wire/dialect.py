@@ -4,7 +4,7 @@ The defaults are what most formats do. Nothing outside this package asks which f
 `Dialect` and `Reply`, and list the dialect in `formats`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
@@ -96,6 +96,10 @@ class Dialect(Codec):
 
     def is_streamed(self, body: Json, path: str = "") -> bool:
         return path.endswith(self.stream_route) if self.stream_route else bool(body.get("stream"))
+
+    def why_unreadable(self, path: str, query: Mapping[str, str]) -> str:
+        """Why Foveal could not read the reply to a call at this URL. Empty if it could."""
+        return ""
 
     def address(self, base: str, model: str) -> str:
         """The path of a call to the model, given that of a base URL as the SDKs take it, or the whole of it."""

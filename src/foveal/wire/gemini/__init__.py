@@ -1,7 +1,7 @@
 """Google's generateContent. The model, and whether to stream, are in the URL."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from msgspec.structs import replace
@@ -41,6 +41,10 @@ class Gemini(Dialect):
 
     def model_of(self, body: Json, path: str = "") -> str:
         return found[1] if (found := _ROUTE.search(path)) else super().model_of(body).removeprefix("models/")
+
+    def why_unreadable(self, path: str, query: Mapping[str, str]) -> str:
+        is_one_array = self.is_streamed({}, path) and query.get("alt") != "sse"
+        return "its stream is not made of events. Add alt=sse to the URL" if is_one_array else ""
 
     def address(self, base: str, model: str) -> str:
         if base.endswith(self.route):
