@@ -17,7 +17,7 @@ import openai
 from foveal.connect.background import Background
 from foveal.connect.proxy.server import Proxy, Serving
 from foveal.connect.proxy.upstream import Upstreams
-from foveal.connect.relay import Setup
+from foveal.connect.reporter import Setup
 from foveal.connect.wrap import wrap
 from foveal.context import Context
 from tests.connect import clouds

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from foveal.connect.proxy.agents import claude, codex, javascript, pointed_at
+from foveal.connect.proxy.agents import claude, codex, javascript
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.detour import Entrance
+from foveal.connect.proxy.launch import pointed_at
 from foveal.errors import InputError
 from tests.support.outside import program
 from tests.support.provider import Provider
@@ -274,7 +275,7 @@ for base in (own, own.replace("/via/", "/via/0"), own.replace("{provider.url[7:]
 
 
 def test_only_calls_to_a_model_are_rerouted(tmp_path):
-    with Provider() as provider:
+    with Provider() as provider, Provider() as chosen:
         source = f"""#!{program("node")}
 const post = (path, body, headers) =>
   fetch("{provider.url}" + path, {{method: "POST", body: JSON.stringify(body), headers}});
@@ -286,7 +287,7 @@ post("/v1/chat/completions", {CHAT})
     .end(JSON.stringify({CHAT}))))
   .then(() => console.log(JSON.stringify(process.env.NODE_OPTIONS)));
 """
-        done = serve(tmp_path, "gemini", source)
+        done = serve(tmp_path, "gemini", source, "--upstream", chosen.url)
     assert (done.stdout, len(provider.log), provider.other_requests) == ('""\n', 3, ["POST /mcp/v1/messages"])
     assert "Calls: 1\n" in done.stderr
     assert done.stderr.count("went around the proxy") == 2

@@ -12,7 +12,7 @@ from google.genai import errors, types
 
 from foveal import Context, wrap
 from foveal.cli import main
-from foveal.connect.proxy.refusal import RefusalError
+from foveal.connect.proxy.guard import RefusalError
 from foveal.connect.proxy.upstream import Upstreams
 from foveal.connect.rounds import GAVE_UP
 from foveal.errors import InputError
@@ -130,7 +130,7 @@ def test_bedrocks_stream_arrives_as_it_is_written_and_closes():
 
 @each_api
 def test_a_heartbeat_adds_nothing_to_a_reply(api, monkeypatch):
-    monkeypatch.setattr("foveal.connect.screen._SILENCE", 1)
+    monkeypatch.setattr("foveal.connect.loop._SILENCE", 1)
     monkeypatch.setattr("foveal.context.session.Session.may_hold_back", lambda _: ["read"])
     with (
         Provider(lambda _: Reply("Reading.", [READ, READ])) as provider,

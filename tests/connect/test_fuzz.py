@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foveal.connect.drivers import Head, drive
-from foveal.connect.loop import run
-from foveal.connect.relay import Relay, Setup
+from foveal.connect.relay import Relay
+from foveal.connect.reporter import Setup
 from foveal.connect.tally import Meter
+from foveal.connect.transport import Response
 from foveal.context import Context
 from foveal.wire.formats import DIALECTS
 from foveal.wire.sse import Framer
@@ -50,8 +50,8 @@ def test_a_damaged_reply_raises_nothing(api, stream, data, damaged):
     upstream = Canned(*([reply] for reply in replies))
     relay = Relay(Setup(Context(), listeners=[Meter().add]), DIALECTS[api], body_for(api, ASK, stream=stream), "", {})
 
-    head, *chunks = drive(run(relay), upstream)
-    assert isinstance(head, Head)
+    head, *chunks = upstream.relay(relay)
+    assert isinstance(head, Response)
     assert all(isinstance(chunk, bytes) for chunk in chunks)
     if not stream and len(upstream.sent) == 1 and b'"recall"' not in replies[0]:
         assert chunks == [replies[0]]

@@ -7,9 +7,9 @@ import httpx2
 import pytest
 
 from foveal.connect.proxy.scopes import scope_of
-from foveal.connect.relay import Setup
+from foveal.connect.reporter import Setup
 from foveal.context import Context
-from foveal.render.live import page
+from foveal.render import live as page
 from foveal.traces.tracer import Tracer
 from tests.connect.harness import KEY, MODELS, proxy_to
 from tests.support.conversations import talk_in

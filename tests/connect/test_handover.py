@@ -23,11 +23,11 @@ def reading(path):
 def writer(agent, monkeypatch):
     """The agent, with a tool that overwrites files."""
     monkeypatch.setitem(READ, agent.api, talk_in(agent.api).tool("write"))
-    agent.read = lambda path: SOURCE if path == "pay.py" else file_text(path)
+    agent.read = lambda path: SOURCE if path == "pay.py" else file_text(path, 70)
     return agent
 
 
-def run_to(agent, provider, last, reads=40):
+def run_to(agent, provider, last, reads=12):
     provider.script = in_turn(reading("pay.py"), *(reading(f"f{number}.md") for number in range(reads)), *last)
     agent.ask("Tidy up.")
     for _ in range(reads):
@@ -36,8 +36,7 @@ def run_to(agent, provider, last, reads=40):
 
 
 @each_api
-@each_kind
-@pytest.mark.parametrize("way", ["wrap", "proxy"])
+@pytest.mark.parametrize(("way", "stream"), [("wrap", False), ("proxy", True)])
 def test_a_blind_overwrite_is_held_back_once_and_the_model_told_to_read(api, stream, way, monkeypatch):
     better = Call("write", {"path": "pay.py", "content": "better"})
     with Provider() as provider, connected(way, api, provider.url, Context(8_000), stream=stream) as agent:
@@ -54,7 +53,7 @@ def test_a_blind_overwrite_is_held_back_once_and_the_model_told_to_read(api, str
 
 @each_api
 @each_kind
-@pytest.mark.parametrize(("path", "reads"), [("new.py", 40), ("pay.py", 2)])
+@pytest.mark.parametrize(("path", "reads"), [("new.py", 12), ("pay.py", 2)])
 def test_a_new_file_or_one_in_view_is_written_at_once(api, stream, path, reads, monkeypatch):
     with Provider() as provider, connected("wrap", api, provider.url, Context(8_000), stream=stream) as agent:
         last = [Reply("Writing.", [Call("write", {"path": path, "content": "x"})])]

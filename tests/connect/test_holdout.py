@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 from foveal.cli import main
-from foveal.connect.relay import Setup
+from foveal.connect.reporter import Setup
 from foveal.context import Context
 from foveal.traces.conduct import Conduct, conduct_in
 from foveal.traces.tracer import Tracer

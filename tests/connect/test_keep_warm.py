@@ -14,7 +14,7 @@ from foveal import Context, wrap
 from foveal.connect import pauses
 from foveal.connect.background import Background
 from foveal.connect.pauses import Pause
-from foveal.connect.relay import Setup
+from foveal.connect.reporter import Setup
 from foveal.meter.models import CachePrices
 from foveal.meter.warming import MOST_LOSS
 from tests.connect.harness import Agent, client_for, proxy_to, settle

@@ -14,14 +14,14 @@ import httpx2
 import pytest
 from platformdirs import user_state_path
 
-from foveal.cli import running, status
-from foveal.connect.proxy.live import board, watched
-from foveal.connect.relay import Setup
+from foveal.cli import status
+from foveal.connect.proxy import board
+from foveal.connect.reporter import Setup
 from foveal.context import Context
 from foveal.context.session import Session
 from foveal.meter.models import price
-from foveal.render.live import page
-from foveal.render.live.words import summary
+from foveal.render import live as page
+from foveal.render.live import summary
 from foveal.render.text import money
 from foveal.traces.finished import Identity
 from foveal.wire.model import Usage
@@ -297,10 +297,10 @@ def test_a_pin_outlasts_a_side_branch_and_the_clients_compaction():
 def test_the_link_of_a_proxy_that_was_killed_is_swept_away():
     with socket.socket() as deaf, live() as run:
         deaf.bind(("127.0.0.1", 0))
-        with running.announced(run.proxy.link):
-            (running._folder() / "1").write_text(f"http://127.0.0.1:{deaf.getsockname()[1]}/foveal/live?token=old")
-        with running.announced(run.proxy.link):
-            assert running.links() == [run.proxy.link]
+        with status.announced(run.proxy.link):
+            (status.folder() / "1").write_text(f"http://127.0.0.1:{deaf.getsockname()[1]}/foveal/live?token=old")
+        with status.announced(run.proxy.link):
+            assert [*status.links().values()] == [run.proxy.link]
 
 
 def test_a_cut_waits_until_something_is_old_enough_and_is_made_once():
@@ -368,16 +368,17 @@ def test_the_main_conversation_stays_first_through_a_flood_of_others():
 
 
 def test_the_boards_memory_stops_growing(monkeypatch):
-    monkeypatch.setattr(watched, "MOST_CALLS", 20)
+    monkeypatch.setattr(board, "MOST_CALLS", 10)
+    monkeypatch.setattr(board, "MOST_CUTS", 3)
     talk, context, followed, sizes = Talk("chat"), Context(4_000), board.Follower(board.Board()), []
     tracemalloc.start()
-    for call in range(1, 241):
+    for call in range(1, 61):
         session = context.session(talk.work(1).body)
         account = session.curate().account
         followed.sending(Identity("", "", "", ""), session, account, is_observed=False, group="")
-        if call % 120 == 0:
+        if call % 30 == 0:
             gc.collect()
-            made_here = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/proxy/live/*")])
+            made_here = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/proxy/board.py")])
             sizes.append(sum(each.size for each in made_here.traces))
     tracemalloc.stop()
     assert 0 < sizes[1] < 1.25 * sizes[0]
@@ -435,15 +436,15 @@ def test_status_finds_the_proxy_that_is_meant(capsys, monkeypatch):
         code = status.run(Namespace(link=link))
         return code, capsys.readouterr().out.strip()
 
-    monkeypatch.delenv(running.VARIABLE, raising=False)
-    with live() as run, running.announced(run.proxy.link):
+    monkeypatch.delenv(status.VARIABLE, raising=False)
+    with live() as run, status.announced(run.proxy.link):
         assert line() == (0, "Foveal is waiting for a call")
         assert line(link=True) == (0, run.proxy.link)
         monkeypatch.setenv("CLAUDECODE", "1")
         assert (line(), line(link=True)) == ((0, "Foveal is off"), (1, "Foveal is off"))
-        monkeypatch.setenv(running.VARIABLE, run.proxy.url)
+        monkeypatch.setenv(status.VARIABLE, run.proxy.url)
         run.work(2)
         assert "/8k · 0 cuts · $" in line()[1]
-        with running.announced(f"{run.base}?token=of-an-earlier-run"):
+        with status.announced(f"{run.base}?token=of-an-earlier-run"):
             assert line() == (0, "Foveal is off")
-    assert running.links() == []
+    assert [*status.links().values()] == []

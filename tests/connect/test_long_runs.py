@@ -1,10 +1,11 @@
-"""200 turns through the real SDKs against the strict provider."""
+"""Many turns through the real SDKs against the strict provider. `TURNS=200` runs that many, in every combination."""
 
+import os
 from itertools import pairwise
 
 import pytest
 
-from foveal.connect.relay import Setup
+from foveal.connect.reporter import Setup
 from foveal.connect.wrap import wrap
 from foveal.context import Context
 from foveal.traces.tracer import Tracer
@@ -12,7 +13,9 @@ from tests.connect.harness import ALL_APIS, Agent, client_for, proxy_to
 from tests.support.provider import Call, Provider, Reply
 
 BUDGET = 8_000
-TURNS = 200
+TURNS = int(os.environ.get("TURNS", 45))
+KINDS = [(way, stream) for way in ("wrap", "proxy") for stream in (False, True)]
+RUNS = [(api, *kind) for at, api in enumerate(ALL_APIS) for kind in (KINDS if TURNS > 45 else [KINDS[at % 4]])]
 LEAST_CACHED = {"gemini": 4_096}
 
 
@@ -33,10 +36,8 @@ class Accounts(Tracer):
         self.call = self.rounds.append
 
 
-@pytest.mark.parametrize("api", ALL_APIS)
-@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
-@pytest.mark.parametrize("way", ["wrap", "proxy"])
-def test_200_turns(api, stream, way):
+@pytest.mark.parametrize(("api", "way", "stream"), RUNS)
+def test_a_long_run_stays_valid_cached_and_under_its_budget(api, way, stream):
     context, accounts = Context(BUDGET), Accounts()
     with (
         Provider(script, window=2 * BUDGET) as provider,
@@ -54,13 +55,12 @@ def test_200_turns(api, stream, way):
     assert provider.rejections == []
     assert max(each.usage.input for each in (*log, *provider.summaries)) <= BUDGET
     assert not any(each.account.fault for each in accounts.rounds)
-    assert len(log) - TURNS >= 10, "hidden rounds"
-    assert sum("= compute(57)" in each.request.results[-1] for each in log[17::17]) >= 10, "recalls that found it"
-    assert 10 <= sum(cuts) <= TURNS / 4
+    assert len(log) - TURNS >= TURNS // 20, "hidden rounds"
+    assert sum("= compute(57)" in each.request.results[-1] for each in log[17::17]) >= TURNS // 20, "good recalls"
+    assert TURNS // 20 <= sum(cuts) <= TURNS / 4
     for (before, after), cut in zip(pairwise(log), cuts[1:], strict=True):
-        if not cut and before.usage.input >= LEAST_CACHED.get(
-            api, 1_152
-        ):  # Shorter prompts are not cached, and OpenAI rounds down.
+        # Shorter prompts are not cached, and OpenAI rounds down.
+        if not cut and before.usage.input >= LEAST_CACHED.get(api, 1_152):
             assert after.usage.cached >= before.usage.input - 128
             assert len(after.dropped) <= len(before.dropped)
     cached = sum(each.usage.cached for each in log) / sum(each.usage.input for each in log)

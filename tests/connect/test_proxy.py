@@ -1,7 +1,6 @@
 import base64
 import gzip
 import json
-import socket
 import sqlite3
 import threading
 import time
@@ -18,16 +17,15 @@ from aiohttp.test_utils import make_mocked_request
 from prometheus_client.parser import text_string_to_metric_families
 
 from foveal.connect.proxy import guard
-from foveal.connect.proxy.refusal import RefusalError
+from foveal.connect.proxy.guard import RefusalError
 from foveal.connect.proxy.scopes import Shared, scope_of
-from foveal.connect.proxy.server import Serving
+from foveal.connect.proxy.server import THREADS, Serving
 from foveal.connect.proxy.upstream import Upstreams
-from foveal.connect.proxy.workers import THREADS
-from foveal.connect.relay import Setup
+from foveal.connect.reporter import Setup
 from foveal.context import Context
 from foveal.context.session import Session
 from foveal.errors import InputError, StoreError
-from foveal.render.live.words import summary
+from foveal.render.live import summary
 from foveal.sources.memory import Memory
 from foveal.traces.records import scope_digest
 from foveal.traces.tracer import Tracer
@@ -103,6 +101,14 @@ def test_other_routes_pass_through_whole(canned, http):
     (method, path, headers, content), later = canned.seen
     assert (method, path, content) == ("PUT", "/v1/files/a%2Fb?after=%20x", b"\x00\xff")
     assert (headers["anthropic-beta"], headers["foveal-scope"], later[2]["cookie"]) == ("x,y", None, None)
+
+
+@pytest.mark.parametrize(("count", "uncurated"), [(b"completion_tokens", 1), (b"prompt_tokens", 0)])
+def test_a_reply_gives_away_a_call_to_a_model_on_a_route_of_any_name(canned, http, count, uncurated):
+    canned.reply = b'HTTP/1.0 200 OK\r\n\r\n{"usage": {"%b": 3}}' % count
+    with proxy_to(canned.url) as proxy:
+        http.post(f"{proxy.url}/llm", json=CHAT)
+    assert proxy.totals().uncurated.total() == uncurated
 
 
 def test_a_stream_with_nothing_to_hide_is_forwarded_byte_for_byte(canned, http):
@@ -374,11 +380,10 @@ def test_a_rate_limit_passes_through_with_its_headers(provider, proxy, api, stre
     assert (error.value.response.headers["retry-after"], len(provider.log)) == ("7", 1)
 
 
-def test_an_upstream_that_is_down_gives_502(http):
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        with proxy_to(f"http://127.0.0.1:{unheard.getsockname()[1]}") as proxy:
-            replies = [http.post(proxy.url + PATHS["chat"], json=CHAT), http.get(f"{proxy.url}/v1/models?key=secret")]
+def test_an_upstream_that_never_answers_gives_502(canned, http):
+    canned.reply = b""
+    with proxy_to(canned.url) as proxy:
+        replies = [http.post(proxy.url + PATHS["chat"], json=CHAT), http.get(f"{proxy.url}/v1/models?key=secret")]
     assert [reply.status_code for reply in replies] == [502, 502]
     assert "secret" not in replies[1].text
 

@@ -30,6 +30,14 @@ sys.exit(3)
 """
 
 
+@pytest.fixture(scope="module")
+def idle():
+    """The address of an upstream that no call should reach."""
+    with Provider() as provider:
+        yield provider.url
+    assert (provider.log, provider.other_requests) == ([], [])
+
+
 def serve(home, *words, **environment):
     options = {"env": {"HOME": str(home), **environment}, "cwd": home, "capture_output": True, "text": True}
     return subprocess.run([*SERVE, *words], **options, timeout=60)
@@ -39,8 +47,8 @@ def reading(request):
     return Reply(calls=[Call("read", {"path": f"f{request.number}.py"})])
 
 
-def test_a_command_runs_through_it_and_the_saving_is_told(tmp_path):
-    (tmp_path / "foveal.toml").write_text('budget = 2500\nupstream = "http://127.0.0.1:1"\n')
+def test_a_command_runs_through_it_and_the_saving_is_told(tmp_path, idle):
+    (tmp_path / "foveal.toml").write_text(f'budget = 2500\nupstream = "{idle}"\n')
     with Provider(reading) as provider:
         done = serve(tmp_path, "--upstream", provider.url, "--trace-content", "--", sys.executable, "-c", AGENT)
 
@@ -90,16 +98,16 @@ def test_observing_goes_to_the_gateway_that_the_environment_names(tmp_path):
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["live.key"]
 
 
-def test_old_traces_expire_at_the_start_though_no_call_comes(tmp_path):
+def test_old_traces_expire_at_the_start_though_no_call_comes(tmp_path, idle):
     (old := tmp_path / "2020-01-01.scope.foveal.jsonl").touch()
-    serve(tmp_path, "--upstream", "http://127.0.0.1:1", "--traces", str(tmp_path), "--", sys.executable, "-c", "")
+    serve(tmp_path, "--upstream", idle, "--traces", str(tmp_path), "--", sys.executable, "-c", "")
     assert not old.exists()
 
 
-def test_codex_is_pointed_at_it_by_a_setting(tmp_path):
+def test_codex_is_pointed_at_it_by_a_setting(tmp_path, idle):
     (codex := tmp_path / "codex").write_text(f"#!{sys.executable}\nimport json, sys; print(json.dumps(sys.argv[1:]))")
     codex.chmod(0o700)
-    done = serve(tmp_path, "--upstream", "http://127.0.0.1:1", "--", str(codex), "exec", "--port", "--", "a b")
+    done = serve(tmp_path, "--upstream", idle, "--", str(codex), "exec", "--port", "--", "a b")
 
     flag, setting, *rest = json.loads(done.stdout)
     assert (flag, rest) == ("-c", ["exec", "--port", "--", "a b"])
@@ -107,11 +115,12 @@ def test_codex_is_pointed_at_it_by_a_setting(tmp_path):
     assert "No call to a model came through" in done.stderr
 
 
-def test_claude_keeps_another_providers_address_as_it_was(tmp_path):
+def test_claude_keeps_another_providers_address_as_it_was(tmp_path, idle):
     (claude := tmp_path / "claude").write_text('#!/bin/sh\necho "$ANTHROPIC_BASE_URL $OPENAI_BASE_URL"')
     claude.chmod(0o700)
-    done = serve(tmp_path, "--upstream", "http://127.0.0.1:1", "--", str(claude), OPENAI_BASE_URL="http://127.0.0.1:2")
-    assert re.fullmatch(r"http://127\.0\.0\.1:\d{4,5} http://127\.0\.0\.1:2\n", done.stdout)
+    done = serve(tmp_path, "--upstream", idle, "--", str(claude), OPENAI_BASE_URL=f"{idle}/other")
+    assert re.fullmatch(rf"http://127\.0\.0\.1:\d+ {idle}/other\n", done.stdout)
+    assert done.stdout.split()[0] != idle
 
 
 def test_sigterm_drains(tmp_path):
@@ -141,15 +150,16 @@ def test_sigterm_drains(tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--host", "0.0.0.0"], "Set FOVEAL_TOKEN"),
+        (["--host", "0.0.0.0", "--port", "TAKEN"], "Set FOVEAL_TOKEN"),
         (["--", "no-such-program"], "no such program"),
-        (["--port", "PORT"], "Cannot listen"),
-        (["--port", "1"], "the proxy itself"),
+        (["--port", "TAKEN"], "Cannot listen"),
+        (["--port", "UPSTREAMS"], "the proxy itself"),
     ],
 )
-def test_mistakes_are_explained(tmp_path, words, message):
+def test_mistakes_are_explained(tmp_path, idle, words, message):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        words = [word.replace("PORT", str(taken.getsockname()[1])) for word in words]
-        done = serve(tmp_path, "--upstream", "http://127.0.0.1:1", *words)
+        ports = {"TAKEN": str(taken.getsockname()[1]), "UPSTREAMS": idle.rpartition(":")[2]}
+        words = [ports.get(word, word) for word in words]
+        done = serve(tmp_path, "--upstream", idle, *words)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert message in done.stderr

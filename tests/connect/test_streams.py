@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foveal.connect.drivers import Head, drive
 from foveal.connect.loop import run
-from foveal.connect.relay import Relay, Setup
-from foveal.connect.retries import pause_before_retry
+from foveal.connect.relay import Relay
+from foveal.connect.reporter import Setup
+from foveal.connect.transport import BlockingTransport, Response, pause_before_retry, run_now
 from foveal.context import Context
 from foveal.wire.formats import DIALECTS
 from foveal.wire.sse import Framer, frame
@@ -22,29 +22,30 @@ DONE = b"data: [DONE]\n\n"
 
 
 class Canned:
-    """An upstream that gives these replies in relay: a list of events, or a status and a body."""
+    """An upstream that gives these replies in turn: a list of events, or a status and a body."""
 
     def __init__(self, *replies):
         self.replies, self.sent = list(replies), []
 
-    def send(self, body):
+    async def send(self, body):
         self.sent.append(body)
         reply = self.replies.pop(0)
         status, parts = (reply[0], [json.dumps(reply[1]).encode()]) if isinstance(reply, tuple) else (200, reply)
-        self.chunks = iter([part if isinstance(part, bytes) else frame(part) for part in parts])
-        return Head(status, ())
+        return Response(status, (), (part if isinstance(part, bytes) else frame(part) for part in parts))
 
-    def read(self):
-        return next(self.chunks, b"")
+    def relay(self, relay):
+        """The head that the client gets, and then the body's parts."""
 
-    def close(self):
-        pass
+        async def everything():
+            return [each async for each in run(relay, BlockingTransport(self.send))]
+
+        return run_now(everything())
 
 
 def through(api, upstream, items=({"role": "user", "content": "Go."},), **fields):
     """The events that the client gets."""
     relay = Relay(Setup(Context()), DIALECTS[api], body_for(api, list(items), stream=True, **fields), "", {})
-    _, *chunks = drive(run(relay), upstream)
+    _, *chunks = upstream.relay(relay)
     return [event.json() or event.text for event in Framer().feed(b"".join(chunks))]
 
 

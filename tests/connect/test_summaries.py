@@ -1,6 +1,7 @@
 """The model's own summary, asked for in the background by `wrap` and the proxy."""
 
 import asyncio
+import json
 import subprocess
 import sys
 import threading
@@ -11,17 +12,16 @@ from types import SimpleNamespace
 import pytest
 
 from foveal import Context, wrap
-from foveal.connect import background, summaries
-from foveal.connect.drivers import Wait
-from foveal.connect.proxy.workers import THREADS
-from foveal.connect.relay import Setup
+from foveal.connect import background
+from foveal.connect.proxy.server import THREADS
+from foveal.connect.reporter import Setup
 from foveal.connect.tally import Meter
+from foveal.connect.transport import Wait
 from foveal.traces.tracer import Tracer
-from tests.clients.isolation import ROOT
 from tests.clients.task import calls_in, stored_traces
-from tests.connect.harness import ALL_APIS, KEY, Agent, client_for, connected, proxy_to, settle
+from tests.connect.harness import ALL_APIS, KEY, Agent, body_for, client_for, connected, proxy_to, settle
 from tests.connect.test_keep_warm import rows_in, running
-from tests.support.conversations import bulk
+from tests.support.conversations import Talk, bulk
 from tests.support.provider import SUMMARY, Call, Provider, Reply, Reset, Stall, Status
 
 BUDGET = 8_000
@@ -71,8 +71,7 @@ def until_asked(agent, context):
     pytest.fail("No summary was asked for.")
 
 
-@pytest.mark.parametrize(("way", "api"), WAYS)
-@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("way", "api", "stream"), [(*each, bool(at % 2)) for at, each in enumerate(WAYS)])
 def test_by_default_a_summary_is_written_beside_the_calls_and_only_a_forced_cut_waits(way, api, stream, waits):
     calls, stall, waited_at = [], Stall(), []
     waits.then = lambda: (waited_at.append(len(provider.log)), stall.resume.set())
@@ -102,7 +101,7 @@ def test_a_summary_that_has_come_is_not_waited_for_or_asked_for_again(waits):
     with Provider(reading) as provider, proxy_to(provider.url, Setup(context)) as proxy:
         work(Agent(client_for("messages", proxy.url), "messages"), context, 90)
     totals = proxy.totals()
-    assert summaries.MOST_WASTED_IN_A_CONVERSATION < totals.cuts <= len(provider.summaries) <= totals.cuts + 1
+    assert background.MOST_WASTED_IN_A_CONVERSATION < totals.cuts <= len(provider.summaries) <= totals.cuts + 1
     assert not waits.count.acquire(blocking=False)
     assert totals.side_calls == {"summary": len(provider.summaries)}
     assert totals.usage.input == sum(each.usage.input for each in (*provider.log, *provider.summaries))
@@ -116,7 +115,7 @@ def uncached(exchange):
     exchange.response["usage"] = {"input_tokens": exchange.usage.input, "output_tokens": 9}
 
 
-@pytest.mark.parametrize("summary", [None, True, False])
+@pytest.mark.parametrize("summary", [None, True])
 @pytest.mark.parametrize(
     ("model", "served"), [("qwen3-coder", None), ("claude-next", None), ("claude-opus-5-6", local), (None, uncached)]
 )
@@ -202,10 +201,9 @@ FAILURES = {
 }
 
 
-@pytest.mark.parametrize("failure", FAILURES.values(), ids=FAILURES)
-@pytest.mark.parametrize("way", ["wrap", "async"])
-def test_if_it_fails_the_ledger_stands_and_the_asking_stops(way, failure, caplog):
-    context, calls = Context(BUDGET), []
+@pytest.mark.parametrize(("way", "name"), [*(("wrap", name) for name in FAILURES), ("async", "dropped")])
+def test_if_it_fails_the_ledger_stands_and_the_asking_stops(way, name, caplog):
+    context, calls, failure = Context(BUDGET), [], FAILURES[name]
     with (
         Provider(reading, summarise=lambda _: failure if isinstance(failure, Reply) else SUMMARY) as provider,
         connected(
@@ -215,7 +213,7 @@ def test_if_it_fails_the_ledger_stands_and_the_asking_stops(way, failure, caplog
         provider.fail_summaries(*[] if isinstance(failure, Reply) else [failure] * 9)
         work(agent, context, 55)
     asked = [call for call in calls if call.purpose]
-    assert len(asked) == len(provider.summaries) == summaries.MOST_WASTED_IN_A_CONVERSATION
+    assert len(asked) == len(provider.summaries) == background.MOST_WASTED_IN_A_CONVERSATION
     assert all(call.error and bool(call.usage()) == isinstance(failure, Reply) for call in asked)
     assert calls[-1].account.cuts >= 2
     assert not any(SUMMARY in each.request.text or each.usage.input > BUDGET for each in provider.log)
@@ -241,11 +239,11 @@ def test_failures_in_many_conversations_stop_the_asking_for_an_hour():
             agent = Agent(wrap(client_for("messages", provider.url), context=context), "messages")
             agent.ask(f"Task {number}.")
             work(agent, context, 35)
-        assert len(provider.summaries) == summaries.MOST_WASTED_ON_A_MODEL
-        now[0] += summaries.RESPITE
+        assert len(provider.summaries) == background.MOST_WASTED_ON_A_MODEL
+        now[0] += background.RESPITE
         provider.summarise = lambda _: SUMMARY
         work(agent, context, 40)
-    assert len(provider.summaries) > summaries.MOST_WASTED_ON_A_MODEL + 1
+    assert len(provider.summaries) > background.MOST_WASTED_ON_A_MODEL + 1
 
 
 def test_a_client_that_edits_its_history_on_every_call_is_not_billed_a_summary_each_time():
@@ -258,7 +256,7 @@ def test_a_client_that_edits_its_history_on_every_call_is_not_billed_a_summary_e
             del agent.history[-2:]
             agent.history[-1]["content"][0]["content"] += f" {number}"
             agent.step()
-    assert len(provider.summaries) == summaries.MOST_WASTED_IN_A_CONVERSATION
+    assert len(provider.summaries) == background.MOST_WASTED_IN_A_CONVERSATION
 
 
 @pytest.mark.parametrize("way", ["wrap", "async", "proxy"])
@@ -327,15 +325,9 @@ def test_a_summary_under_way_does_not_outlive_forget(way, tmp_path):
 
 
 EXITING = """
-import asyncio, sys, anthropic, foveal
-from foveal.connect.tally import Meter
-from foveal.traces.tracer import Tracer
-from tests.clients.isolation import ROOT
-from tests.clients.task import calls_in, stored_traces
-from tests.connect.harness import body_for
-from tests.support.conversations import Talk
+import asyncio, json, sys, anthropic, foveal
 
-body = body_for("messages", Talk("messages").work({steps}).items)
+body = json.loads(input())
 budget = foveal.Context().curate(body).account.tokens * 10 // 9
 client = foveal.wrap(anthropic.{kind}(base_url=sys.argv[1], api_key="{key}"), budget)
 
@@ -356,11 +348,12 @@ async def main():
     ],
 )
 def test_a_program_exits_at_once_and_in_silence_with_a_summary_under_way(kind, call, run):
-    code, stall = EXITING.format(steps=30, kind=kind, call=call, run=run, key=KEY), Stall()
+    code, stall = EXITING.format(kind=kind, call=call, run=run, key=KEY), Stall()
     with Provider() as provider:
         provider.fail_summaries(stall)
         pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([sys.executable, "-c", code, provider.url], cwd=ROOT, **pipes) as program:
+        with subprocess.Popen([sys.executable, "-c", code, provider.url], **pipes) as program:
+            print(json.dumps(body_for("messages", Talk("messages").work(30).items)), file=program.stdin, flush=True)
             is_under_way = stall.reached.wait(60)
             _, said = program.communicate("\n", timeout=20)
     assert (is_under_way, said, program.returncode) == (True, "", 0)

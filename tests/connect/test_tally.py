@@ -3,7 +3,7 @@
 import httpx2
 import pytest
 
-from foveal.render.live import page, words
+from foveal.render import live as page
 from tests.connect.harness import PATHS, body_for, proxy_to
 from tests.support.provider import Provider, Reset, Status
 
@@ -24,5 +24,5 @@ def test_a_failed_call_shows_once_in_the_status_and_on_exit(fault, headers, stat
         assert httpx2.post(proxy.url + PATHS["messages"], json=body, headers=headers).status_code == status
         link = proxy.link.replace("?", "/status?")
         line = httpx2.get(link).text
-    assert f"1 call failed with status {status}." in words.summary(proxy.totals())
+    assert f"1 call failed with status {status}." in page.summary(proxy.totals())
     assert f"1 failed ({status})" in line

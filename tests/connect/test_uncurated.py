@@ -6,8 +6,7 @@ import sys
 import httpx2
 import pytest
 
-from foveal.connect.relay import Setup
-from foveal.connect.uncurated import Notices, shows_a_model_call
+from foveal.connect.reporter import Notices, Setup
 from foveal.context import Context
 from tests.connect.harness import PATHS, body_for, proxy_to
 from tests.support.provider import Provider
@@ -63,11 +62,6 @@ def test_a_fault_is_said(caplog, monkeypatch):
 )
 def test_nothing_is_said_of_other_requests(caplog, path, headers):
     assert said(caplog, path, body_for("messages", ASK), **headers)[0] == []
-
-
-def test_a_reply_gives_away_a_route_of_any_name():
-    assert shows_a_model_call("/llm", b'{"usage": {"completion_tokens": 3}}')
-    assert not shows_a_model_call("/llm", b'{"usage": {"prompt_tokens": 3}}')
 
 
 def test_reasons_take_bounded_room():

@@ -9,7 +9,7 @@ from typing import Self
 import httpx2
 from msgspec import Struct
 
-from foveal.connect.retries import pause_before_retry
+from foveal.connect.transport import pause_before_retry
 from foveal.errors import FovealError, InputError
 from foveal.meter.models import price
 from foveal.wire.dialect import Dialect

@@ -50,15 +50,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(args.run(args))
     except FovealError as error:
-        # Messages quote users' files, whose control characters must not reach the terminal.
-        text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))
-        print(f"foveal: {text}", file=sys.stderr)
+        say(str(error))
         return 2
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on exit.
         return 0
+
+
+def say(text: str) -> None:
+    """On standard error. Messages quote users' files, whose control characters must not reach the terminal."""
+    escaped = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    print(f"foveal: {escaped}", file=sys.stderr, flush=True)
 
 
 def _version() -> str:

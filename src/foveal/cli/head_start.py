@@ -6,13 +6,12 @@ with the same packages and places. Otherwise it waits, and can still start direc
 
 import argparse
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from foveal.cli import running
-from foveal.cli.run import directly, explain
+from foveal.cli import status
 from foveal.cli.settings import Settings, load
 from foveal.connect.proxy import launch
 from foveal.connect.proxy.command import Command
@@ -20,17 +19,18 @@ from foveal.connect.proxy.command import Command
 if TYPE_CHECKING:
     from foveal.connect.proxy.server import Proxy
 
-_HOST = "127.0.0.1"
+_OPENED = "opened"  # The file that holds the circumstances in which the proxy last opened.
 
 
-def through_the_proxy(given: Command) -> int:
+def through_the_proxy(given: Command) -> tuple[launch.Child, Exception | None]:
+    """The agent, and what has stopped the proxy before it. This raises only if the agent has not started."""
     child = None
     try:
         with ExitStack() as stack:
-            settings = load(argparse.Namespace(host=_HOST, port=0))  # Those in the file are the standing proxy's.
-            preparing = launch.prepared(given, _HOST, 0, bool(settings.upstream), running.addresses())
-            bound, command = stack.enter_context(preparing)
-            proxy = None if running.last_opened() == _circumstances(settings) else _open(stack, settings, given)
+            settings = load(argparse.Namespace(host="127.0.0.1", port=0))  # Those in the file are the standing proxy's.
+            bound = stack.enter_context(launch.bind(settings.host, 0))
+            command = stack.enter_context(launch.prepared(given, bound, bool(settings.upstream), status.addresses()))
+            proxy = None if _opened_last_time(settings) else _open(stack, settings, given)
             child = launch.Child(command)
             proxy = proxy or _open_late(stack, settings, given)
 
@@ -39,10 +39,15 @@ def through_the_proxy(given: Command) -> int:
             attend(proxy, bound, lambda: child)
     except Exception as error:
         if child is None:
-            return directly(given, error)
-        explain(f"Quit {given.name} and start it again, since the proxy has failed", error)
-    child.pass_on_ctrl_c()
-    return child.wait()
+            raise
+        return child, error
+    return child, None
+
+
+def _opened_last_time(settings: Settings) -> bool:
+    with suppress(OSError):
+        return (status.folder() / _OPENED).read_bytes() == _circumstances(settings).encode()
+    return False
 
 
 def _circumstances(settings: Settings) -> str:
@@ -59,8 +64,8 @@ def _open(stack: ExitStack, settings: Settings, given: Command, *, observe: bool
     args = parser.parse_args([given.name], argparse.Namespace(observe=observe))
     # No variable names an upstream here, so calls go where the agent itself would have sent them.
     proxy = stack.enter_context(serve.opened(args, settings, environment={}))
-    if not observe:
-        running.note_opened(_circumstances(settings))
+    if not (observe or _opened_last_time(settings)):
+        status.leave(_OPENED, _circumstances(settings))
     return proxy
 
 
@@ -71,7 +76,7 @@ def _open_late(stack: ExitStack, settings: Settings, given: Command) -> "Proxy":
     try:
         return _open(stack, settings, given)
     except Exception as error:
-        running.note_opened("")
+        status.leave(_OPENED, "")
         proxy = _open(stack, Settings(upstream=settings.upstream, traces=False), given, observe=True)
         logging.getLogger("foveal").error("Calls go out unchanged, since Foveal could not start: %s", error)
         return proxy

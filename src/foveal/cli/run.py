@@ -6,6 +6,7 @@ Nothing that could be broken or slow is imported until the agent is known to nee
 import argparse
 import sys
 
+from foveal.cli import say
 from foveal.connect.proxy.command import AGENTS, Command, DirectError
 from foveal.errors import FovealError, InputError
 
@@ -24,22 +25,21 @@ def run(args: argparse.Namespace) -> int:
         return 127
     if given.is_on("FOVEAL_OFF") or given.calls_no_model:
         return given.take_over()
-    if given.name not in AGENTS:
-        return directly(given, DirectError("it is not an agent that Foveal knows. Try `foveal serve --`"))
     try:
+        if given.name not in AGENTS:
+            raise DirectError("it is not an agent that Foveal knows. Try `foveal serve --`")
         from foveal.cli.head_start import through_the_proxy
+
+        child, failure = through_the_proxy(given)
     except Exception as error:
-        return directly(given, error)
-    return through_the_proxy(given)
+        _explain(f"Starting {given.name} directly", error)
+        return given.take_over()
+    if failure:
+        _explain(f"Quit {given.name} and start it again, since the proxy has failed", failure)
+    child.pass_on_ctrl_c()
+    return child.wait()
 
 
-def directly(given: Command, reason: Exception) -> int:
-    explain(f"Starting {given.name} directly", reason)
-    return given.take_over()
-
-
-def explain(what: str, error: Exception) -> None:
-    from foveal.render.text import one_line
-
+def _explain(what: str, error: Exception) -> None:
     why = str(error) if isinstance(error, FovealError) else f"{type(error).__name__}: {error}"
-    print(f"foveal: {what}: {one_line(why, 400).rstrip('.')}.", file=sys.stderr, flush=True)
+    say(f"{what}: {' '.join(why.split())[:400].rstrip('.')}.")

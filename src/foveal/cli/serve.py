@@ -2,8 +2,10 @@
 
 import argparse
 import asyncio
+import ctypes
 import logging
 import os
+import platform
 import shlex
 import signal
 import sys
@@ -13,25 +15,23 @@ from contextlib import ExitStack, contextmanager
 from socket import socket
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
 from platformdirs import user_data_path
 
-from foveal.cli import running, sources
+from foveal.cli import say, sources, status
 from foveal.cli.flags import fraction, tokens
-from foveal.cli.run import directly
 from foveal.cli.settings import Settings, add_agent_flags, load
-from foveal.connect import uncurated
 from foveal.connect.proxy import launch
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.guard import is_loopback
 from foveal.connect.proxy.scopes import Shared
 from foveal.connect.proxy.server import Proxy, Serving
-from foveal.connect.proxy.upstream import Detours, Upstreams
-from foveal.connect.proxy.workers import share_one_heap
-from foveal.connect.relay import Setup
+from foveal.connect.proxy.upstream import Upstreams
+from foveal.connect.reporter import Notices, Setup
 from foveal.context import Context
 from foveal.curate.policies import NEED_A_MODEL
 from foveal.errors import InputError
-from foveal.render.live import page, words
+from foveal.render import live
 from foveal.render.text import safe
 from foveal.store.location import is_url
 from foveal.traces.files import TraceFiles
@@ -39,6 +39,7 @@ from foveal.traces.otel import OpenTelemetry
 from foveal.traces.tracer import Tracer
 
 PORT = 8484
+_M_ARENA_MAX = -8  # From malloc.h.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -85,7 +86,7 @@ def opened(args: argparse.Namespace, settings: Settings, environment: Mapping[st
         logging.basicConfig(handlers=[held], force=True)
     else:
         logging.basicConfig(format="%(asctime)s foveal: %(message)s")
-    share_one_heap()
+    _share_one_heap()
     with ExitStack() as stack:
         context = stack.enter_context(_context(args, settings))
         listeners, erasers, folder = [], [], None
@@ -106,8 +107,8 @@ def opened(args: argparse.Namespace, settings: Settings, environment: Mapping[st
         yield (proxy := Proxy(setup, options, erasers))
     for message, count in held.messages.items():
         _say(f"{message} ({count} times)" if count > 1 else message)
-    _say(words.summary(proxy.totals()))
-    if folder and proxy.tally.calls:
+    _say(live.summary(totals := proxy.totals()))
+    if folder and totals.calls:
         _say(f"To see more: foveal report {shlex.quote(str(folder))}")
 
 
@@ -116,7 +117,7 @@ def attend(proxy: Proxy, bound: socket, start: Callable[[], launch.Child]) -> in
 
     async def serving() -> int:
         async with proxy.listening(bound):
-            with running.announced(proxy.link):
+            with status.announced(proxy.link):
                 return await asyncio.to_thread(start().wait)
 
     return asyncio.run(serving())
@@ -131,12 +132,16 @@ def _run_command(args: argparse.Namespace, settings: Settings) -> int:
         raise InputError(f"A command is served on loopback only, not on {settings.host}. Add --host 127.0.0.1.")
     if (given := Command.typed(args.command)).calls_no_model:
         return given.take_over()
-    preparing = launch.prepared(given, settings.host, settings.port or 0, bool(settings.upstream), running.addresses())
     try:
-        with preparing as (bound, command), opened(args, settings, os.environ) as proxy:
+        with (
+            launch.bind(settings.host, settings.port or 0) as bound,
+            launch.prepared(given, bound, bool(settings.upstream), status.addresses()) as command,
+            opened(args, settings, os.environ) as proxy,
+        ):
             return attend(proxy, bound, start)
     except DirectError as reason:
-        return directly(given, reason)
+        say(f"Starting {given.name} directly: {str(reason).rstrip('.')}.")
+        return given.take_over()
 
 
 async def _until_stopped(proxy: Proxy) -> None:
@@ -154,7 +159,7 @@ async def _until_stopped(proxy: Proxy) -> None:
         except NotImplementedError:  # Windows
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping))
     async with proxy.listening():
-        with running.announced(proxy.link):
+        with status.announced(proxy.link):
             _say(f"Listening on {proxy.url}\nSet ANTHROPIC_BASE_URL={proxy.url} or OPENAI_BASE_URL={proxy.url}/v1")
             _say(proxy.link and f"Live page: {proxy.link}")
             await stop.wait()
@@ -172,11 +177,11 @@ class _Held(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        is_urgent = record.name == uncurated.log.name or record.levelno >= logging.ERROR
+        is_urgent = record.name == Notices.log.name or record.levelno >= logging.ERROR
         if is_urgent and message not in self.messages:
             edge = "\r\n" if sys.stderr.isatty() else ""  # In raw mode, a new line does not start at the left.
             print(f"{edge}foveal: {safe(message)}", end=edge or "\n", file=sys.stderr, flush=True)
-        if record.name != uncurated.log.name:  # The summary counts those.
+        if record.name != Notices.log.name:  # The summary counts those.
             self.messages[message] += 1
 
 
@@ -188,11 +193,11 @@ def _options(args: argparse.Namespace, settings: Settings, environment: Mapping[
     return Serving(
         host=settings.host,
         port=port,
-        upstreams=Detours.around(upstreams, bool(settings.upstream)) if args.command else upstreams,
+        upstreams=replace(upstreams, takes_detours=bool(args.command)),
         token=token,
         timeout=args.timeout,
         drain=args.drain,
-        front=page if is_live else None,
+        front=live if is_live else None,
     )
 
 
@@ -230,6 +235,16 @@ def _tracer(settings: Settings) -> Tracer:
     return Tracer(place, content=settings.trace_content, days=settings.trace_days, export=export)
 
 
+def _share_one_heap() -> None:
+    """For the whole process, before it starts a thread.
+
+    glibc gives each thread a heap, where what is freed is of no use to the others. Cached histories come and go in
+    whichever thread is free, so in time each heap would grow to hold them all.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def _say(text: str) -> None:
-    for line in safe(text).splitlines():
-        print(f"foveal: {line}", file=sys.stderr, flush=True)
+    for line in text.splitlines():
+        say(line)

@@ -3,7 +3,6 @@
 import argparse
 import difflib
 import re
-import sys
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -13,6 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 from platformdirs import user_config_path
 
+from foveal.cli import say
 from foveal.cli.flags import tokens
 from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.errors import InputError
@@ -23,6 +23,7 @@ from foveal.wire.model import Api
 FILE = "foveal.toml"
 _DOTTED = re.compile(r"got `object` - at `(budgets|effects)|unknown field `\d.*` - at `prices")
 Table: TypeAlias = dict[str, Any]
+_say_once = cache(say)
 
 
 class Settings(Struct, frozen=True):
@@ -96,12 +97,12 @@ def add_agent_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for an agent that you cannot change; each is repeatable").add_argument
     add("--pin", dest="pins", action="append", metavar="TEXT", help="keep this in view in every conversation")
     add("--keep-tool", dest="keep_tools", action="append", metavar="TOOL", help="do not cut this tool's results")
-    add("--effect", dest="effects", action=_Entry, metavar="TOOL=reads|changes", help="say what a tool does")
-    add("--model-budget", dest="budgets", action=_Entry, metavar="MODEL=TOKENS", help="as in '*haiku*=40k'")
+    add("--effect", dest="effects", action=_AddToTable, metavar="TOOL=reads|changes", help="say what a tool does")
+    add("--model-budget", dest="budgets", action=_AddToTable, metavar="MODEL=TOKENS", help="as in '*haiku*=40k'")
 
 
-class _Entry(argparse.Action):
-    """Adds NAME=VALUE to a table."""
+class _AddToTable(argparse.Action):
+    """For a flag of the form NAME=VALUE."""
 
     def __call__(self, parser: object, args: argparse.Namespace, text: Any, flag: str | None = None) -> None:
         name, _, value = (part.strip() for part in text.rpartition("="))
@@ -158,13 +159,8 @@ def _trusted_part(table: Table, project: Path, user: Path) -> Table:
     # Built-in policies have bare names. Any other is code to import.
     allowed = _CURATION if str(table.get("policy", "")).isidentifier() else _CURATION - {"policy"}
     if ignored := ", ".join(name for name in table if name not in allowed):
-        _warn_once(f"ignoring {ignored} in {str(project)!r}. Only a flag or {user} may set that.")
+        _say_once(f"ignoring {ignored} in {str(project)!r}. Only a flag or {user} may set that.")
     return {name: value for name, value in table.items() if name in allowed}
-
-
-@cache
-def _warn_once(text: str) -> None:
-    print(f"foveal: {text}", file=sys.stderr)
 
 
 def _merge(under: Table, over: Table) -> Table:

@@ -1,44 +1,158 @@
-"""What Foveal does beside a client's calls: it asks for summaries, and keeps caches warm through pauses."""
+"""Side calls: Foveal's own requests, for a summary or to keep a cache warm, sent to where a client's call went.
 
+A summary has paid only once a later call has found it, which will not happen if the request fails, the user leaves, or
+the client edits its history. So each request counts as wasted until then, and too many in a row stop the asking: a few
+in one conversation, or a few more among one scope's calls to one model.
+"""
+
+import logging
+import math
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from foveal.connect.drivers import Resend, Wait
-from foveal.connect.pauses import Pause, Pauses, renew
-from foveal.connect.reporter import Reporter
-from foveal.connect.side_calls import Gate, Origin
-from foveal.connect.summaries import Asked, Summaries
+from foveal.connect.pauses import Pause, Pauses
+from foveal.connect.reporter import INTERRUPTED, UNUSABLE, Reporter
+from foveal.connect.transport import Transport, Wait
 from foveal.context import Context
+from foveal.context.faults import surviving
 from foveal.context.session import Session
 from foveal.curate.account import Account
+from foveal.curate.history import History
 from foveal.meter.baseline import SUMMARY_TOKENS
 from foveal.meter.models import CachePrices, model_named
 from foveal.meter.tariffs import list_price
 from foveal.meter.warming import SMALLEST_PROMPT
+from foveal.store.bounded import Bounded
 from foveal.traces.finished import Identity
 from foveal.wire.model import Call, Json, Usage
 
-if TYPE_CHECKING:
-    from foveal.connect.relay import Setup
+log = logging.getLogger("foveal")
 
+MOST_WASTED_IN_A_CONVERSATION, MOST_WASTED_ON_A_MODEL = 3, 6
+RESPITE = 3_600
+"""Seconds after which one more is tried, since an outage must not end a service's summaries for good."""
 LONGEST_WAIT = 60.0
 """Seconds for which a forced cut waits for a summary that is under way."""
+_LONGEST_CALL = 240  # Seconds. A request that a stopped event loop holds for longer would find its cache cold.
+_MOST_ALIKE = 64
+_READ = 0.8  # The part of a keep-warm request that must come from the cache.
 _joining = threading.Lock()
+
+
+class Gate:
+    """What one scope's side calls pass through. Once it is shut, they send, store and report nothing more."""
+
+    def __init__(self) -> None:
+        self.is_open, self.lock = True, threading.RLock()
+        self.running: set[SideCall] = set()
+
+    def shut(self, *, is_erased: bool) -> None:
+        """Gives up the calls in flight. They are reported, unless that would leave a record of an erased scope."""
+        with self.lock:
+            self.is_open &= not is_erased
+            for call in [*self.running]:
+                call.end()
+            self.is_open = False
+
+
+class Origin(Struct, frozen=True):
+    """The client's call that side calls may follow. `transport` holds the client's credential."""
+
+    session: Session
+    account: Account
+    reporter: Reporter
+    transport: Transport
+    gate: Gate
+    began: float
+    cache: CachePrices
+    can_recall: bool
+    keep_warm_request: Json | None
+
+
+class SideCall:
+    """It starts at once. `take` stores what the response brings, and says whether that was of any use."""
+
+    def __init__(self, origin: Origin, purpose: str, body: Json, take: Callable[[Json], bool]) -> None:
+        self.error: Future[str] = Future()
+        """Set at the end, to nothing, an HTTP status, `INTERRUPTED` or `UNUSABLE`."""
+        self.error.set_running_or_notify_cancel()  # Whoever gives up waiting for it then cannot cancel it.
+        self._origin, self._purpose, self._take, self._began = origin, purpose, take, time.perf_counter()
+        with origin.gate.lock:
+            if not origin.gate.is_open:
+                self.error.set_result(INTERRUPTED)
+                return
+            self._exchange = origin.transport.send_in_background(body)
+            origin.gate.running.add(self)
+        threading.Thread(target=self._await_end, name=f"foveal-{purpose}", daemon=True).start()
+
+    def end(self) -> None:
+        """Takes in the response if it has come, and otherwise gives it up."""
+        gate, error = self._origin.gate, INTERRUPTED
+        with gate.lock:
+            if self not in gate.running:
+                return
+            gate.running.remove(self)
+            self._exchange.cancel()
+            if gate.is_open:
+                with surviving(f"read the reply to its {self._purpose} request"):
+                    error = self._take_in()
+            self.error.set_result(error)
+
+    def _await_end(self) -> None:
+        with suppress(Exception):  # `end` looks at how it went.
+            self._exchange.result(_LONGEST_CALL)
+        self.end()
+
+    def _take_in(self) -> str:
+        session, main, reporter = self._origin.session, self._origin.account, self._origin.reporter
+        response, error = None, INTERRUPTED
+        if not (self._exchange.cancelled() or self._exchange.exception()):
+            status, content = self._exchange.result()
+            if status != 200:
+                error = str(status)
+            elif response := session.dialect.reply().whole(content):
+                error = "" if self._take(response) else UNUSABLE
+        finished = reporter.finished(session, response, self._began, hidden=True, purpose=self._purpose, error=error)
+        tokens = (finished.usage() or Usage()).input
+        account = Account(main.conversation, main.api, main.model, main.budget, tokens, regions=main.regions)
+        reporter.tell(replace(finished, account=account))
+        return error
+
+
+class PendingSummary(Struct):
+    """It holds neither the history nor a credential."""
+
+    length: int
+    key: str
+    """That of the last message which it covers, which stands for the earlier ones too."""
+    error: Future[str]
+    deadline: float = math.inf
+    """Until when a forced cut waits for it, once one has begun to."""
+    is_found: bool = False
+    """A later call has seen how the request ended."""
+
+    def covers(self, history: History) -> bool:
+        """Conversations that open alike and have no id share an identity. This tells them apart."""
+        return self.length <= len(history) and history[self.length - 1].key == self.key
 
 
 class Background:
     """There is one for each `Context`, however many clients are wrapped around it, so its limits hold for them all."""
 
     def __init__(self, context: Context) -> None:
-        self.clock, self.summaries, self.pauses = context.clock, Summaries(context.clock), Pauses(context.clock)
+        self.clock, self.pauses, self._lock = context.clock, Pauses(context.clock), threading.Lock()
         self._gates: WeakValueDictionary[str, Gate] = WeakValueDictionary()
-        self._lock = threading.Lock()
+        self._pending: Bounded[Identity, list[PendingSummary]] = Bounded()
+        self._wasted: Bounded[tuple[str, ...], tuple[int, float]] = Bounded()
+        """For an identity, or a scope and a model: how many summaries in a row, and when the last was."""
 
     @classmethod
     def of(cls, context: Context) -> "Background":
@@ -56,7 +170,8 @@ class Background:
             gate = self._gates.pop(scope, None)
         if gate:
             gate.shut(is_erased=True)
-        self.summaries.forget(scope)
+        self._pending.drop_where(lambda identity, _: identity.scope == scope)
+        self._wasted.drop_where(lambda key, _: key[0] == scope)
         self.pauses.forget(scope)
 
     def close(self) -> None:
@@ -67,26 +182,55 @@ class Background:
             gate.shut(is_erased=False)
         self.pauses.close()
 
+    def pending(self, identity: Identity) -> list[PendingSummary]:
+        return [each for each in self._pending.get(identity) or [] if not each.is_found]
 
-class _Round(Struct, frozen=True):
-    """A request in flight, and what may follow its reply."""
+    def ask_for_summary(self, identity: Identity, origin: Origin) -> bool:
+        """Sends the request, unless one is under way or the asking has stopped."""
+        session, model = origin.session, (identity.scope, origin.account.model)
+        if self._is_stopped(identity, MOST_WASTED_IN_A_CONVERSATION) or self._is_stopped(model, MOST_WASTED_ON_A_MODEL):
+            return False
+        if (question := session.summary_request()) is None:
+            return False
+        history, body = session.draft.conversation.history, session.dialect.reply().measurable(question.body)
+        with origin.gate.lock:
+            earlier = self.pending(identity)[-_MOST_ALIKE:]
+            ours = (each for each in earlier if origin.reporter.ids.conversation or each.covers(history))
+            if any(not each.error.done() for each in ours) or not origin.gate.is_open:
+                return False
+            self._waste(identity)
+            error = SideCall(origin, "summary", body, question.summarised).error
+            error.add_done_callback(partial(self._summary_ended, identity, origin.account.model))
+            self._pending.put(identity, [*earlier, PendingSummary(question.length, question.key, error)])
+        return True
 
-    origin: Origin
-    began: float
-    cache: CachePrices
-    can_recall: bool
-    prewarming: Json | None
+    def summary_paid(self, identity: Identity, model: str) -> None:
+        for key in (identity, (identity.scope, model)):
+            self._wasted.put(key, (0, 0.0))
+
+    def _summary_ended(self, identity: Identity, model: str, error: Future[str]) -> None:
+        self._waste((identity.scope, model))
+        if error.result() and self._is_stopped(identity, MOST_WASTED_IN_A_CONVERSATION):
+            log.warning("%s keeps failing to write a summary (%s). Cuts go on without one.", model, error.result())
+
+    def _waste(self, key: tuple[str, ...]) -> None:
+        requests, _ = self._wasted.get(key) or (0, 0.0)
+        self._wasted.put(key, (requests + 1, self.clock()))
+
+    def _is_stopped(self, key: tuple[str, ...], most: int) -> bool:
+        requests, last = self._wasted.get(key) or (0, 0.0)
+        return requests >= most and self.clock() < last + RESPITE
 
 
-class Beside:
-    """The background work of one request from a client."""
+class SideCallPlanner:
+    """Decides which side calls follow one request from a client."""
 
-    def __init__(self, setup: "Setup", reporter: Reporter, scope: str) -> None:
-        self._background, self._setup, self._reporter = Background.of(setup.context), setup, reporter
+    def __init__(self, reporter: Reporter, scope: str) -> None:
+        self._setup, self._reporter, self._background = reporter.setup, reporter, Background.of(reporter.setup.context)
         self._gate = self._background.gate(scope)  # Now, so that a `forget` during the call is seen after it.
         self._identity = Identity(scope, "", "", "")
-        self._asked: Asked | None = None
-        self._round: _Round | None = None
+        self._summary: PendingSummary | None = None
+        self._origin: Origin | None = None
         self.has_assumed = False
         """Foveal is only observing, and has stood filler in for the summary that it would have asked for."""
 
@@ -95,41 +239,40 @@ class Beside:
         # By the client's own id where it has one, so that a history which it has replaced is let go.
         ids, conversation = self._reporter.ids, session.draft.conversation
         self._identity = Identity(session.scope, ids.run, ids.agent, "" if ids.conversation else conversation.id)
-        self._round = None
-        self._asked = asked = self._background.summaries.asked_for(self._identity, conversation.history)
-        if not asked:
+        newest_first, self._origin = reversed(self._background.pending(self._identity)), None
+        self._summary = summary = next((each for each in newest_first if each.covers(conversation.history)), None)
+        if not summary:
             return None
-        if asked.error.done():
-            asked.is_found = True
-        elif (now := time.monotonic()) < asked.deadline and session.must_cut():
-            asked.deadline = min(asked.deadline, now + LONGEST_WAIT)
-            return Wait(asked.error, asked.deadline - now)
+        if summary.error.done():
+            summary.is_found = True
+        elif (now := time.monotonic()) < summary.deadline and session.must_cut():
+            summary.deadline = min(summary.deadline, now + LONGEST_WAIT)
+            return Wait(summary.error, summary.deadline - now)
         return None
 
-    def sending(self, session: Session, account: Account, sent: Json, resend: Resend | None) -> None:
-        asked, draft = self._asked, session.draft
-        if asked and asked.is_found and not asked.error.result() and (account.cut or not account.wants_summary):
-            self._background.summaries.paid(self._identity, account.model)
-        chore = self._reporter.chore(draft)
+    def sending(self, session: Session, account: Account, sent: Json, transport: Transport) -> None:
+        summary, draft, chore = self._summary, session.draft, self._reporter.chore(session.draft)
+        if summary and summary.is_found and not summary.error.result() and (account.cut or not account.wants_summary):
+            self._background.summary_paid(self._identity, account.model)
         # A small chore, such as making a title, leaves the conversation as it was.
         if chore != "suggestion" and account.original_tokens >= SMALLEST_PROMPT:
             self._background.pauses.end(self._identity)
-        if resend and not chore:
-            prewarming = session.dialect.prewarming(sent) if self._setup.keep_warm else None
-            origin = Origin(session, account, self._reporter, resend, self._gate)
-            self._round = _Round(origin, self._background.clock(), draft.cache, draft.can_recall, prewarming)
+        if transport.has_background and not chore:
+            now, warming = self._background.clock(), session.dialect.prewarming(sent) if self._setup.keep_warm else None
+            self._origin = Origin(
+                session, account, self._reporter, transport, self._gate, now, draft.cache, draft.can_recall, warming
+            )
 
     def answered(self, response: Json, calls_in: Callable[[Json], list[Call]]) -> None:
         """The round's prompt is now in the cache, from which a side call can read it."""
-        sent, self._round = self._round, None
-        if not sent or (self._reporter.ids.agent and not calls_in(response)):  # A sub-agent has then finished.
+        origin, self._origin, setup = self._origin, None, self._setup
+        if not origin or (self._reporter.ids.agent and not calls_in(response)):  # A sub-agent has then finished.
             return
-        origin, setup = sent.origin, self._setup
         usage = origin.session.dialect.usage_in(response) or Usage()
         # One that was under way when the call began may have come since, unknown to the call's account.
-        is_free = not self._asked or self._asked.is_found
+        is_free = not self._summary or self._summary.is_found
         may_ask = is_free and (origin.account.wants_summary or setup.summary_in_pauses)
-        may_ask = may_ask and (self._summary_pays(sent, response, usage) if setup.summary is None else setup.summary)
+        may_ask = may_ask and (self._summary_pays(origin, response, usage) if setup.summary is None else setup.summary)
         asks_now = may_ask and origin.account.wants_summary
         if setup.observe:
             if asks_now:
@@ -137,28 +280,25 @@ class Beside:
                 self.has_assumed = True
             return
         if asks_now:
-            self._background.summaries.ask(self._identity, origin)
+            self._background.ask_for_summary(self._identity, origin)
         if usage.cache_read + usage.cache_write and usage.input >= SMALLEST_PROMPT:
-            self._pause(sent, usage.input, may_ask=may_ask and not asks_now and setup.summary_in_pauses)
+            self._pause(origin, usage.input, may_ask=may_ask and not asks_now and setup.summary_in_pauses)
 
-    def _summary_pays(self, sent: _Round, response: Json, usage: Usage) -> bool:
+    def _summary_pays(self, origin: Origin, response: Json, usage: Usage) -> bool:
         """Whether the model can recall, has known prices, and has just been served by a cache with cheap reads."""
-        account, name, cache = sent.origin.account, sent.origin.account.model, sent.cache
+        account, name, cache = origin.account, origin.account.model, origin.cache
         served_by = str(response.get("model") or name)  # A local server takes any name, but answers with its own.
         is_known = model_named(name).is_hosted and model_named(served_by).is_hosted and list_price(name)
         # A cache that writes for free reports no writes, so one hit is all that can show it.
         is_cached = usage.cache_read + usage.cache_write > (usage.input / 2 if cache.write > 1 else 0)
         would_be_marked = self._setup.observe and account.unmarked_tokens >= account.original_tokens
-        return bool(is_known) and sent.can_recall and cache.read < 1 and (is_cached or would_be_marked)
+        return bool(is_known) and origin.can_recall and cache.read < 1 and (is_cached or would_be_marked)
 
-    def _pause(self, sent: _Round, prompt: int, *, may_ask: bool) -> None:
-        origin = sent.origin
-        renewing = partial(renew, origin, sent.prewarming) if sent.prewarming else None
-        summarising = partial(self._ask_in_a_pause, origin) if may_ask else None
-        if renewing or summarising:
-            pause = Pause(
-                self._identity.scope, origin.account.model, sent.began, sent.cache, prompt, renewing, summarising
-            )
+    def _pause(self, origin: Origin, prompt: int, *, may_ask: bool) -> None:
+        renew = partial(_renew, origin, origin.keep_warm_request) if origin.keep_warm_request else None
+        summarise = partial(self._ask_in_a_pause, origin) if may_ask else None
+        pause = Pause(self._identity.scope, origin.account.model, origin.began, origin.cache, prompt, renew, summarise)
+        if pause.is_busy:
             with self._gate.lock:
                 if self._gate.is_open:
                     self._background.pauses.begin(self._identity, pause)
@@ -166,5 +306,17 @@ class Beside:
     def _ask_in_a_pause(self, origin: Origin) -> None:
         with self._gate.lock:
             is_wanted = self._gate.is_open and origin.session.wants_summary(in_a_pause=True)
-            if is_wanted and self._background.summaries.ask(self._identity, origin):
+            if is_wanted and self._background.ask_for_summary(self._identity, origin):
                 origin.session.renewed()
+
+
+def _renew(origin: Origin, body: Json) -> str:
+    def only_read_the_cache(response: Json) -> bool:
+        """A gateway that strips the option bills a whole reply. One that refuses a limit of 0 tokens sends 1."""
+        usage = origin.session.dialect.usage_in(response)
+        if not usage or usage.output > 1 or usage.cache_read < _READ * usage.input:
+            return False
+        origin.session.renewed()
+        return True
+
+    return SideCall(origin, "keep-warm", body, only_read_the_cache).error.result()

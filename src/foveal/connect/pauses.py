@@ -9,23 +9,19 @@ import math
 import threading
 import time
 from collections.abc import Callable, Hashable
-from functools import partial
 
 from msgspec import Struct
 
-from foveal.connect.side_calls import INTERRUPTED, UNUSABLE, Origin, SideCall
+from foveal.connect.reporter import INTERRUPTED, UNUSABLE
 from foveal.context.faults import surviving
-from foveal.context.session import Session
 from foveal.meter.models import CachePrices
 from foveal.meter.warming import LONGEST, Warming, renewal_cost, renewal_interval
 from foveal.store.bounded import Bounded
-from foveal.wire.model import Json
 
 log = logging.getLogger("foveal")
 
 _MOST_PAUSES = 64  # Each holds a whole request.
 _TICK = 1.0  # Seconds. The clock may be the caller's, so it is watched and not slept on.
-_READ = 0.8  # The part of the prompt that must come from the cache.
 _MOST_FAILURES = 2  # In a row, of those that may pass. Any other counts as all of them.
 
 
@@ -139,16 +135,3 @@ class Pauses:
                 if not any(pause.is_busy for pause in self._open.values()):
                     self._is_watching = False
                     return
-
-
-def renew(origin: Origin, body: Json) -> str:
-    return SideCall(origin, "keep-warm", body, partial(_renewed, origin.session)).error.result()
-
-
-def _renewed(session: Session, response: Json) -> bool:
-    """A gateway that strips the option bills a whole reply. One that will not pass on a limit of 0 tokens sends 1."""
-    usage = session.dialect.usage_in(response)
-    if not usage or usage.output > 1 or usage.cache_read < _READ * usage.input:
-        return False
-    session.renewed()
-    return True

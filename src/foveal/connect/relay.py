@@ -6,25 +6,19 @@ error that escapes is `BudgetError`.
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Protocol
 
-from msgspec import Struct, field
-from msgspec.structs import replace
-
-from foveal.connect import uncurated
-from foveal.connect.background import Beside
-from foveal.connect.drivers import Resend, Wait
-from foveal.connect.reporter import Reporter, group_of
+from foveal.connect.background import SideCallPlanner
+from foveal.connect.reporter import FAILED_REPLY, INTERRUPTED, REFUSED, Reporter, Setup, group_of
 from foveal.connect.rounds import Rounds
-from foveal.context import Context
+from foveal.connect.transport import Transport, Wait
 from foveal.context.faults import surviving
 from foveal.context.session import DISCLOSURES, Session
 from foveal.curate.account import Account
 from foveal.errors import BudgetError, InputError
 from foveal.traces.conduct import Conduct, conduct_in
-from foveal.traces.finished import Finished, Identity
+from foveal.traces.finished import Finished
 from foveal.traces.records import HOLDOUT
 from foveal.wire.complaints import ABOUT_THE_CALLER
 from foveal.wire.dialect import Dialect
@@ -33,35 +27,7 @@ from foveal.wire.model import Json
 log = logging.getLogger("foveal")
 
 RECOVERIES = 4
-REFUSED = BudgetError.__name__
-"""The error of a round that Foveal would not send."""
-
-
-class Watcher(Protocol):
-    """Sees each request before it goes out, and may steer it."""
-
-    def steer(self, identity: Identity, session: Session) -> None: ...
-
-    def sending(
-        self, identity: Identity, session: Session, account: Account, *, is_observed: bool, group: str
-    ) -> None: ...
-
-
-class Setup(Struct, frozen=True):
-    """What every call through one wrapped client or proxy shares."""
-
-    context: Context
-    observe: bool = False
-    listeners: Sequence[Callable[[Finished], object]] = ()
-    summary: bool | None = None
-    """Whether the conversation's own model is asked for summaries. By default it is, where that is known to pay."""
-    keep_warm: bool = False
-    holdout: float = 0.0
-    """The share of conversations that go out unchanged."""
-    summary_in_pauses: bool = False
-    """Only for someone's own agent. Others would not expect a request while their program makes none."""
-    watcher: Watcher | None = None
-    notices: uncurated.Notices = field(default_factory=uncurated.Notices)
+_FAULT = "Foveal had a fault"
 
 
 class Relay:
@@ -69,7 +35,7 @@ class Relay:
         self, setup: Setup, dialect: Dialect, body: Json, scope: str, headers: Mapping[str, str], path: str = ""
     ) -> None:
         """`headers` are the client's, to be looked up by names in lower case."""
-        self._setup, self._reporter = setup, Reporter(setup.listeners, headers)
+        self._setup, self._reporter = setup, Reporter(setup, headers)
         name = self._reporter.ids.conversation
         self.rounds = Rounds(setup.context.session(body, scope=scope, conversation=name, api=dialect.api, path=path))
         self.reply, self.is_streamed = self.rounds.reply, dialect.is_streamed(body, path)
@@ -78,7 +44,6 @@ class Relay:
         """The client has had the last events of its stream."""
         self.is_frugal = False
         """Many requests are in flight, so memory counts for more than reading this one a second time."""
-        self.resend: Resend | None = None
         self._observing = setup.observe or self.reply.comes_later(body)
         self._unproven: list[str] = []
         """The recoveries since the last round that got a reply."""
@@ -87,9 +52,9 @@ class Relay:
         self._began: float | None = None
         self._uncurated, self._conduct, self._is_oriented = "", Conduct(), False
         self._window: int | None = None
-        self._beside = Beside(setup, self._reporter, scope)
+        self._side_calls = SideCallPlanner(self._reporter, scope)
 
-    def prepare(self) -> Json | Wait | None:
+    def prepare(self, transport: Transport) -> Json | Wait | None:
         """The next round's request, or None if it is the first and the client's should go out as it came.
 
         After a `Wait`, call it again.
@@ -97,19 +62,19 @@ class Relay:
         self.report()
         self._orient()
         with surviving("look for a summary"), suppress(InputError):
-            if not self._observing and (wait := self._beside.wait_for_summary(self.rounds.session)):
+            if not self._observing and (wait := self._side_calls.wait_for_summary(self.rounds.session)):
                 return wait
         self._account, sent = None, (body := self.rounds.session.body)
         self.reply.begin(frozenset())
         try:
             with surviving("prepare a request"):
-                sent = self._curated(body)
+                sent = self._curated(body, transport)
         except BudgetError:
             self._began = time.perf_counter()
             self._end_round(error=REFUSED)
             raise
         if not self._account:
-            self._passes(uncurated.FAULT)
+            self._goes_uncurated(_FAULT)
         if self._unproven:
             log.warning("%s", DISCLOSURES[self._unproven[-1]])
         self._began = time.perf_counter()
@@ -123,7 +88,7 @@ class Relay:
             elif self._account:
                 self.rounds.session.record(response)
         with surviving("start its work in the background"):
-            self._beside.answered(response, self.rounds.calls_in)
+            self._side_calls.answered(response, self.rounds.calls_in)
         if not self._observing:
             with surviving("read a response"):
                 if not self.reply.opened:
@@ -139,7 +104,7 @@ class Relay:
             with surviving("recover from an error"):
                 is_ours = self.reply.refuses_measuring(complaint)
                 recovery = self.rounds.session.recover(status, complaint) or ("usage option" if is_ours else "")
-        return self._end_round(error="failed reply" if status == 200 else str(status), recovery=recovery)
+        return self._end_round(error=FAILED_REPLY if status == 200 else str(status), recovery=recovery)
 
     def report(self) -> None:
         """Tell the listeners of the last round. This waits until the client has its reply, or the next round begins."""
@@ -162,27 +127,27 @@ class Relay:
             if reporter.group:
                 self._conduct = conduct_in(session.draft.conversation.history)
 
-    def _curated(self, body: Json) -> Json:
+    def _curated(self, body: Json, transport: Transport) -> Json:
         session = self.rounds.session
         try:
             prepared = session.unchanged() if self._reporter.group == HOLDOUT else session.curate()
         except InputError as error:
-            self._passes(uncurated.MALFORMED, str(error))
+            self._goes_uncurated("its body is malformed", str(error))
             return body
         except BudgetError as error:
             if not self._observing:
                 raise
-            self._passes("it is over the limit, and Foveal is only observing", str(error))
+            self._goes_uncurated("it is over the limit, and Foveal is only observing", str(error))
             return body
         self._account = account = prepared.account
         if account.api:
             self._show(session, account)
         else:
-            self._passes(uncurated.FAULT)
+            self._goes_uncurated(_FAULT)
         sent = body if self._observing else self.rounds.begin(prepared)
         if prepared.receipt and (self._setup.observe or not self._observing):
             with surviving("plan its work in the background"):
-                self._beside.sending(session, account, sent, self.resend)
+                self._side_calls.sending(session, account, sent, transport)
         if self.is_frugal:
             session.set_aside()
         return sent if sent == body or "usage option" in self.recoveries else self.reply.measurable(sent)
@@ -191,16 +156,15 @@ class Relay:
         """Notes what the listeners and the watcher will want of a request that has been read."""
         self._window, watcher = session.draft.window, self._setup.watcher
         if not session.dialect.holds_whole_history(session.body):
-            self._passes(uncurated.KEPT_BY_PROVIDER)
+            self._goes_uncurated("the provider keeps its history, where Foveal cannot reach it")
         elif self.reply.comes_later(session.body):
-            self._passes(uncurated.IN_BACKGROUND)
+            self._goes_uncurated("it runs in the background, where Foveal could not answer its own tools")
         elif watcher:
             with surviving("show a call"):
                 identity, group = self._reporter.identity(session), self._reporter.group
                 watcher.sending(identity, session, account, is_observed=self._observing, group=group)
 
-    def _passes(self, reason: str, detail: str = "") -> None:
-        """The call goes out uncurated."""
+    def _goes_uncurated(self, reason: str, detail: str = "") -> None:
         if not self._uncurated:
             self._uncurated = reason
             self._setup.notices.say(reason, detail)
@@ -214,7 +178,7 @@ class Relay:
             self.rounds.discarded.append(response)
         return again
 
-    def _end_round(self, response: Json | None = None, error: str = "interrupted", recovery: str = "") -> bool:
+    def _end_round(self, response: Json | None = None, error: str = INTERRUPTED, recovery: str = "") -> bool:
         """Note how the round in flight ended, if there is one. True if the recovery lets it be tried again."""
         began, self._began = self._began, None
         mended: tuple[str, ...] = ()
@@ -224,12 +188,15 @@ class Relay:
         elif response:
             mended, self._unproven = tuple(self._unproven), []
         if began is not None and self._setup.listeners:
-            self._finished = replace(
-                self._reporter.report_of(self.rounds.session, response, began, error),
+            self._finished = self._reporter.finished(
+                self.rounds.session,
+                response,
+                began,
+                error="" if response else error,
                 account=self._account,
                 own_tools=self.reply.own,
                 observed=self._observing,
-                assumes_summary=self._beside.has_assumed,
+                assumes_summary=self._side_calls.has_assumed,
                 hidden=bool(self.rounds.items),
                 uncurated=self._uncurated,
                 conduct=Conduct() if self.rounds.items else self._conduct,

@@ -1,18 +1,30 @@
-"""Who is making a call, and telling the listeners how each of its rounds went."""
+"""What the calls through one client or proxy share, who is making each, and telling how its rounds went."""
 
+import logging
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
-from typing import Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
+
+from msgspec import Struct, field
 
 from foveal.connect.headers import CONVERSATION, credentials_in, ids_in
+from foveal.context import Context
 from foveal.context.draft import Draft
 from foveal.context.faults import surviving
 from foveal.context.session import Session
+from foveal.curate.account import Account
+from foveal.errors import BudgetError
 from foveal.traces.finished import Finished, Identity
 from foveal.traces.records import CURATED, HOLDOUT
 from foveal.wire.fields import object_in
 from foveal.wire.model import Json
+
+# A call's errors, besides the provider's status. `REFUSED` is for a round that Foveal would not send.
+INTERRUPTED, FAILED_REPLY, UNUSABLE, REFUSED = "interrupted", "failed reply", "unusable reply", BudgetError.__name__
+_MOST_REASONS = 32
 
 Chore: TypeAlias = Literal["compaction", "suggestion"]
 _CHORES: dict[str, Chore] = {"CRITICAL: Respond with TEXT ONLY": "compaction", "[SUGGESTION MODE": "suggestion"}
@@ -21,10 +33,64 @@ _CLIENTS = {"claude-cli": "Claude Code", "codex": "Codex", "GeminiCLI": "Gemini 
 """By how the user agent begins. Each compacts its history at a threshold of its own."""
 
 
+class Notices:
+    """Says when a call to a model goes out as it came, since nobody should believe in a budget that is not held.
+
+    Each reason is logged once, at once, and then counted. Safe across threads.
+    """
+
+    log = logging.getLogger("foveal.uncurated")
+
+    def __init__(self) -> None:
+        self._calls: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def say(self, reason: str, detail: str = "") -> None:
+        """`detail` may quote the request, so it is not kept."""
+        with self._lock:
+            if reason not in self._calls and len(self._calls) >= _MOST_REASONS:
+                reason = "Foveal does not know its route or format"
+            self._calls[reason] += 1
+            is_new = self._calls[reason] == 1
+        if is_new:
+            self.log.warning("%s", f"A call to a model went out as it came, uncurated: {reason}. {detail}".rstrip())
+
+    def counts(self) -> Counter[str]:
+        with self._lock:
+            return self._calls.copy()
+
+
+class Watcher(Protocol):
+    """Sees each request before it goes out, and may steer it."""
+
+    def steer(self, identity: Identity, session: Session) -> None: ...
+
+    def sending(
+        self, identity: Identity, session: Session, account: Account, *, is_observed: bool, group: str
+    ) -> None: ...
+
+
+class Setup(Struct, frozen=True):
+    """What every call through one wrapped client or proxy shares."""
+
+    context: Context
+    observe: bool = False
+    listeners: Sequence[Callable[[Finished], object]] = ()
+    summary: bool | None = None
+    """Whether the conversation's own model is asked for summaries. By default it is, where that is known to pay."""
+    keep_warm: bool = False
+    holdout: float = 0.0
+    """The share of conversations that go out unchanged."""
+    summary_in_pauses: bool = False
+    """Only for someone's own agent. Others would not expect a request while their program makes none."""
+    watcher: Watcher | None = None
+    notices: Notices = field(default_factory=Notices)
+
+
 class Reporter:
-    def __init__(self, listeners: Sequence[Callable[[Finished], object]], headers: Mapping[str, str]) -> None:
+    def __init__(self, setup: Setup, headers: Mapping[str, str]) -> None:
         """`headers` are the client's, to be looked up by names in lower case."""
-        self.listeners, self._headers = listeners, headers
+        self.setup, self._headers = setup, headers
         self.ids, user_agent = ids_in(headers), headers.get("user-agent", "")
         self._client = next((name for start, name in _CLIENTS.items() if user_agent.startswith(start)), "")
         self.group = ""
@@ -44,8 +110,8 @@ class Reporter:
         said = (each.text for each in history.segments_in(history.unanswered) if not each.tool)
         return next((chore for text in said for words, chore in _CHORES.items() if text.startswith(words)), None)
 
-    def report_of(self, session: Session, response: Json | None, began: float, error: str) -> Finished:
-        """What every kind of call reports."""
+    def finished(self, session: Session, response: Json | None, began: float, **fields: Any) -> Finished:
+        """What every kind of call reports, with these fields besides."""
         return Finished(
             api=session.dialect.api,
             body=session.body,
@@ -56,12 +122,12 @@ class Reporter:
             agent=self.ids.agent,
             client=self._client,
             group=self.group,
-            error="" if response else error,
             secrets=credentials_in(self._headers),
+            **fields,
         )
 
     def tell(self, finished: Finished) -> None:
-        for listener in self.listeners:
+        for listener in self.setup.listeners:
             with surviving("report a call"):
                 listener(finished)
 

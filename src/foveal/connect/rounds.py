@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from foveal.connect.screen import Screen
 from foveal.context.faults import surviving
 from foveal.context.session import Prepared, Session
 from foveal.curate.overwrites import ALONGSIDE
@@ -31,22 +30,19 @@ class Rounds:
         """The client's reply, if it is not simply the provider's."""
         self.ending = b""
         """That reply's last events, if it is streamed."""
+        self.watched: list[str] = []
+        """The client's tools whose calls in this round may have to be held back."""
         self._visible: list[Json] = []
-        self._watched: list[str] = []
 
     def begin(self, prepared: Prepared) -> Json:
         """Starts a round, and returns its request."""
         self.reply.begin(prepared.own_tools)
-        self._watched = [] if prepared.account.fault else self.session.may_hold_back()
+        self.watched = [] if prepared.account.fault else self.session.may_hold_back()
         return self.session.dialect.forbidding_calls(prepared.body) if len(self.responses) == ROUNDS else prepared.body
-
-    def screen(self) -> Screen | None:
-        """What a streamed round must pass through, if one of its calls may have to be held back."""
-        return Screen(self.session.dialect.reply(), self._watched) if self._watched else None
 
     def hold_back(self, response: Json) -> None:
         """Makes a tool Foveal's for this round, if a call to it must not reach the client, and has not yet."""
-        watched, self._watched = self._watched, []
+        watched, self.watched = self.watched, []
         with surviving("look at a call"):
             if watched and not self.reply.cut_short(response):
                 self.reply.own |= {call.name for call in self.calls_in(response) if self.session.held_back(call)}

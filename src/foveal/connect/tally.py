@@ -4,11 +4,11 @@ import threading
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable
+from copy import deepcopy
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from foveal.connect.relay import REFUSED
+from foveal.connect.reporter import INTERRUPTED, REFUSED
 from foveal.meter.net import Net, TwoBills
 from foveal.store.bounded import Bounded
 from foveal.traces.finished import Finished, Identity, trace_of
@@ -29,108 +29,92 @@ class Overgrown(Struct, frozen=True):
     window: int
 
 
-class Totals(Struct, frozen=True, kw_only=True):
-    """The run so far. Tokens and money leave out the holdout."""
+class Totals(Struct):
+    """The run so far. Tokens and money leave out the holdout. No label comes from a request, so its size is bounded."""
 
-    observing: bool
-    calls: int
-    failures: dict[str, int]
+    observing: bool = False
+    outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Calls by their format, and `ok` or `error`."""
+    failures: Counter[str] = field(default_factory=Counter)
     """Calls that got an error in place of a reply, by its status, whether the provider's or the proxy's own."""
-    held_out: int
-    cuts: int
-    recalls: int
-    faults: int
-    side_calls: dict[str, int]
-    recoveries: dict[str, int]
-    uncurated: dict[str, int]
-    original: int
-    curated: int
-    usage: Usage
-    net: Net
-    overgrown: list[Overgrown]
+    refusals: Counter[int] = field(default_factory=Counter)
+    side_calls: Counter[str] = field(default_factory=Counter)
+    recoveries: Counter[str] = field(default_factory=Counter)
+    uncurated: Counter[str] = field(default_factory=Counter)
+    held_out: int = 0
+    cuts: int = 0
+    recalls: int = 0
+    faults: int = 0
+    original: int = 0
+    curated: int = 0
+    usage: Usage = Usage()
+    net: Net = Net()
+    seconds: float = 0.0
+    latencies: list[int] = field(default_factory=lambda: [0] * len(BUCKETS))
+    overgrown: dict[tuple[str, str], Overgrown] = {}
+
+    @property
+    def calls(self) -> int:
+        return self.outcomes.total()
 
 
 class Meter:
-    """Adds up calls, for the proxy or for `wrap`. No label comes from a request, so its size is bounded."""
+    """Adds up calls, for the proxy or for `wrap`. Safe across threads."""
 
-    def __init__(self, clock: Callable[[], float] = time.time) -> None:
-        self._clock = clock
-        self.calls: Counter[tuple[str, str]] = Counter()
-        self.errors: Counter[str] = Counter()
-        self.recoveries: Counter[str] = Counter()
-        self.refusals: Counter[int] = Counter()
-        self.side_calls: Counter[str] = Counter()
-        self.usage, self.net = Usage(), Net()
-        self.original = self.curated = self.cuts = self.recalls = self.faults = self.held_out = 0
-        self.seconds, self.latencies = 0.0, [0] * len(BUCKETS)
-        self._is_observing, self._uncurated = False, Counter[str]()
-        self.lock = threading.Lock()
+    def __init__(self) -> None:
+        self._totals, self._lock = Totals(), threading.Lock()
         self._bills: Bounded[Identity, TwoBills] = Bounded(most=_MOST_FOLLOWED)
-        self._overgrown: dict[tuple[str, str], Overgrown] = {}
+
+    def totals(self) -> Totals:
+        with self._lock:
+            return deepcopy(self._totals)
 
     def add(self, call: Finished) -> Net:
         """Returns what the call adds to the two bills."""
-        account, trace = call.account, trace_of(call, self._clock() - call.latency, content=False)
-        with self.lock:
-            self.calls[call.api, "error" if call.error else "ok"] += 1
+        totals, trace = self._totals, trace_of(call, time.time() - call.latency, content=False)
+        with self._lock:
+            totals.outcomes[call.api, "error" if call.error else "ok"] += 1
             # A broken connection or a refusal is counted by the proxy's answer, and a user may interrupt at will.
-            if call.error not in ("", "interrupted", REFUSED) and not (call.recovery or call.purpose):
-                self.errors[call.error] += 1
-            self.recoveries.update(call.mended)
-            self.side_calls.update(filter(None, [call.purpose]))
-            self._uncurated.update([call.uncurated] if call.uncurated and not call.hidden else [])
-            self._is_observing |= call.observed and not (call.group or call.uncurated)
-            self.seconds += call.latency
-            self.latencies[bisect_left(BUCKETS, call.latency)] += 1
-            self.usage += trace.usage or Usage()
-            self.recalls += len(trace.recalls)
-            self.faults += bool(account.fault) if account else call.error != REFUSED
-            self.cuts += trace.cut not in ("", "a pin was dropped") and not call.error  # Its retry counts.
-            self.held_out += call.group == HOLDOUT
+            if call.error not in ("", INTERRUPTED, REFUSED) and not (call.recovery or call.purpose):
+                totals.failures[call.error] += 1
+            totals.recoveries.update(call.mended)
+            totals.side_calls.update(filter(None, [call.purpose]))
+            totals.uncurated.update([call.uncurated] if call.uncurated and not call.hidden else [])
+            totals.observing |= call.observed and not (call.group or call.uncurated)
+            totals.seconds += call.latency
+            totals.latencies[bisect_left(BUCKETS, call.latency)] += 1
+            totals.usage += trace.usage or Usage()
+            totals.recalls += len(trace.recalls)
+            totals.faults += bool(call.account.fault) if call.account else call.error != REFUSED
+            totals.cuts += trace.cut not in ("", "a pin was dropped") and not call.error  # Its retry counts.
+            totals.held_out += call.group == HOLDOUT
             # The provider may finish a request that Foveal has left, and bill it.
-            may_be_billed = trace.usage or not call.error or (call.purpose and call.error == "interrupted")
+            may_be_billed = trace.usage or not call.error or (call.purpose and call.error == INTERRUPTED)
             if not may_be_billed or call.group == HOLDOUT:
                 return Net()
-            self.curated += trace.tokens
-            self.original += 0 if call.hidden else trace.original_tokens
+            totals.curated += trace.tokens
+            totals.original += 0 if call.hidden else trace.original_tokens
             bills = self._bills.get(call.identity()) or TwoBills(call.client)
             self._bills.put(call.identity(), bills)
-            self.net += (added := bills.add(trace))
+            totals.net += (added := bills.add(trace))
             self._watch_growth(call)
             return added
 
-    def totals(self, *, observing: bool | None = None, uncurated: dict[str, int] | None = None) -> Totals:
-        """The proxy knows more than its calls show, such as requests on routes that it does not curate."""
-        with self.lock:
-            refused = Counter({str(status): n for status, n in self.refusals.items() if status != _USE_HTTP})
-            return Totals(
-                observing=self._is_observing if observing is None else observing,
-                calls=self.calls.total(),
-                failures=dict((self.errors + refused).most_common()),
-                held_out=self.held_out,
-                cuts=self.cuts,
-                recalls=self.recalls,
-                faults=self.faults,
-                side_calls=dict(self.side_calls),
-                recoveries=dict(self.recoveries),
-                uncurated=dict(self._uncurated) if uncurated is None else uncurated,
-                original=self.original,
-                curated=self.curated,
-                usage=self.usage,
-                net=self.net,
-                overgrown=list(self._overgrown.values()),
-            )
+    def refused(self, status: int) -> None:
+        """The proxy has answered with an error of its own."""
+        with self._lock:
+            self._totals.refusals[status] += 1
+            if status != _USE_HTTP:
+                self._totals.failures[str(status)] += 1
 
     def _watch_growth(self, call: Finished) -> None:
         """Only what a user would resume counts, and that is no sub-agent."""
         if not (account := call.account) or call.agent or call.hidden or call.observed:
             return
-        run = call.scope, call.session or account.conversation
+        overgrown, run = self._totals.overgrown, (call.scope, call.session or account.conversation)
         if call.window and account.original_tokens > call.window:
-            if run in self._overgrown or len(self._overgrown) < _MOST_OVERGROWN:
-                self._overgrown[run] = Overgrown(account.conversation, account.original_tokens, call.window)
+            if run in overgrown or len(overgrown) < _MOST_OVERGROWN:
+                overgrown[run] = Overgrown(account.conversation, account.original_tokens, call.window)
         # The client has compacted or rewound it. Its chores, such as making a title, share the run and offer no tools.
-        elif (was := self._overgrown.get(run)) and (
-            was.conversation == account.conversation or account.regions.get("tools")
-        ):
-            del self._overgrown[run]
+        elif (was := overgrown.get(run)) and (was.conversation == account.conversation or account.regions.get("tools")):
+            del overgrown[run]

@@ -1,10 +1,10 @@
 """One line for an SDK: `client = foveal.wrap(client)`."""
 
+from importlib import import_module
 from typing import TypeVar, cast
 
-from foveal.connect.relay import Setup
-from foveal.connect.sdks import anthropic, bedrock, google, openai
-from foveal.connect.sdks.link import Link
+from foveal.connect.reporter import Setup
+from foveal.connect.sdks import Link
 from foveal.connect.tally import Meter
 from foveal.context import Context
 from foveal.context.conversation import check_scope
@@ -14,16 +14,16 @@ from foveal.traces.tracer import Tracer
 Client = TypeVar("Client")
 
 _CLIENTS = {
-    ("anthropic._base_client", "SyncAPIClient"): (anthropic, False),
-    ("anthropic._base_client", "AsyncAPIClient"): (anthropic, True),
-    ("openai._base_client", "SyncAPIClient"): (openai, False),
-    ("openai._base_client", "AsyncAPIClient"): (openai, True),
-    ("google.genai.client", "Client"): (google, False),
-    ("google.genai.client", "AsyncClient"): (google, True),
-    ("botocore.client", "BaseClient"): (bedrock, False),
-    ("aiobotocore.client", "AioBaseClient"): (bedrock, True),
+    ("anthropic._base_client", "SyncAPIClient"): ("anthropic", False),
+    ("anthropic._base_client", "AsyncAPIClient"): ("anthropic", True),
+    ("openai._base_client", "SyncAPIClient"): ("openai", False),
+    ("openai._base_client", "AsyncAPIClient"): ("openai", True),
+    ("google.genai.client", "Client"): ("google", False),
+    ("google.genai.client", "AsyncClient"): ("google", True),
+    ("botocore.client", "BaseClient"): ("bedrock", False),
+    ("aiobotocore.client", "AioBaseClient"): ("bedrock", True),
 }
-"""Each base class, with its seam and whether it is async. They go by name, so that no SDK has to be installed."""
+"""Each base class, with its adapter and whether it is async. They go by name, so that only the SDK in use is loaded."""
 
 
 def wrap(
@@ -61,4 +61,4 @@ def wrap(
     context = context or Context(budget)
     listeners = [*([tracer.call] if tracer else []), *([meter.add] if meter else [])]
     setup = Setup(context, observe, listeners, summary, keep_warm)
-    return cast(Client, sdk.attach(client, Link(setup, scope), is_async=is_async))
+    return cast(Client, import_module(f"foveal.connect.sdks.{sdk}").attach(client, Link(setup, scope, is_async)))

@@ -1,4 +1,4 @@
-"""What the proxy refuses: callers that are not its user, and bodies past its limits."""
+"""What the proxy refuses, and how: callers that are not its user, and bodies past its limits."""
 
 import gc
 from hmac import compare_digest
@@ -9,12 +9,26 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from foveal.connect.headers import TOKEN
-from foveal.connect.proxy.refusal import RefusalError
-from foveal.wire.fields import decode
+from foveal.wire.fields import decode, encode
 from foveal.wire.model import Json
 
 BODY_LIMIT = 128 * 2**20
 DEPTH_LIMIT = 200
+_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large", 504: "timeout_error"}
+
+
+class RefusalError(Exception):
+    """An error of the proxy's own, in a shape that both Anthropic's and OpenAI's SDKs read."""
+
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        kind = _TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+        self.status = status
+        self.error: Json = {"type": kind, "message": f"Foveal: {message}", "code": code, "param": None}
+
+    def response(self) -> web.Response:
+        body = encode({"type": "error", "error": self.error})
+        return web.Response(status=self.status, body=body, content_type="application/json")
 
 
 def is_loopback(host: str) -> bool:

@@ -1,33 +1,67 @@
-"""Starting a command that is pointed at the proxy. The port is bound first, so the proxy may still be loading."""
+"""Starting a command that is pointed at the proxy, with none of its user's files changed.
+
+A known agent gets only what it needs itself, so that the programs it runs keep their own providers. Where its calls
+would go around the proxy, or might be sent to the wrong provider, `DirectError` says why before it starts.
+"""
 
 import signal
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from foveal.connect.proxy.agents import pointed_at
-from foveal.connect.proxy.command import Command
+from foveal.connect.proxy.command import AGENTS, Command, DirectError
 from foveal.connect.proxy.detour import Entrance
 from foveal.errors import InputError
 
+_IN_JAVASCRIPT = ("gemini", "opencode", "pi")
+# In these modes an agent calls its model from another machine, or from a process that outlives the proxy.
+_ELSEWHERE = {
+    "claude": "--background --bg --cloud --desktop --environment --remote-control --tmux agents attach remote-control "
+    "respawn ultrareview",
+    "codex": "--cloud --remote agents cloud queue remote-control",
+    "opencode": "attach --attach",
+}
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Calls queue at the socket until the proxy has loaded."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+
+
+def url_of(bound: socket.socket) -> str:
+    host, port, *_ = bound.getsockname()
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
 
 @contextmanager
-def prepared(
-    given: Command, host: str, port: int, has_upstream: bool, others: Sequence[str]
-) -> Iterator[tuple[socket.socket, Command]]:
-    """The socket on which calls wait for the proxy, and the command that makes them. May raise `DirectError`."""
-    is_ipv6 = ":" in host
-    try:
-        bound = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from None
-    with bound, TemporaryDirectory(prefix="foveal-") as folder:
-        url = f"http://{f'[{host}]' if is_ipv6 else host}:{bound.getsockname()[1]}"
-        command = pointed_at(Entrance(url, Path(folder), has_upstream, others), given)
-        yield bound, _with_loopback_exempt(command).with_variables(FOVEAL_PROXY=url)
+def prepared(given: Command, bound: socket.socket, has_upstream: bool, others: Sequence[str]) -> Iterator[Command]:
+    """The command that sends its calls to this socket."""
+    with TemporaryDirectory(prefix="foveal-") as folder:
+        command = pointed_at(Entrance(url_of(bound), Path(folder), has_upstream, others), given)
+        yield _with_loopback_exempt(command).with_variables(FOVEAL_PROXY=url_of(bound))
+
+
+def pointed_at(proxy: Entrance, command: Command) -> Command:
+    if mode := command.given(*_ELSEWHERE.get(command.name, "").split()):
+        raise DirectError(f"with {mode}, its calls are made elsewhere")
+    if command.name in AGENTS:  # Each has a function of its name. Only the one in use is imported.
+        module = "javascript" if command.name in _IN_JAVASCRIPT else command.name
+        pointed: Command = getattr(import_module(f"{__package__}.agents.{module}"), command.name)(proxy, command)
+        return pointed
+    # Without a key for Gemini, Google's variable could only disturb a program that signs in some other way.
+    if command.environment.keys() & {"GEMINI_API_KEY", "GOOGLE_API_KEY"}:
+        command = command.with_variables(GOOGLE_GEMINI_BASE_URL=proxy.url)
+    return command.with_variables(
+        ANTHROPIC_BASE_URL=proxy.url, OPENAI_BASE_URL=f"{proxy.url}/v1", OPENAI_API_BASE=f"{proxy.url}/v1"
+    )
 
 
 class Child:

@@ -13,7 +13,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from foveal.connect.headers import SCOPE, credentials_in
-from foveal.connect.proxy.refusal import RefusalError
+from foveal.connect.proxy.guard import RefusalError
 from foveal.errors import InputError
 from foveal.sources.base import Caller, Erasable, OwnTool, Source
 from foveal.wire.fields import encode, object_in

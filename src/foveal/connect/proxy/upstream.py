@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp import web
 from msgspec import Struct
-from msgspec.structs import asdict, astuple
+from msgspec.structs import astuple
 from yarl import URL
 
-from foveal.connect.drivers import Head, head_of
 from foveal.connect.headers import credentials_in, is_own_header
 from foveal.connect.proxy import detour
-from foveal.connect.proxy.guard import is_loopback, read_body
-from foveal.connect.proxy.refusal import RefusalError
+from foveal.connect.proxy.guard import RefusalError, is_loopback, read_body
+from foveal.connect.transport import Response, Send
 from foveal.errors import InputError
 from foveal.wire.fields import encode
 from foveal.wire.formats import dialect_at
@@ -43,16 +42,20 @@ class Upstreams(Struct, frozen=True):
     google: str = "https://generativelanguage.googleapis.com"
     aws: str | None = None
     """Bedrock has an address for each region, so there is no default."""
+    is_chosen: bool = False
+    """Whether the user chose an upstream, which then stands in for the makers' own APIs."""
+    takes_detours: bool = False
+    """Whether the proxy started a command, which may say where a call was going."""
 
     @classmethod
     def chosen(cls, url: str) -> Self:
         """One upstream for every route."""
-        return cls(url, url, url, url, url)
+        return cls(url, url, url, url, url, is_chosen=True)
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str], is_self: Callable[[str], bool]) -> Self:
         """A key that is meant for a gateway must keep going to that gateway, so the SDKs' own variables count."""
-        found = {maker: url for name, maker in _VARIABLES.items() if (url := environment.get(name))}
+        found: dict[str, Any] = {maker: url for name, maker in _VARIABLES.items() if (url := environment.get(name))}
         return cls(**{maker: url for maker, url in found.items() if not is_self(url)})
 
     def __post_init__(self) -> None:
@@ -67,6 +70,20 @@ class Upstreams(Struct, frozen=True):
                 )
 
     def url_for(self, request: web.Request) -> URL:
+        if not (self.takes_detours and request.path.startswith("/via/")):
+            return self._url_by_maker(request)
+        proof, _, target = request.rel_url.raw_path_qs.removeprefix("/via/").partition("/")
+        if not detour.is_allowed(proof, target):
+            raise RefusalError(403, "only the command that this proxy started may name its upstream.")
+        url = target.replace("/", "://", 1)
+        try:
+            if self.is_chosen and "{0.scheme}://{0.netloc}".format(urlsplit(url)) in detour.MAKERS:
+                return self._url_by_maker(request.clone(rel_url=URL(url, encoded=True).relative()))
+            return URL(url, encoded=True)
+        except ValueError:
+            raise RefusalError(400, "the base URL in the agent's settings is not a URL.") from None
+
+    def _url_by_maker(self, request: web.Request) -> URL:
         path, maker = request.rel_url.raw_path_qs, _maker_for(request)
         base = self.chatgpt if maker == "openai" and "chatgpt-account-id" in request.headers else getattr(self, maker)
         if base is None:
@@ -84,31 +101,6 @@ class Upstreams(Struct, frozen=True):
         elif path.startswith("/messages") and not base.endswith("/v1"):
             path = f"/v1{path}"
         return URL(base + path, encoded=True)
-
-
-class Detours(Upstreams, frozen=True):
-    """For a command that the proxy started, which may say where a call was going."""
-
-    replace_makers: bool = False
-    """Whether the user chose an upstream, which then stands in for the makers' own APIs."""
-
-    @classmethod
-    def around(cls, upstreams: Upstreams, replace_makers: bool) -> Self:
-        return cls(**asdict(upstreams), replace_makers=replace_makers)
-
-    def url_for(self, request: web.Request) -> URL:
-        if not request.path.startswith("/via/"):
-            return super().url_for(request)
-        proof, _, target = request.rel_url.raw_path_qs.removeprefix("/via/").partition("/")
-        if not detour.is_allowed(proof, target):
-            raise RefusalError(403, "only the command that this proxy started may name its upstream.")
-        url = target.replace("/", "://", 1)
-        try:
-            if self.replace_makers and "{0.scheme}://{0.netloc}".format(urlsplit(url)) in detour.MAKERS:
-                return super().url_for(request.clone(rel_url=URL(url, encoded=True).relative()))
-            return URL(url, encoded=True)
-        except ValueError:
-            raise RefusalError(400, "the base URL in the agent's settings is not a URL.") from None
 
 
 _MAKERS = Upstreams()
@@ -183,28 +175,17 @@ async def forward(session: aiohttp.ClientSession, url: URL, request: web.Request
     )
 
 
-class ModelCall:
-    """The rounds of one client request, as the async driver's upstream."""
+def sender(session: aiohttp.ClientSession, url: URL, request: web.Request, content: bytes) -> Send:
+    """For the rounds of a call to a model, which came with this content."""
+    headers = end_to_end(request.headers.items(), "content-length", "content-encoding", "accept-encoding")
+    proxy = _outer_proxy(url.origin())
 
-    def __init__(self, session: aiohttp.ClientSession, url: URL, request: web.Request, content: bytes) -> None:
-        self._session, self._url, self._content = session, url, content
-        self._headers = end_to_end(request.headers.items(), "content-length", "content-encoding", "accept-encoding")
-        self._response: aiohttp.ClientResponse | None = None
+    async def send(body: Json | None) -> Response:
+        nonlocal content
+        data = content if body is None else encode(body)
+        content = b""  # A reply may stream for minutes, and needs no copy of it.
+        reply = await session.post(url, data=data, headers=headers, allow_redirects=False, proxy=proxy)
+        # Releasing it closes the connection, unless it was read to its end.
+        return Response(reply.status, end_to_end(reply.headers.items()), reply.content.iter_any(), reply.release)
 
-    async def send(self, body: Json | None) -> Head:
-        content, self._content = self._content, b""  # A reply may stream for minutes, and needs no copy of it.
-        self._response = await self._session.post(
-            self._url,
-            data=content if body is None else encode(body),
-            headers=self._headers,
-            allow_redirects=False,
-            proxy=_outer_proxy(self._url.origin()),
-        )
-        return head_of(self._response.status, end_to_end(self._response.headers.items()))
-
-    async def read(self) -> bytes:
-        return await self._response.content.readany() if self._response else b""
-
-    async def close(self) -> None:
-        if self._response:
-            self._response.release()  # This closes the connection unless the response was read to its end.
+    return send

@@ -1,34 +1,31 @@
 """The `google-genai` SDK. Its `models`, and with them its chats, get an API client whose requests are relayed.
 
-The SDK raises its errors and parses its streams below this seam, so each round is turned back into an HTTP response.
+By that point the SDK has raised its errors and parsed its streams, so each round is turned back into bytes.
 """
 
-from collections.abc import AsyncGenerator, Generator
-from contextlib import aclosing
-from dataclasses import replace
+import dataclasses
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-import httpx2
+from google.genai.errors import APIError
+from msgspec.structs import replace
 
-from foveal.connect.drivers import Head, head_of
 from foveal.connect.headers import is_own_header
-from foveal.connect.relay import Relay
-from foveal.connect.sdks.link import Answer, AsyncBody, Body, Link, respond, respond_async, subclassed
+from foveal.connect.sdks import Link, subclassed
+from foveal.connect.transport import Response, awaited, run_now
 from foveal.wire.fields import encode
 from foveal.wire.model import Json
 from foveal.wire.sse import frame
 
 
-def attach(client: Any, link: Link, *, is_async: bool) -> Any:
+def attach(client: Any, link: Link) -> Any:
     """`client.aio` is the async client, and is wrapped along with the blocking one."""
-    api = client._api_client
-    seam = subclassed(api, _Seam, _foveal=link)
-    seam.__dict__ = vars(api)  # One state, since the SDK opens its sessions and renews its tokens when it needs them.
+    api = subclassed(client._api_client, _GoogleMixin, _foveal=link)
+    api.__dict__ = vars(client._api_client)  # One state: the SDK opens sessions and renews tokens as it needs them.
     copy = subclassed(client, _Borrowing)
-    copy._models, copy._foveal_original = type(client.models)(seam), client
-    if not is_async:
-        copy._aio = attach(client.aio, link, is_async=True)
+    copy._models, copy._foveal_original = type(client.models)(api), client
+    if not link.is_async:
+        copy._aio = attach(client.aio, replace(link, is_async=True))
     return copy
 
 
@@ -37,77 +34,47 @@ class _Borrowing:
         """The SDK's would close the connections, which are the original's too."""
 
 
-class _Seam(_Borrowing):
+class _GoogleMixin(_Borrowing):
     _foveal: ClassVar[Link]
 
     def _request(self, http_request: Any, http_options: Any = None, stream: bool = False) -> Any:
         sdk: Any = super()
-        call = _Call(self._foveal, http_request, stream)
-        if call.relay is None:
-            return sdk._request(call.outgoing(None), http_options, stream)
-
-        def send(body: Json | None) -> Answer:
-            try:
-                answer = sdk._request(call.outgoing(body), http_options, stream)
-            except call.errors as error:
-                return call.refused(error)
-            return call.answered(answer, Body(_events(answer)))
-
-        return call.outcome(*respond(call.relay, send))
+        link = replace(self._foveal, is_async=False)
+        return run_now(_relayed(link, sdk._request, http_request, http_options, stream))
 
     async def _async_request(self, http_request: Any, http_options: Any = None, stream: bool = False) -> Any:
         sdk: Any = super()
-        call = _Call(self._foveal, http_request, stream)
-        if call.relay is None:
-            return await sdk._async_request(call.outgoing(None), http_options, stream)
-
-        async def send(body: Json | None) -> Answer:
-            try:
-                answer = await sdk._async_request(call.outgoing(body), http_options, stream)
-            except call.errors as error:
-                return call.refused(error)
-            return call.answered(answer, AsyncBody(_async_events(answer)))
-
-        return call.outcome(*await respond_async(call.relay, send))
+        link = replace(self._foveal, is_async=True)
+        return await _relayed(link, sdk._async_request, http_request, http_options, stream)
 
 
-class _Call:
-    def __init__(self, link: Link, request: Any, stream: bool) -> None:
-        from google.genai.errors import APIError
+async def _relayed(link: Link, call_sdk: Any, request: Any, options: Any, stream: bool) -> Any:
+    async def call(body: Json | None) -> Any:
+        headers = {name: value for name, value in request.headers.items() if not is_own_header(name)}
+        outgoing = dataclasses.replace(request, headers=headers, data=request.data if body is None else body)
+        return await awaited(call_sdk(outgoing, options, stream))
 
-        self.errors, self._request, self._stream = APIError, request, stream
-        self.relay: Relay | None = link.relay(request.method, urlsplit(request.url).path, request.data, request.headers)
+    async def send(body: Json | None) -> Response:
+        try:
+            native = await call(body)
+        except APIError as error:
+            headers = getattr(error.response, "headers", {})
+            return Response(error.code, headers.items(), iter([encode(error.details)]), native=error)
+        if stream:
+            return _as_events(native, link.is_async)
+        return Response(200, native.headers.items(), iter([native.response_stream[0].encode()]), native=native)
 
-    def outgoing(self, body: Json | None) -> Any:
-        headers = {name: value for name, value in self._request.headers.items() if not is_own_header(name)}
-        return replace(self._request, headers=headers, data=self._request.data if body is None else body)
-
-    def refused(self, error: Any) -> Answer:
-        return self._response(error.code, getattr(error.response, "headers", {}), content=encode(error.details)), error
-
-    def answered(self, answer: Any, events: Body | AsyncBody) -> Answer:
-        if self._stream:
-            return self._response(200, {**answer.headers, "content-type": "text/event-stream"}, stream=events), answer
-        return self._response(200, answer.headers, content=answer.response_stream[0].encode()), answer
-
-    def outcome(self, response: httpx2.Response, native: Any) -> Any:
-        if not response.is_success:
-            raise native
-        return type(native)(dict(response.headers), response if self._stream else [response.text])
-
-    def _response(self, status: int, headers: Any, **body: Any) -> httpx2.Response:
-        named = dict(head_of(status, headers.items()).headers)
-        return httpx2.Response(status, headers=named, request=httpx2.Request("POST", self._request.url), **body)
+    if not (relay := link.relay(request.method, urlsplit(request.url).path, request.data, request.headers)):
+        return await call(None)
+    response, native = await link.respond(relay, send)
+    if not response.is_success:
+        raise native
+    return type(native)(dict(response.headers), response if stream else [response.text])
 
 
-def _events(answer: Any) -> Generator[Head | bytes, None, None]:
-    try:
-        yield from map(frame, answer.segments())
-    finally:
-        answer.response_stream.close()
-
-
-async def _async_events(answer: Any) -> AsyncGenerator[Head | bytes, None]:
-    async with aclosing(answer.async_segments()) as segments:
-        async for segment in segments:
-            yield frame(segment)
+def _as_events(native: Any, is_async: bool) -> Response:
+    headers = {name.lower(): value for name, value in native.headers.items()} | {"content-type": "text/event-stream"}
+    if not is_async:
+        return Response(200, headers.items(), map(frame, native.segments()), native.response_stream.close, native)
+    segments = native.async_segments()
+    return Response(200, headers.items(), (frame(each) async for each in segments), segments.aclose, native)

@@ -4,14 +4,14 @@ A request is normally serialised in `_build_request`, signed in `_prepare_reques
 the first two wait for each round's final body, so a long history is serialised once, and only as far as it is sent.
 """
 
-from collections.abc import Callable
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import httpx2
+from openai import Omit
 
 from foveal.connect.headers import is_own_header
-from foveal.connect.relay import Relay
-from foveal.connect.sdks.link import Answer, Link, changed, respond, respond_async, subclassed
+from foveal.connect.sdks import Link, changed, in_place_of, subclassed
+from foveal.connect.transport import Response, awaited
 from foveal.wire.fields import encode
 from foveal.wire.formats import dialect_at
 from foveal.wire.model import Json
@@ -19,64 +19,48 @@ from foveal.wire.model import Json
 _BODY = "foveal.body"
 
 
-def attach(client: Any, link: Link, *, is_async: bool) -> Any:
-    shell = subclassed(client, _Async if is_async else _Blocking, _foveal=link)
-    return shell.with_options()  # The SDK builds the copy, so nothing in it refers back to the original.
+def attach(client: Any, link: Link) -> Any:
+    # The SDK builds the copy, so that nothing in it refers back to the original.
+    return subclassed(client, _OpenAIMixin, _foveal=link).with_options()
 
 
-class _Seam:
+class _OpenAIMixin:
     _foveal: ClassVar[Link]
 
-    def _build_request(self, options: Any, **rest: Any) -> httpx2.Request:
-        from openai import Omit
-
-        build: Callable[..., httpx2.Request] = cast(Any, super())._build_request
+    def _build_request(self, options: Any, **rest: Any) -> Any:
+        sdk: Any = super()
         if not dialect_at(options.method, options.url.partition("?")[0]) or not isinstance(options.json_data, dict):
-            return build(options, **rest)
+            return sdk._build_request(options, **rest)
         fields = {**options.json_data, **(options.extra_json or {})}
         body = {name: value for name, value in fields.items() if not isinstance(value, Omit)}
         # Azure puts the model in the URL.
-        request = build(changed(options, json_data={"model": body.get("model")}, extra_json=None), **rest)
+        request = sdk._build_request(changed(options, json_data={"model": body.get("model")}, extra_json=None), **rest)
         request.extensions[_BODY] = body
         return request
 
-    def _foveal_relay(self, request: httpx2.Request) -> Relay | None:
-        relay = self._foveal.relay(request.method, request.url.path, request.extensions.get(_BODY), request.headers)
-        for name in [name for name in request.headers if is_own_header(name)]:
-            del request.headers[name]
-        return relay
+    def _prepare_request(self, request: httpx2.Request) -> Any:
+        return self._foveal.result(awaited(None))
+
+    def _send_request(self, request: httpx2.Request, **options: Any) -> Any:
+        return self._foveal.result(_relayed(self._foveal, super(), request, options))
 
 
-class _Blocking(_Seam):
-    def _prepare_request(self, request: httpx2.Request) -> None:
-        pass
+async def _relayed(link: Link, sdk: Any, request: httpx2.Request, options: Json) -> Any:
+    async def call(body: Json | None) -> Any:
+        outgoing = _outgoing(request, body)
+        await awaited(sdk._prepare_request(outgoing))
+        return await awaited(sdk._send_request(outgoing, **options))
 
-    def _send_request(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        sdk: Any = super()
+    async def send(body: Json | None) -> Response:
+        return link.received(http := await call(body), http)
 
-        def send(body: Json | None) -> Answer:
-            outgoing = _outgoing(request, body)
-            sdk._prepare_request(outgoing)
-            return sdk._send_request(outgoing, **options), None
-
-        relay = self._foveal_relay(request)
-        return (send(None) if relay is None else respond(relay, send))[0]
-
-
-class _Async(_Seam):
-    async def _prepare_request(self, request: httpx2.Request) -> None:
-        pass
-
-    async def _send_request(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        sdk: Any = super()
-
-        async def send(body: Json | None) -> Answer:
-            outgoing = _outgoing(request, body)
-            await sdk._prepare_request(outgoing)
-            return await sdk._send_request(outgoing, **options), None
-
-        relay = self._foveal_relay(request)
-        return (await (send(None) if relay is None else respond_async(relay, send)))[0]
+    relay = link.relay(request.method, request.url.path, request.extensions.get(_BODY), request.headers)
+    for name in [name for name in request.headers if is_own_header(name)]:
+        del request.headers[name]
+    if not relay:
+        return await call(None)
+    response, native = await link.respond(relay, send)
+    return in_place_of(native, response)
 
 
 def _outgoing(request: httpx2.Request, body: Json | None) -> httpx2.Request:

@@ -1,25 +1,37 @@
-"""How each agent is pointed at the proxy, with none of its user's files changed.
+"""How each known agent is pointed at the proxy. Here is what they share: reading an agent's own settings."""
 
-A known agent gets only what it needs itself, so that the programs it runs keep their own providers. Where its calls
-would go around the proxy, or might be sent to the wrong provider, `DirectError` says why before it starts.
-"""
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
 
-from importlib import import_module
-
-from foveal.connect.proxy.command import AGENTS, Command
-from foveal.connect.proxy.detour import Entrance
-
-_IN_JAVASCRIPT = ("gemini", "opencode", "pi")
+Table: TypeAlias = dict[str, Any]
 
 
-def pointed_at(proxy: Entrance, command: Command) -> Command:
-    if command.name in AGENTS:  # Each has a function of its name. Only the one in use is imported.
-        module = "javascript" if command.name in _IN_JAVASCRIPT else command.name
-        pointed: Command = getattr(import_module(f"{__name__}.{module}"), command.name)(proxy, command)
-        return pointed
-    # Without a key for Gemini, Google's variable could only disturb a program that signs in some other way.
-    if command.environment.keys() & {"GEMINI_API_KEY", "GOOGLE_API_KEY"}:
-        command = command.with_variables(GOOGLE_GEMINI_BASE_URL=proxy.url)
-    return command.with_variables(
-        ANTHROPIC_BASE_URL=proxy.url, OPENAI_BASE_URL=f"{proxy.url}/v1", OPENAI_API_BASE=f"{proxy.url}/v1"
-    )
+def text_of(path: Path) -> str:
+    """As leniently as the agents read it, since a file that only they could read would lead around the proxy."""
+    content = path.read_bytes()
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def table_in(path: Path, parse: Callable[[str], Any] = json.loads) -> Table:
+    """Empty if the file is missing or malformed, which the agent will either pass over or report itself."""
+    try:
+        return table_at(parse(text_of(path))) if path.is_file() else {}
+    except (OSError, ValueError, RecursionError):
+        return {}
+
+
+def table_at(value: Any, *keys: str) -> Table:
+    if not isinstance(value, dict):
+        return {}
+    return table_at(value.get(keys[0]), *keys[1:]) if keys else value
+
+
+def by_system(linux: str, mac: str, windows: str) -> Path:
+    return Path({"darwin": mac, "win32": windows}.get(sys.platform, linux))
+
+
+def repository(path: Path) -> Path | None:
+    return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)

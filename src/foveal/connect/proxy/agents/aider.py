@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import yaml
 from dotenv import dotenv_values
 
-from foveal.connect.proxy.agents.files import repository, table_at, text_of
+from foveal.connect.proxy.agents import repository, table_at, text_of
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.detour import Entrance
 

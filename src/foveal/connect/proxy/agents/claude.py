@@ -10,14 +10,12 @@ import re
 from pathlib import Path
 
 from foveal.connect.headers import TOKEN
-from foveal.connect.proxy.agents.files import Table, by_system, repository, table_at, table_in, text_of
+from foveal.connect.proxy.agents import Table, by_system, repository, table_at, table_in, text_of
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.detour import MAKERS, Entrance
 
 MANAGED = by_system("/etc/claude-code", "/Library/Application Support/ClaudeCode", r"C:\Program Files\ClaudeCode")
 _BASE = "ANTHROPIC_BASE_URL"
-# These outlive the command, and so the proxy, or work only with Anthropic's own address.
-_ELSEWHERE = "--background --bg --cloud --desktop --environment --remote-control --tmux agents attach remote-control"
 _OTHER_ROUTES = (
     *(f"CLAUDE_CODE_USE_{name}" for name in ("ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "BEDROCK", "FOUNDRY")),
     *(f"CLAUDE_CODE_USE_{name}" for name in ("GATEWAY", "MANTLE", "VERTEX")),
@@ -28,8 +26,6 @@ _RELATIVE_RULE = re.compile(r"\(/[^/]")  # As in Read(/secrets), which starts at
 
 
 def claude(proxy: Entrance, command: Command) -> Command:
-    if mode := command.given(*_ELSEWHERE.split(), "respawn", "ultrareview"):
-        raise DirectError(f"with {mode}, its calls are made elsewhere")
     managed, flagged = _managed(), _flagged(command)
     if fixed := next((name for name in (_BASE, *_POLICIES) if managed.get(name)), None):
         raise DirectError(f"its managed settings set {fixed}, which nothing may override")

@@ -13,21 +13,18 @@ from pathlib import Path
 from typing import Any
 
 from foveal.connect.headers import TOKEN
-from foveal.connect.proxy.agents.files import Table, by_system, table_at, table_in, text_of
+from foveal.connect.proxy.agents import Table, by_system, table_at, table_in, text_of
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.detour import Entrance
 
 SYSTEM = by_system("/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex")
 _OVERRIDE = ("-c", "--config")
-_ELSEWHERE = ("--cloud", "--remote", "agents", "cloud", "queue", "remote-control")
 _ROUTING = ("model_provider", "model_providers", "openai_base_url")
 _LOCAL_PORTS = {"lmstudio": 1234, "ollama": 11434}
 
 
 def codex(proxy: Entrance, command: Command) -> Command:
     """Every provider is pointed at the proxy, since a conversation that is resumed may bring its own."""
-    if mode := command.given(*_ELSEWHERE):
-        raise DirectError(f"with {mode}, its calls are made elsewhere")
     for name in ("managed_config.toml", "requirements.toml"):
         if fixed := next((key for key in _ROUTING if key in table_in(SYSTEM / name, tomllib.loads)), None):
             raise DirectError(f"its managed settings set {fixed}, which nothing may override")

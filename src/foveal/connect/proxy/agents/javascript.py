@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from foveal.connect.proxy.agents.files import Table, by_system, table_at, table_in
+from foveal.connect.proxy.agents import Table, by_system, table_at, table_in
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.detour import MAKERS, Entrance
 from foveal.errors import InputError
@@ -29,8 +29,6 @@ def gemini(proxy: Entrance, command: Command) -> Command:
 
 def opencode(proxy: Entrance, command: Command) -> Command:
     """It adds the plugins in this variable to those in its files."""
-    if mode := command.given("attach", "--attach"):
-        raise DirectError(f"with {mode}, its calls are made elsewhere")
     if command.given("--pure") or command.is_on("OPENCODE_PURE"):
         raise DirectError("in pure mode it loads no plugin, and so not Foveal's")
     try:

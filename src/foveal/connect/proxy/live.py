@@ -20,9 +20,8 @@ from msgspec import Struct
 from platformdirs import user_state_path
 
 from foveal.connect.proxy import guard
-from foveal.connect.proxy.live.board import ABSENT, Board, named
-from foveal.connect.proxy.live.watched import Watched
-from foveal.connect.proxy.refusal import RefusalError
+from foveal.connect.proxy.board import Board, Watched, named
+from foveal.connect.proxy.guard import RefusalError
 from foveal.connect.tally import Totals
 from foveal.curate.settings import Pin
 from foveal.errors import InputError, StoreError
@@ -40,19 +39,13 @@ _HEADERS = {
 }
 
 
-class Scene(Struct, frozen=True):
-    totals: Totals
-    conversations: Sequence[Watched]
-    """The main one is first."""
-
-
 class Front(Protocol):
-    """How the board looks, which is for a higher layer to say."""
+    """How the board looks, which is for a higher layer to say. The main conversation is first."""
 
     def page(self) -> str: ...
-    def state(self, scene: Scene, shown: Watched | None, cut: int) -> Json: ...
+    def state(self, totals: Totals, conversations: Sequence[Watched], shown: Watched | None, cut: int) -> Json: ...
     def text(self, text: str) -> str: ...
-    def status(self, scene: Scene) -> str: ...
+    def status(self, totals: Totals, conversations: Sequence[Watched]) -> str: ...
 
 
 class Order(Struct, frozen=True, forbid_unknown_fields=True):
@@ -63,7 +56,7 @@ class Order(Struct, frozen=True, forbid_unknown_fields=True):
     unpin: int | None = None
 
 
-class Routes:
+class LivePage:
     def __init__(self, board: Board, front: Front, totals: Callable[[], Totals], proxy: str) -> None:
         """`proxy` is the address at which it listens."""
         self._board, self._front, self._totals = board, front, totals
@@ -72,44 +65,43 @@ class Routes:
         self.link = f"{proxy}{PATH}?token={self._token}"
 
     async def handle(self, request: web.Request) -> web.Response:
-        guard.refuse_other_origins(request)
-        is_admitted = hmac.compare_digest(request.query.get("token", "").encode(errors="replace"), self._token.encode())
-        if (request.method, request.path) == ("GET", PATH):  # It holds no content, and can explain or mend a bad token.
-            response = web.Response(
-                status=200 if is_admitted else 401, text=self._front.page(), content_type="text/html"
-            )
-        elif not is_admitted:
-            refusal = RefusalError(401, "the live page needs this run's token. `foveal status --link` prints the link.")
-            response = refusal.response()
-        else:
-            try:
-                response = await self._answer(request)
-            except (InputError, msgspec.DecodeError, UnicodeError) as error:
-                response = RefusalError(400, str(error)).response()
-            except StoreError:
-                response = RefusalError(503, "the store has failed, so a restart would undo that change.").response()
+        try:
+            guard.refuse_other_origins(request)
+        except RefusalError as refusal:
+            return refusal.response()
+        try:
+            response = await self._answer(request)
+        except (InputError, msgspec.DecodeError, UnicodeError) as error:
+            response = RefusalError(400, str(error)).response()
+        except StoreError:
+            response = RefusalError(503, "the store has failed, so a restart would undo that change.").response()
         response.headers.update(_HEADERS | {"Foveal-Run": self._run})
         return response
 
     async def _answer(self, request: web.Request) -> web.Response:
+        has_token = hmac.compare_digest(request.query.get("token", "").encode(errors="replace"), self._token.encode())
         match request.method, request.path.removeprefix(PATH):
+            case "GET", "":  # It holds no content, and can explain or mend a bad token.
+                return web.Response(status=200 if has_token else 401, text=self._front.page(), content_type="text/html")
+            case _ if not has_token:
+                refusal = "the live page needs this run's token. `foveal status --link` prints the link."
+                return RefusalError(401, refusal).response()
             case "GET", "/status":
                 totals = self._totals()
                 with self._board.reading() as conversations:
-                    return web.Response(text=self._front.status(Scene(totals, conversations)))
+                    return web.Response(text=self._front.status(totals, conversations))
             case "GET", "/state":
                 return self._state(request.query)
             case "GET", "/text":
                 with self._board.reading() as conversations:
-                    if not (watched := named(request.query.get("conversation", ""), conversations)):
-                        raise InputError(ABSENT)
+                    watched = named(request.query.get("conversation", ""), conversations)
                     return web.Response(text=self._front.text(watched.row(request.query.get("row", "")).text))
             case "POST", "/order":
                 if not 0 < (request.content_length or 0) <= _LARGEST_ORDER:
                     raise InputError(f"An order must give its length, which may be up to {_LARGEST_ORDER >> 10} KiB.")
                 await asyncio.to_thread(self._obey, msgspec.json.decode(await request.read(), type=Order))
                 return web.Response(status=204)
-        raise RefusalError(404, "the live page has no such route.")
+        return RefusalError(404, "the live page has no such route.").response()
 
     def _state(self, query: Mapping[str, str]) -> web.Response:
         """204 if the page already has it."""
@@ -117,10 +109,10 @@ class Routes:
         version = f"{self._run}.{changes}.{hash(repr(totals))}"  # Some calls never reach the board.
         if query.get("has") == version:
             return web.Response(status=204)
+        name, cut = query.get("conversation"), query.get("cut", "")
         with self._board.reading() as conversations:
-            name = query.get("conversation")
-            shown = named(name, conversations) if name else next(iter(conversations), None)
-            state = self._front.state(Scene(totals, conversations), shown, _number(query.get("cut", "")))
+            shown = next((each for each in conversations if not name or name in each.names), None)
+            state = self._front.state(totals, conversations, shown, int(cut[:9]) if cut.isdecimal() else 0)
         state |= {"version": version, "run": self._run, "key": self._key}
         return web.Response(body=encode(state), content_type="application/json")
 
@@ -150,7 +142,3 @@ def _users_secret() -> bytes:
 
 def _derived(key: bytes, name: str) -> str:
     return hmac.digest(key, name.encode(), "sha256")[:16].hex()
-
-
-def _number(text: str) -> int:
-    return int(text[:9]) if text.isdecimal() else 0
