@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from foveal.cli import main
-from foveal.measure.check.verdicts import public_name
+from foveal.measure.check import public_name
 from tests.support.conversations import ALL_APIS, BINDING_MODELS, MODELS
 from tests.support.llama import llama_server
 from tests.support.provider import Call, Provider, Reply, Status

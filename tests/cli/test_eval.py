@@ -4,7 +4,7 @@ import re
 import pytest
 
 from foveal.cli import main
-from foveal.measure.suites.shape import DIMENSIONS
+from foveal.measure.suites.suite import DIMENSIONS
 from tests.support.browser import chromium, spilling, visit
 from tests.support.llama import llama_server
 from tests.support.provider import Provider, Status
@@ -37,7 +37,7 @@ def test_without_a_model_it_scores_what_needs_none(capsys):
     assert main(["eval", *SMALL]) == 0
     screen = capsys.readouterr().out
     assert re.findall(r"(?m)^(\w+)  \w.*\?$", screen) == list(DIMENSIONS)
-    assert re.findall(r"(?m)^(\w+)  .*\n +not measured, since it needs a model", screen) == [
+    assert re.findall(r"(?m)^(\w+)  .*\nnot measured, since it needs a model", screen) == [
         "Write",
         "Correctness",
         "Outcome",
@@ -52,6 +52,7 @@ def test_a_system_that_keeps_nothing_fails_and_gets_no_credit_for_what_it_droppe
     results = {(each["metric"], each["result"]) for each in card["figures"] if each["result"]}
     assert results == {("kept", "missed"), ("dropped", "void"), ("removed", "void")}
     assert all(each["misses"] for each in card["figures"] if each["metric"] == "kept")
+    assert [remedy.partition(":")[0] for remedy in card["verdict"]["remedies"]] == ["compress, kept"]
     main(["eval", "compress", "--system", "window", *SMALL])
     screen = capsys.readouterr().out
     assert screen.splitlines()[2] == "window fails Compress."
@@ -109,7 +110,7 @@ def test_a_users_own_fixtures_replace_the_built_in_ones(tmp_path, capsys):
     figures = printed(capsys)["figures"]
     assert {figure["condition"] for figure in figures} == {"memory"}
     assert next(each["rate"] for each in figures if each["metric"] == "admission recall") == {"hits": 1, "trials": 2}
-    assert any("Which port?" in miss for each in figures if each["result"] == "missed" for miss in each["misses"])
+    assert {miss for each in figures if each["result"] == "missed" for miss in each["misses"]} == {"tea"}
 
 
 @pytest.mark.parametrize(
@@ -138,8 +139,8 @@ def test_the_page_has_seven_dimensions_and_an_error_stays_text(provider, tmp_pat
     assert main(["eval", "select", *SMALL, *provider.flags, *flags]) == 1
     with chromium() as browser, visit(browser, tmp_path / "page.html", width=390) as page:
         headings = page.locator("h2").all_inner_texts()
-        assert [heading.split()[0] for heading in headings[3:]] == list(DIMENSIONS)
-        assert (headings[0], "regressions" in headings[1]) == ("full fails Select and Correctness.", True)
+        assert [heading.split()[0] for heading in headings[3:-1]] == list(DIMENSIONS)
+        assert (headings[0].endswith("full fails Select."), "regressions" in headings[-1]) == (True, True)
         assert spilling(page) == []
         assert "<img src=x onerror=alert(1)>" in page.inner_text("main")
         assert page.evaluate("document.documentElement.scrollWidth") <= 390

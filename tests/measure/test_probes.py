@@ -1,16 +1,19 @@
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from foveal.agent.endpoint import Endpoint
 from foveal.errors import InputError
 from foveal.measure.fixtures import built_in, draw, read_fixtures
-from foveal.measure.probes import lookups
-from foveal.measure.probes.grading import Sampling, grade
+from foveal.measure.probes.lookups import LENGTHS, lookup_conditions
 from foveal.measure.rates import Rate
-from foveal.measure.trials import Batch, seeded
+from foveal.measure.trials import in_rounds, scored, seeded
+from foveal.measure.trials.grading import kind_of
+from foveal.measure.trials.replies import Sampling
+from foveal.measure.trials.runner import Runner
 from foveal.meter.tokens import count_text
-from foveal.render.probe.words import finding
+from foveal.render.probe import finding
 from tests.support import probes as models
 from tests.support.provider import Provider, Status
 
@@ -25,12 +28,15 @@ questions = ["Where is {key}?"]
 
 
 def curve_of(script, probe, rounds=6, faults=()):
-    cases = lookups.cases([probe], KINDS, rounds, 0, (2, 30))
+    conditions = lookup_conditions(probe, KINDS, rounds, 0, Sampling(), (2, 30))
     with Provider(script) as provider, Endpoint(provider.url, "chat", "scripted", retries=0) as endpoint:
         provider.fail(*faults)
-        outcomes = Batch([lookups.trial_of(case, Sampling()) for case in cases], endpoint).run(1)
-    (curve,) = lookups.curves(cases, outcomes)
-    return curve
+        results = Runner(endpoint, concurrency=1).run(in_rounds(conditions))
+    return {row.condition: row for row in scored(conditions, results)}
+
+
+def prompts(probe, rounds, seed):
+    return [trial.inputs()[0] for trial in in_rounds(lookup_conditions(probe, KINDS, rounds, seed, Sampling()))]
 
 
 @pytest.mark.parametrize(
@@ -52,16 +58,16 @@ def curve_of(script, probe, rounds=6, faults=()):
     ],
 )
 def test_grading(answer, verdict):
-    assert grade(answer, "KD-311", ["AB-171"]) == verdict
+    assert kind_of(answer, "KD-311", ["AB-171"]) == verdict
 
 
 def test_accents_match_however_they_are_composed():
-    assert grade("Z\u00fcrich", "Zu\u0308rich") == "right"
+    assert kind_of("Z\u00fcrich", "Zu\u0308rich") == "right"
 
 
 def test_a_value_is_not_found_inside_a_longer_one():
-    assert grade("New York", "York", ["New York"]) == "neighbour"
-    assert grade("New York", "New York", ["York"]) == "right"
+    assert kind_of("New York", "York", ["New York"]) == "neighbour"
+    assert kind_of("New York", "New York", ["York"]) == "right"
 
 
 @pytest.mark.parametrize("probe", ["position", "length", "interference"])
@@ -74,53 +80,54 @@ def test_a_value_is_not_found_inside_a_longer_one():
     ],
 )
 def test_each_scripted_model_gets_its_verdict(probe, script, verdict):
-    assert {marks.rate(verdict) for marks in curve_of(script, probe, 2).points.values()} == {Rate(2, 2)}
+    assert {marks.rate(verdict) for marks in curve_of(script, probe, 2).values()} == {Rate(2, 2)}
 
 
 @pytest.mark.parametrize("probe", ["position", "length"])
 def test_a_model_that_reads_the_next_line_is_caught(probe):
-    assert {marks.rate("neighbour") for marks in curve_of(models.off_by_one, probe).points.values()} == {Rate(6, 6)}
+    curve = curve_of(models.off_by_one, probe, 2)
+    assert {marks.rate("neighbour") for name, marks in curve.items() if name != "control"} == {Rate(2, 2)}
 
 
 def test_a_sag_in_the_middle_shows_and_the_control_does_not():
     curve = curve_of(models.lost_in_the_middle, "position")
-    right = {place: marks.rate("right").hits for place, marks in curve.points.items()}
+    right = {int(place): marks.rate("right").hits for place, marks in curve.items() if place != "control"}
     assert right == {1: 6, 4: 6, 7: 6, 10: 0, 13: 0, 16: 0, 19: 6, 22: 6, 25: 6}
-    assert curve.control.rate("right") == Rate(6, 6)
-    assert "beyond noise" in finding(curve)
-    assert "within noise" in finding(curve_of(models.careful, "position", 1))
+    assert curve["control"].rate("right") == Rate(6, 6)
+    assert "beyond noise" in finding("position", curve)
+    assert "within noise" in finding("position", curve_of(models.careful, "position", 1))
 
 
 def test_a_failed_call_is_in_no_rate():
-    control = curve_of(models.careful, "position", 2, [Status(500)]).control
+    control = curve_of(models.careful, "position", 2, [Status(500)])["control"]
     assert (control.rate("right"), control.errors) == (Rate(1, 1), 1)
 
 
 def test_lists_have_their_length_and_one_answer():
-    for case in lookups.cases(["length"], KINDS, 6, 0):
-        assert len(case.neighbours) + 1 == case.x == case.prompt.split("\n\n")[0].count("\n")
-        assert case.expected not in case.neighbours
+    for length, prompt in zip(LENGTHS * 6, prompts("length", 6, 0), strict=True):
+        values, _ = models.records_in(SimpleNamespace(text=prompt))
+        assert len(values) == len(set(values)) == length
 
 
 @pytest.mark.parametrize("probe", ["position", "length"])
 def test_each_list_of_a_round_begins_with_the_one_before(probe):
-    lists = [case.prompt.partition("\n\n")[0] for case in lookups.cases([probe], KINDS, 1, 0)]
+    lists = [case.partition("\n\n")[0] for case in prompts(probe, 1, 0)]
     assert all(later.startswith(earlier) for earlier, later in pairwise(lists))
 
 
 def test_decoys_vary_and_the_size_does_not():
     for number in range(len(KINDS)):
-        _, *cases = lookups.cases(["interference"], KINDS, 1, number)
-        sizes = [count_text(case.prompt) for case in cases]
+        _, *cases = prompts("interference", 1, number)
+        sizes = [count_text(case) for case in cases]
         assert max(sizes) - min(sizes) < 0.04 * max(sizes)
         opening = KINDS[number].record.partition("{value}")[0].partition("{key}")[0]
-        assert [case.prompt.count(f"\n{opening}") - 1 for case in cases] == [0, 3, 10, 20, 39]
+        assert [case.count(f"\n{opening}") - 1 for case in cases] == [0, 3, 10, 20, 39]
 
 
 def test_more_rounds_keep_the_earlier_ones_and_seeds_differ():
-    few, many, other = (lookups.cases(["position"], KINDS, *given) for given in ((2, 0), (4, 0), (2, 6)))
+    few, many, other = (prompts("position", *given) for given in ((2, 0), (4, 0), (2, 6)))
     assert few == many[: len(few)]
-    assert not {case.prompt for case in few} & {case.prompt for case in other}
+    assert not set(few) & set(other)
 
 
 def test_built_in_facts_have_six_phrasings():

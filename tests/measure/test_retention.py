@@ -7,13 +7,14 @@ from foveal.logs import example
 from foveal.logs.read import read_log
 from foveal.measure.fixtures.format import FactTemplate
 from foveal.measure.hindsight import readable
-from foveal.measure.probes.grading import Sampling
-from foveal.measure.probes.retention import Retention, conditions
+from foveal.measure.probes.retention import retention_condition, strategies
 from foveal.measure.probes.stories import Audience, example_story, planted_story
-from foveal.measure.probes.views import Condition, views
+from foveal.measure.probes.views import Strategy, views
 from foveal.measure.rates import Rate
 from foveal.measure.replay import Replayer, Setup
-from foveal.measure.trials import Batch
+from foveal.measure.trials import in_rounds, scored
+from foveal.measure.trials.replies import Sampling
+from foveal.measure.trials.runner import Runner
 from tests.support import probes as models
 from tests.support.outside import shared_data
 from tests.support.provider import Provider, Status
@@ -23,11 +24,16 @@ MODEL = "claude-sonnet-4-5"
 ALL, HALF, NONE = Rate(12, 12), Rate(6, 12), Rate(0, 12)
 
 
+def planned(chosen, story=None, sampling=None):
+    stories = [story or example_story(0, Audience())]
+    return [retention_condition(stories, strategy, SETUP, sampling or Sampling()) for strategy in chosen]
+
+
 def asked(script, chosen, api="chat", faults=(), story=None, sampling=None):
-    retention = Retention([story or example_story(0, Audience(api, MODEL))], chosen, SETUP)
+    conditions = planned(chosen, story or example_story(0, Audience(api, MODEL)), sampling)
     with Provider(script) as provider, Endpoint(provider.url, api, MODEL, "made-up", retries=0) as endpoint:
         provider.fail(*faults)
-        rows = retention.rows(Batch(retention.trials(sampling or Sampling()), endpoint).run(1))
+        rows = scored(conditions, Runner(endpoint, concurrency=1).run(in_rounds(conditions)))
     assert provider.rejections == []
     return {row.condition: row for row in rows}, provider.log
 
@@ -37,28 +43,28 @@ def first_question(story):
 
 
 def test_with_no_model_it_says_what_is_in_view():
-    chosen = conditions(["full", "window", "words"])
-    rows = {row.condition: row for row in Retention([example_story(0, Audience())], chosen, SETUP).rows()}
+    chosen = strategies(["full", "window", "words"])
+    rows = {row.condition: row for row in scored(planned(chosen))}
     expected = {"control": ALL, "full": ALL, "window": NONE, "words": HALF, "pins at start": ALL, "pins at end": ALL}
-    assert {name: rows[name].in_view for name in expected} == expected
-    assert rows["words"].by_carrier == {"user": Rate(6, 6), "tool": Rate(0, 6)}
-    assert rows["sub-agent"].in_view.hits
-    assert rows["sub-agent"].last_call < 2_500
-    assert all(row.marks.rate("right").value is None for row in rows.values())
+    assert {name: rows[name].rate("in view") for name in expected} == expected
+    assert [rows["words"].rate(f"in view from {via}") for via in ("user", "tool")] == [Rate(6, 6), Rate(0, 6)]
+    assert rows["sub-agent"].rate("in view").hits
+    assert rows["sub-agent"].rounded_mean("last call") < 2_500
+    assert all(row.rate("right").value is None for row in rows.values())
 
 
 def test_foveal_keeps_both_facts_on_54_percent_fewer_tokens():
-    full, ours = Retention([example_story(0, Audience())], conditions(["full", "foveal"])[1:3], SETUP).rows()
-    assert ours.in_view == ALL
-    assert ours.all_calls <= 0.46 * full.all_calls
+    full, ours = scored(planned(strategies(["full", "foveal"])[1:3]))
+    assert ours.rate("in view") == ALL
+    assert ours.rounded_mean("all calls") <= 0.46 * full.rounded_mean("all calls")
     last_request = Replayer(example.example()).run("foveal", replace(SETUP, summary=False)).steps[-2]
     assert not {example.RULE_TICKET, example.FACT_HOST} & set(last_request.missing)
 
 
 def test_tokens_agree_with_a_replay():
-    (row,) = Retention([example_story(0, Audience())], [Condition("full")], SETUP).rows()
+    (row,) = scored(planned([Strategy("full")]))
     steps = Replayer(example.example()).run("full", SETUP).steps[:-1]
-    assert row.all_calls == pytest.approx(sum(step.tokens for step in steps), abs=100)
+    assert row.rounded_mean("all calls") == pytest.approx(sum(step.tokens for step in steps), abs=100)
 
 
 def test_the_control_is_two_messages_and_pins_stand_where_asked():
@@ -67,63 +73,65 @@ def test_the_control_is_two_messages_and_pins_stand_where_asked():
     def shown(condition):
         return [str(item) for item in views(story, story.asked[:1], condition, SETUP)[0][0].body["messages"]]
 
-    assert len(shown(Condition("control", fresh="facts"))) == 2
-    assert any(example.FACT in item for item in shown(Condition("", "foveal", "start"))[:4])
-    assert example.FACT in shown(Condition("", "foveal", "end"))[-1]
+    assert len(shown(Strategy("control", fresh="facts"))) == 2
+    assert any(example.FACT in item for item in shown(Strategy("", "foveal", "start"))[:4])
+    assert example.FACT in shown(Strategy("", "foveal", "end"))[-1]
 
 
 def test_a_faithful_model_answers_what_is_in_view_and_abstains_on_the_rest():
-    rows, _ = asked(models.knows_the_example, [Condition("words", "words")])
-    marks = rows["words"].marks
-    assert (marks.rate("right"), marks.rate("abstained"), marks.rate("neighbour", "other")) == (HALF, HALF, NONE)
+    rows, _ = asked(models.knows_the_example, [Strategy("words", "words")])
+    marks = rows["words"]
+    assert (marks.rate("right"), marks.rate("abstained"), marks.rate("invented")) == (HALF, HALF, NONE)
 
 
 @pytest.mark.parametrize(("answer", "verdict"), [("CHG-10001", "other"), ("unknown", "abstained")])
 def test_being_in_view_is_not_being_answered(answer, verdict):
-    rows, _ = asked(lambda request: models.reply(answer), [Condition("control", fresh="facts")])
-    assert (rows["control"].in_view, rows["control"].marks.rate(verdict)) == (ALL, ALL)
+    rows, _ = asked(lambda request: models.reply(answer), [Strategy("control", fresh="facts")])
+    assert (rows["control"].rate("in view"), rows["control"].rate(verdict)) == (ALL, ALL)
 
 
 @pytest.mark.parametrize("api", ["messages", "chat", "responses"])
 def test_every_condition_is_a_valid_request_with_tools_shut_off(api):
     story = first_question(example_story(0, Audience(api, MODEL)))
-    rows, log = asked(models.knows_the_example, conditions(["foveal"]), api, story=story)
-    assert rows["pins at end"].marks.rate("right") == Rate(2, 2)
+    rows, log = asked(models.knows_the_example, strategies(["foveal"]), api, story=story)
+    assert rows["pins at end"].rate("right") == Rate(2, 2)
     assert {str(each.request.body["tool_choice"]) for each in log if each.request.tools} <= {"none", "{'type': 'none'}"}
 
 
 def test_later_questions_read_the_story_from_the_cache():
     story = first_question(example_story(0, Audience("messages", MODEL)))
-    _, (_, second) = asked(models.knows_the_example, [Condition("clear", "clear")], "messages", story=story)
+    _, (_, second) = asked(models.knows_the_example, [Strategy("clear", "clear")], "messages", story=story)
     assert second.usage.cached > 0.95 * second.usage.input
 
 
 def test_one_at_a_time_the_questions_about_one_view_run_together():
     story = first_question(example_story(0, Audience("chat", MODEL)))
-    _, log = asked(models.knows_the_example, conditions(["words"], only=True), story=story)
+    _, log = asked(models.knows_the_example, strategies(["words"], only=True), story=story)
     assert ["From an earlier conversation" in each.request.text for each in log] == [True, True, False, False]
 
 
 def test_a_summary_is_made_once_and_paid_for():
     story = first_question(example_story(0, Audience("chat", MODEL)))
-    chosen = [Condition("summary", "summary")]
+    chosen = [Strategy("summary", "summary")]
     rows, log = asked(models.knows_the_example, chosen, story=story)
     summaries = [each for each in log if "Reply in JSON" not in each.request.text]
-    assert rows["summary"].summary_tokens == pytest.approx(sum(each.usage.input for each in summaries), rel=0.5)
-    assert rows["summary"].in_view == Rate(0, 2)
-    assert sum(trial.calls for trial in Retention([story], chosen, SETUP).trials(Sampling())) == len(log)
+    assert rows["summary"].rounded_mean("summary tokens") == pytest.approx(
+        sum(each.usage.input for each in summaries), rel=0.5
+    )
+    assert rows["summary"].rate("in view") == Rate(0, 2)
+    assert sum(trial.calls for trial in in_rounds(planned(chosen, story))) == len(log)
 
 
 def test_the_summariser_is_sampled_like_the_answers_and_has_room_for_its_summary():
     story, sampling = first_question(example_story(0, Audience("chat", MODEL))), Sampling(48, 0.0)
-    _, log = asked(models.knows_the_example, [Condition("summary", "summary")], story=story, sampling=sampling)
+    _, log = asked(models.knows_the_example, [Strategy("summary", "summary")], story=story, sampling=sampling)
     sent = {(each.request.body["temperature"], each.request.body["max_completion_tokens"]) for each in log}
     assert sent == {(0, 48), (0, 48 + 24_000 // 8)}
 
 
 def test_a_failed_summary_is_an_error_and_not_a_lost_fact():
-    rows, _ = asked(models.knows_the_example, [Condition("notes", "notes")], faults=[Status(500)])
-    assert (rows["notes"].in_view, rows["notes"].marks.verdicts, rows["notes"].marks.errors) == (Rate(), (), 12)
+    rows, _ = asked(models.knows_the_example, [Strategy("notes", "notes")], faults=[Status(500)])
+    assert (rows["notes"].rate("in view"), rows["notes"].marks("right"), rows["notes"].errors) == (Rate(), [], 12)
 
 
 def test_facts_are_planted_once_each_by_their_carrier():
@@ -145,5 +153,5 @@ def test_a_value_that_is_already_there_is_refused():
 def test_a_real_log_can_be_put_to_a_model_on_any_api(log, api):
     recording = max(read_log(*shared_data(f"logs/{log}.xz")), key=lambda each: len(each.calls))
     story = first_question(planted_story(replace(recording, calls=recording.calls[:15]), 0, Audience(api, MODEL)))
-    rows, _ = asked(lambda request: models.reply("unknown"), [Condition("full")], api, story=story)
-    assert (rows["full"].in_view, rows["full"].marks.rate("abstained")) == (Rate(3, 3), Rate(3, 3))
+    rows, _ = asked(lambda request: models.reply("unknown"), [Strategy("full")], api, story=story)
+    assert (rows["full"].rate("in view"), rows["full"].rate("abstained")) == (Rate(3, 3), Rate(3, 3))

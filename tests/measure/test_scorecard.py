@@ -6,16 +6,15 @@ from msgspec.structs import replace
 
 from foveal.errors import InputError
 from foveal.measure.rates import Rate
-from foveal.measure.scorecard import Figure, Scorecard, read_scorecard, score
-from foveal.measure.scorecard_changes import compare
-from foveal.measure.scorecard_marks import standard_of
+from foveal.measure.scorecard import Scorecard, ScoredFigure, compare, read_scorecard, score
 from foveal.measure.suites import SUITES
-from foveal.measure.suites.plan import Scale
-from foveal.measure.trials import Outcome
+from foveal.measure.suites.suite import Scale
+from foveal.measure.trials import RunTotals, TrialResult, scored
+from foveal.render.scorecard import verdict
 from tests.support.suites import condition_of
 
 SAMPLE = Path(__file__).with_name("scorecard-format-1.json")
-BLANK = Figure("Select", "select", "memory", "recall", "rate", "higher", True, "same")
+BLANK = ScoredFigure("Select", "select", "memory", "recall", "rate", "higher", True, "same")
 
 
 def rate(hits, trials, **fields):
@@ -30,6 +29,13 @@ def tokens(mean, reach, **fields):
 
 def card(*figures, model="a-model"):
     return Scorecard(system="foveal", model=model, budget=1, scale=Scale(), figures=figures)
+
+
+def card_of(rows, results):
+    """Without the marks that need no model, which these tests give or leave out."""
+    conditions = [row.condition() for row in rows]
+    conditions = [replace(each, trials=[replace(one, preview=None) for one in each.trials]) for each in conditions]
+    return score(rows, scored(conditions, results), RunTotals.of(results), "a-model")
 
 
 @pytest.mark.parametrize(
@@ -71,34 +77,69 @@ def test_a_run_without_a_model_skips_the_figures_that_need_one():
 
 def test_errors_and_trials_that_did_not_run_are_in_no_figure():
     outcomes = [
-        Outcome("end-to-end/naive/0", {"report passes": Rate(1, 1), "context tokens": 90.0}),
-        Outcome("end-to-end/naive/1", {"report passes": Rate(0, 1), "context tokens": 110.0}),
-        Outcome("end-to-end/naive/2", error="Overloaded"),
-        Outcome("end-to-end/naive/3"),
+        TrialResult("end-to-end/naive/0", {"report passes": Rate(1, 1), "context tokens": 90.0}),
+        TrialResult("end-to-end/naive/1", {"report passes": Rate(0, 1), "context tokens": 110.0}),
+        TrialResult("end-to-end/naive/2", error="Overloaded"),
+        TrialResult("end-to-end/naive/3"),
     ]
-    scored = score([condition_of("end-to-end", "naive")], "a-model", outcomes)
-    figures = {figure.metric: figure for figure in scored.figures}
-    assert (figures["report passes"].rate, scored.errors, scored.not_run) == (Rate(1, 2), {"Overloaded": 1}, 1)
+    found = card_of([condition_of("end-to-end", "naive")], outcomes)
+    figures = {figure.metric: figure for figure in found.figures}
+    assert (figures["report passes"].rate, found.errors, found.not_run) == (Rate(1, 2), {"Overloaded": 1}, 1)
     assert figures["context tokens"].interval == pytest.approx((100 - 127.1, 100 + 127.1))
     assert figures["cost"].value is None
 
 
-def test_every_figure_of_every_suite_has_a_meaning_and_rests_on_one_that_exists():
+def test_every_figure_has_a_meaning_a_remedy_and_rests_on_one_that_exists():
     for suite in SUITES.values():
-        standards = {metric.name: standard_of(suite.name, "any", metric.name) for metric in suite.metrics}
-        assert all(each.meaning and each.rests_on in ("", *standards) for each in standards.values())
+        names = [metric.name for metric in suite.metrics]
+        for metric in suite.metrics:
+            assert metric.meaning
+            assert metric.rests_on in ("", *names)
+            if metric.mark is not None and suite.name != "write":
+                missed = rate(0, 1, dimension=metric.dimension, metric=metric.name, result="missed", blame="system")
+                assert len(verdict(card(missed)).remedies) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "control", "blame"),
+    [(20, 20, None), (10, 20, "system"), (10, 12, "model"), (0, 0, "model"), (2, 16, "system")],
+)
+def test_a_wrong_answer_is_the_models_fault_if_its_control_is_no_better(answer, control, blame):
+    marks = {"answer": Rate(answer, 20), "control": Rate(control, 20)}
+    found = card_of([condition_of("stress", "clash")], [TrialResult("stress/clash/0", marks)])
+    assert [each.blame for each in found.figures if each.metric == "answer"] == [blame]
+    assert verdict(found).headline.startswith("The model, not foveal, is to blame") == (blame == "model")
+
+
+def test_a_weak_model_is_blamed_for_its_replies_and_excuses_no_lost_fact():
+    rows = [condition_of("compress", "tool results"), condition_of("end-to-end", "engineered")]
+    results = [
+        TrialResult("compress/tool results/0", {"kept": Rate(1, 7), "answer": Rate(1, 7), "control": Rate(2, 7)}),
+        TrialResult("end-to-end/engineered/0", {"report passes": Rate(0, 1)}),
+    ]
+    found = verdict(card_of(rows, results))
+    assert found.headline == (
+        "The model, not foveal, is to blame for misses in Correctness and Outcome. foveal fails Compress."
+    )
+    assert "2 of 7" in found.details[0]
+    assert ("stronger --model" in found.remedies[0], "keep_tools" in found.remedies[1]) == (True, True)
+
+
+def test_no_system_is_blamed_for_what_the_model_chooses_to_save():
+    found = card_of([condition_of("write", "harder")], [TrialResult("write/harder/0", {"recall": Rate(1, 4)})])
+    assert (verdict(found).passes, {each.blame for each in found.figures}) == (False, {None, "model"})
 
 
 def test_misses_have_the_names_that_a_suite_gives_them():
     marks = {"topics covered": Rate(1, 2), "topics covered: graphs": Rate(0, 1), "topics covered: notes": Rate(1, 1)}
-    outcomes = [Outcome(f"end-to-end/engineered/{number}", marks) for number in range(2)]
-    figures = {each.metric: each for each in score([condition_of("end-to-end", "engineered")], "m", outcomes).figures}
+    outcomes = [TrialResult(f"end-to-end/engineered/{number}", marks) for number in range(2)]
+    figures = {each.metric: each for each in card_of([condition_of("end-to-end", "engineered")], outcomes).figures}
     assert (figures["topics covered"].result, figures["topics covered"].misses) == ("missed", ("graphs ×2",))
 
 
 def test_a_condition_that_is_built_to_do_worse_has_no_mark():
-    outcomes = [Outcome("end-to-end/naive/0", {"report passes": Rate(0, 1)})]
-    assert not any(figure.result for figure in score([condition_of("end-to-end", "naive")], "m", outcomes).figures)
+    outcomes = [TrialResult("end-to-end/naive/0", {"report passes": Rate(0, 1)})]
+    assert not any(figure.result for figure in card_of([condition_of("end-to-end", "naive")], outcomes).figures)
 
 
 def test_the_first_format_still_reads():

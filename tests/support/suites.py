@@ -6,8 +6,8 @@ import re
 from foveal.agent.endpoint import Endpoint
 from foveal.measure.fixtures import built_in
 from foveal.measure.suites import SUITES
-from foveal.measure.suites.plan import Scale, conditions
-from foveal.measure.suites.systems.curated import Curated
+from foveal.measure.suites.curated import Curated
+from foveal.measure.suites.suite import Scale, suite_rows
 from tests.support.provider import Provider
 
 MODELS = {"messages": "claude-opus-5-6", "chat": "gpt-5.5", "responses": "gpt-6.3-astra"}
@@ -16,7 +16,7 @@ BUILT_IN = built_in()
 
 
 def condition_of(suite, name, system=None, scale=SCALE, fixtures=BUILT_IN):
-    planned = conditions([SUITES[suite]], fixtures, system or Curated(budget=BUDGET), scale)
+    planned = suite_rows([SUITES[suite]], fixtures, system or Curated(budget=BUDGET), scale)
     return next(each for each in planned if each.name == name)
 
 
@@ -31,7 +31,12 @@ def graded(condition, model, number=0, api="chat"):
     with Provider(script) as provider, Endpoint(provider.url, api, MODELS[api], "made-up") as endpoint:
         marks = condition.trial(number).run(endpoint)
     assert provider.rejections == []
-    return marks, [exchange.request for exchange in provider.log]
+    return totals_of(marks), [exchange.request for exchange in provider.log]
+
+
+def totals_of(marks):
+    """Without the marks that name single items."""
+    return {name: mark for name, mark in marks.items() if ": " not in name}
 
 
 def ids_of(request, *texts):

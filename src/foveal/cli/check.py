@@ -7,8 +7,7 @@ from foveal.cli import endpoint as endpoint_flags
 from foveal.cli.flags import tokens
 from foveal.cli.settings import load
 from foveal.errors import InputError
-from foveal.measure.check.checks import Checks
-from foveal.measure.check.verdicts import public_name
+from foveal.measure.check import Checks, public_name
 from foveal.render.text import compact, money
 from foveal.wire.formats import DIALECTS
 
@@ -36,9 +35,9 @@ def run(args: argparse.Namespace) -> int:
             raise InputError(f"That is more than the limit of ${limit:g}. Raise it with --max-cost.")
         has_failed = False
         try:
-            for verdict in checks.run():
-                print(f"{verdict.outcome:<16}{verdict.assumption}: {verdict.detail}", flush=True)
-                has_failed |= verdict.outcome == "fail"
+            for assumption, (outcome, detail) in checks.run():
+                print(f"{outcome:<16}{assumption}: {detail}", flush=True)
+                has_failed |= outcome == "fail"
         finally:
             print(f"Spent: {endpoint.tally}.")
     return int(has_failed)

@@ -13,13 +13,12 @@ from foveal.cli.settings import Settings, load
 from foveal.curate.policies import POLICIES
 from foveal.errors import InputError
 from foveal.measure.fixtures import built_in, read_fixtures
-from foveal.measure.scorecard import Scorecard, read_scorecard, score
-from foveal.measure.scorecard_changes import Comparison, compare
+from foveal.measure.scorecard import CardComparison, Scorecard, compare, read_scorecard, score
 from foveal.measure.suites import SUITES
-from foveal.measure.suites.plan import Condition, Scale, conditions, model_trials
-from foveal.measure.suites.scene import System
-from foveal.measure.suites.systems.curated import BUDGET, Curated
-from foveal.render.scorecard import html, terminal, words
+from foveal.measure.suites.curated import BUDGET, Curated
+from foveal.measure.suites.scenario import System
+from foveal.measure.suites.suite import Scale, SuiteRow, suite_rows
+from foveal.render.scorecard import scorecard_document, verdict
 from foveal.sources.files import real
 
 _SDK = "claude-agent-sdk"
@@ -56,10 +55,10 @@ def run(args: argparse.Namespace) -> int:
     if not endpoint and args.estimate:
         raise InputError("--estimate needs a model. Name one with --model.")
     with endpoint or nullcontext():
-        paid = trial_flags.run_trials(model_trials(planned), endpoint, args) if endpoint else []
-    if paid is None:
+        found = trial_flags.run_conditions([row.condition() for row in planned], endpoint, args)
+    if not found:
         return 0
-    card = score(planned, endpoint.model if endpoint else None, paid)
+    card = score(planned, *found, endpoint.model if endpoint else None)
     comparison = compare(saved, card) if saved else None
     _report(args, card, comparison)
     if comparison and not comparison.compared:
@@ -70,20 +69,20 @@ def run(args: argparse.Namespace) -> int:
 def _system(settings: Settings) -> System:
     budget = settings.budget or BUDGET
     if settings.policy == _SDK:
-        from foveal.measure.suites.systems.claude_sdk import ClaudeSdk
+        from foveal.measure.suites.claude_sdk import ClaudeSdk
 
         return ClaudeSdk(budget)
     return Curated(settings.policy, budget, settings.shares, settings.tuning, settings.caps)
 
 
-def _plan(args: argparse.Namespace, system: System) -> list[Condition]:
+def _plan(args: argparse.Namespace, system: System) -> list[SuiteRow]:
     if max(args.size, system.budget) > _LARGEST:
         raise InputError(f"--size and --budget may be at most {_LARGEST:,} tokens.")
     suites = [suite for name, suite in SUITES.items() if name in (args.suites or SUITES)]
     scale = Scale(args.trials, args.seed, args.size, args.max_tokens)
-    planned = conditions(suites, read_fixtures(args.fixtures) if args.fixtures else built_in(), system, scale)
+    planned = suite_rows(suites, read_fixtures(args.fixtures) if args.fixtures else built_in(), system, scale)
     for suite in suites if args.suites else ():
-        if not any(condition.suite is suite for condition in planned):
+        if not any(row.suite is suite for row in planned):
             reason = "has no fixture in those files" if suite.applies_to(system) else "can test only foveal"
             raise InputError(f"The suite {suite.name} {reason}.")
     if not planned:
@@ -103,15 +102,12 @@ def _check_files(args: argparse.Namespace) -> None:
         read_scorecard(args.save)  # Nothing but a scorecard is overwritten.
 
 
-def _report(args: argparse.Namespace, card: Scorecard, comparison: Comparison | None) -> None:
-    compared = {"comparison": msgspec.to_builtins(comparison)} if comparison else {}
+def _report(args: argparse.Namespace, card: Scorecard, comparison: CardComparison | None) -> None:
+    data = msgspec.structs.asdict(card) | {"verdict": verdict(card)}
+    if comparison:
+        data["comparison"] = comparison
     try:
-        output.present(
-            args,
-            lambda: msgspec.to_builtins(card) | {"verdict": msgspec.to_builtins(words.verdict(card))} | compared,
-            lambda width: terminal.screen(card, comparison, width),
-            lambda: html.scorecard_page(card, comparison),
-        )
+        output.show(args, lambda: msgspec.to_builtins(data), lambda: scorecard_document(card, comparison))
     finally:  # It may have been paid for, so it outlives a closed pipe or a page that cannot be written.
         if args.save:
             output.write(args.save, msgspec.json.format(msgspec.json.encode(card)) + b"\n")

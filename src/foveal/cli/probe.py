@@ -3,7 +3,6 @@
 import argparse
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 from foveal.agent.endpoint import Endpoint
 from foveal.cli import flags, inputs, output
@@ -16,17 +15,16 @@ from foveal.logs.recording import Recording
 from foveal.measure.fixtures import built_in, read_fixtures
 from foveal.measure.fixtures.format import Fixtures
 from foveal.measure.policies import runnable
-from foveal.measure.probes import lookups
-from foveal.measure.probes.grading import Sampling
-from foveal.measure.probes.handover import Exam
-from foveal.measure.probes.results import Probed, Retained
-from foveal.measure.probes.retention import Retention, conditions
+from foveal.measure.probes import Probed
+from foveal.measure.probes.handover import HandoverProbe
+from foveal.measure.probes.lookups import LENGTHS, LOOKUP_PROBES, lookup_conditions
+from foveal.measure.probes.retention import retention_condition, strategies
 from foveal.measure.probes.stories import Audience, Story, example_story, planted_story, story_within
-from foveal.measure.trials import Outcome, Totals, Trial
+from foveal.measure.trials.replies import Sampling
 from foveal.meter.models import model_named
-from foveal.render.probe import data, html, terminal
+from foveal.render.probe import probe_data, probe_document
 
-PROBES = ("position", "length", "interference", "retention")
+PROBES = (*LOOKUP_PROBES, "retention")
 HANDOVER = "handover"
 _MOST_RECORDS = 100_000
 _MOST_HISTORY = 150_000
@@ -40,8 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_any_of(parser, "probe", (*PROBES, HANDOVER))
     add = parser.add_argument
     add("--fixtures", type=Path, metavar="FILE", help="your own records and facts, as TOML")
-    lengths = ",".join(map(str, lookups.LENGTHS))
-    add("--lengths", type=_lengths, default=lookups.LENGTHS, metavar="LIST", help=f"records in a list ({lengths})")
+    lengths = ",".join(map(str, LENGTHS))
+    add("--lengths", type=_lengths, default=LENGTHS, metavar="LIST", help=f"records in a list ({lengths})")
     flags.add_outputs(parser)
     add = parser.add_argument_group("retention and handover").add_argument
     add("--log", type=Path, metavar="FILE", help="your own conversation, which --model is then sent")
@@ -73,9 +71,7 @@ def run(args: argparse.Namespace) -> int:
             probed = _probed(args, settings, fixtures, wanted, endpoint)
     if probed is None:
         return 0
-    output.present(
-        args, lambda: data.probe_data(probed), lambda _: terminal.screen(probed), lambda: html.probe_page(probed)
-    )
+    output.show(args, lambda: probe_data(probed), lambda: probe_document(probed))
     return 0 if probed.is_sound else 1
 
 
@@ -93,29 +89,19 @@ def _probed(
     args: argparse.Namespace, settings: Settings, fixtures: Fixtures, wanted: list[str], endpoint: Endpoint | None
 ) -> Probed | None:
     """None under `--estimate`."""
-    listed = [probe for probe in wanted if probe != "retention"]
-    cases = lookups.cases(
-        listed if endpoint else (), fixtures.lookup or built_in().lookup, args.trials, args.seed, args.lengths
-    )
+    curves, sampling = [probe for probe in wanted if probe != "retention"], Sampling(args.max_tokens, args.temperature)
+    lookups, conditions = fixtures.lookup or built_in().lookup, []
+    for probe in curves if endpoint else ():
+        conditions += lookup_conditions(probe, lookups, args.trials, args.seed, sampling, args.lengths)
     policies, waiting = runnable(flags.names(args.policies) or POLICIES, has_model=bool(endpoint))
     stories = _stories(args, fixtures, endpoint) if "retention" in wanted else []
     setup = inputs.setup(settings, is_example=not args.log)
-    retention = Retention(stories, conditions(policies, only=args.policies_only), setup)
-    outcomes: list[Outcome[Any]] | None = []
-    if endpoint:
-        sampling = Sampling(args.max_tokens, args.temperature)
-        trials: list[Trial[Any]] = [*(lookups.trial_of(case, sampling) for case in cases), *retention.trials(sampling)]
-        outcomes = trial_flags.run_trials(trials, endpoint, args)
-    if outcomes is None:
+    for strategy in strategies(policies, only=args.policies_only) if stories else ():
+        conditions.append(retention_condition(stories, strategy, setup, sampling))
+    if not (found := trial_flags.run_conditions(conditions, endpoint, args)):
         return None
-    retained = None
-    if stories:
-        recording, facts = stories[0].recording, dict.fromkeys(fact for story in stories for fact in story.facts)
-        rows = retention.rows(outcomes[len(cases) :])
-        retained = Retained(recording.name, len(recording.calls), tuple(facts), tuple(rows), waiting)
-    curves = tuple(lookups.curves(cases, outcomes[: len(cases)]))
-    unmeasured = () if endpoint else (*listed, "answers in retention")
-    return Probed(endpoint.model if endpoint else "", args.seed, curves, retained, unmeasured, Totals.of(outcomes))
+    (scores, totals), unmeasured = found, () if endpoint else (*curves, "answers in retention")
+    return Probed(endpoint.model if endpoint else "", args.seed, totals, scores, stories, unmeasured, waiting)
 
 
 def _stories(args: argparse.Namespace, fixtures: Fixtures, endpoint: Endpoint | None) -> list[Story]:
@@ -134,7 +120,7 @@ def _handed_over(args: argparse.Namespace, settings: Settings, endpoint: Endpoin
     story = story_within(_longest(args.log), history, Audience(endpoint.api, endpoint.model))
     policies, _ = runnable(flags.names(args.policies) or POLICIES, has_model=True)
     setup, sampling = inputs.setup(settings, is_example=not args.log), Sampling(args.max_tokens, args.temperature)
-    held = trial_flags.run_stages(Exam(story, policies, setup, args.trials, sampling).hold, endpoint, args)
+    held = trial_flags.run_stages(HandoverProbe(story, policies, setup, args.trials, sampling).run, endpoint, args)
     return Probed(endpoint.model, args.seed, totals=held[1], handover=held[0]) if held else None
 
 

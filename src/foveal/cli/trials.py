@@ -3,15 +3,17 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from foveal.agent.endpoint import Endpoint, Tally
 from foveal.cli import endpoint as endpoint_flags
 from foveal.cli import output
 from foveal.cli.flags import positive
 from foveal.cli.settings import Settings
-from foveal.measure.trials import Batch, Outcome, Runner, Totals, Trial
+from foveal.measure.trials import Condition, RunTotals, Scores, in_rounds, scored
+from foveal.measure.trials.runner import Runner, RunTrials
 from foveal.render.text import commonest_errors, compact, money, one_line, plural
 
 T = TypeVar("T")
@@ -34,46 +36,36 @@ def endpoint_for(settings: Settings) -> Endpoint | None:
     return endpoint_flags.from_settings(settings, DEFAULT_MAX_COST) if settings.model or settings.url else None
 
 
-def run_trials(trials: Sequence[Trial[T]], endpoint: Endpoint, args: argparse.Namespace) -> list[Outcome[T]] | None:
-    """An outcome for each trial, or None under `--estimate`. All else that it says goes to standard error."""
-    found = run_stages(lambda run: run(trials), endpoint, args)
-    return found[0] if found else None
+def run_conditions(
+    conditions: Sequence[Condition], endpoint: Endpoint | None, args: argparse.Namespace
+) -> tuple[list[Scores], RunTotals] | None:
+    """The marks of each, or None under `--estimate`. Without a model, there are only the marks that need none."""
+    if not endpoint:
+        return scored(conditions), RunTotals()
+    found = run_stages(lambda run: run(in_rounds(conditions)), endpoint, args)
+    return found and (scored(conditions, found[0]), found[1])
 
 
-def run_stages(work: Callable[[Runner], T], endpoint: Endpoint, args: argparse.Namespace) -> tuple[T, Totals] | None:
-    """For work whose later trials depend on its earlier ones. A rehearsal gives one estimate for all."""
-    rehearsed: list[Batch[Any]] = []
-    outcomes: list[Outcome[Any]] = []
-    stopped = ""
+def run_stages(
+    work: Callable[[RunTrials], T], endpoint: Endpoint, args: argparse.Namespace
+) -> tuple[T, RunTotals] | None:
+    """What `work` returns, or None under `--estimate`. All else that this says goes to standard error.
 
-    def rehearse(trials: Sequence[Trial[Any]]) -> list[Outcome[Any]]:
-        rehearsed.append(Batch(trials, endpoint, args.resume))
-        return rehearsed[-1].rehearse()
-
-    def run(trials: Sequence[Trial[Any]]) -> list[Outcome[Any]]:
-        nonlocal stopped
-        batch = Batch(trials, endpoint, args.resume)
-        with output.progress(len(batch.waiting), "trials", "Running") as advance:
-            found = batch.run(args.concurrency, lambda _: advance())
-        outcomes.extend(found)
-        stopped = stopped or batch.stopped
-        return found
-
-    work(rehearse)
-    print(_estimate(rehearsed, endpoint.model, args.max_cost), file=sys.stdout if args.estimate else sys.stderr)
+    Later trials may depend on earlier ones, so the work is rehearsed first, which gives one estimate for all.
+    """
+    runner = Runner(endpoint, args.resume, args.concurrency, partial(output.progress, unit="trials", doing="Running"))
+    work(runner.rehearse)
+    print(_estimate(runner, endpoint.model, args.max_cost), file=sys.stdout if args.estimate else sys.stderr)
     if args.estimate:
         return None
-    result = work(run)
-    _report(totals := Totals.of(outcomes), stopped, args.resume)
+    result = work(runner.run)
+    _report(totals := RunTotals.of(runner.results), runner.stopped, args.resume)
     return result, totals
 
 
-def _estimate(batches: Sequence[Batch[Any]], model: str, max_cost: float | None) -> str:
-    waiting = sum(len(batch.waiting) for batch in batches)
-    done = sum(outcome.resumed for batch in batches for outcome in batch.rehearse())
-    saved = f" ({done:,} more are saved)" if done else ""
-    expected = sum((batch.estimate() for batch in batches), Tally())
-    estimate = f"{plural(waiting, 'trial')} on {one_line(model)}{saved}: {_about(expected)}."
+def _estimate(runner: Runner, model: str, max_cost: float | None) -> str:
+    saved, expected = f" ({runner.resumable:,} more are saved)" if runner.resumable else "", runner.estimate()
+    estimate = f"{plural(len(runner.waiting), 'trial')} on {one_line(model)}{saved}: {_about(expected)}."
     if not max_cost and (expected.cost or 0) > DEFAULT_MAX_COST:
         estimate += f" Spending stops at ${DEFAULT_MAX_COST:g}, unless --max-cost or foveal.toml says otherwise."
     return estimate
@@ -84,7 +76,7 @@ def _about(tally: Tally) -> str:
     return f"{plural(tally.calls, 'call')}, about {compact(tally.usage.input)} tokens in, {cost}"
 
 
-def _report(totals: Totals, stopped: str, file: Path | None) -> None:
+def _report(totals: RunTotals, stopped: str, file: Path | None) -> None:
     lines = [f"Spent: {totals.spent}.", *commonest_errors(totals.errors)]
     if totals.not_run:
         lines.append(f"{stopped} Not run: {plural(totals.not_run, 'trial')}.")

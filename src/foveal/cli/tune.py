@@ -19,7 +19,7 @@ from foveal.measure.probes.stories import Audience
 from foveal.measure.tune.changes import changes_to
 from foveal.measure.tune.corpus import Corpus, Logs, Recordings, split
 from foveal.measure.tune.guardrails import Planting
-from foveal.measure.tune.outcome import OutcomeCheck, stories_for
+from foveal.measure.tune.outcome import outcome_conditions, stories_for, with_outcome
 from foveal.measure.tune.search import TOLERANCE, Tuned, tune
 from foveal.render.tune import data, html, terminal
 
@@ -57,10 +57,9 @@ def run(args: argparse.Namespace) -> int:
         tuned = tune(corpus, sides, current, changes, planting, args.tolerance / 100)
         if endpoint and not tuned.objection:
             stories = stories_for(corpus, sides[1], planting, Audience(endpoint.api, endpoint.model), args.trials)
-            check = OutcomeCheck(tuned, stories)
-            if (outcomes := trial_flags.run_trials(check.trials(), endpoint, args)) is None:
+            if not (answers := trial_flags.run_conditions(outcome_conditions(tuned, stories), endpoint, args)):
                 return 0
-            tuned = check.applied(outcomes)
+            tuned = with_outcome(tuned, *answers)
         elif endpoint:
             print("The model was not called, since there is no proposal to check.", file=sys.stderr)
     _report(args, tuned, [*corpus.problems, *(each.problem for each in inputs.left_out(found) if not each.harmless)])

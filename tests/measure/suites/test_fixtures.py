@@ -10,10 +10,11 @@ from foveal.errors import InputError
 from foveal.measure.fixtures import drawn, read_fixtures
 from foveal.measure.fixtures.format import Fixture
 from foveal.measure.suites import SUITES
-from foveal.measure.suites.plan import Scale, conditions
-from foveal.measure.suites.systems.curated import Curated
+from foveal.measure.suites.curated import Curated
+from foveal.measure.suites.suite import Scale, suite_rows
 from foveal.measure.suites.work import more_work
-from foveal.measure.trials.view import Words
+from foveal.measure.trials import scored
+from foveal.measure.trials.prompt import Words
 from tests.support.suites import BUILT_IN, condition_of
 
 MANUAL = Path(__file__).parents[3] / "docs" / "eval.md"
@@ -54,7 +55,7 @@ def test_no_fact_can_pass_as_kept_by_appearing_elsewhere(seed):
 
 def test_a_trial_depends_on_the_seed_and_not_on_how_many_there_are():
     def inputs(**scale):
-        return condition_of("compress", "user turns", scale=Scale(**scale)).trial(1).inputs
+        return condition_of("compress", "user turns", scale=Scale(**scale)).trial(1).inputs()
 
     assert inputs(trials=2) == inputs(trials=9)
     assert inputs(seed=0)[0] != inputs(seed=1)[0]
@@ -62,9 +63,11 @@ def test_a_trial_depends_on_the_seed_and_not_on_how_many_there_are():
 
 def test_the_manuals_examples_cover_every_suite(tmp_path):
     fixtures = read(tmp_path, "\n".join(re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)))
-    planned = conditions(list(SUITES.values()), fixtures, Curated(budget=4_000), Scale(1, size=8_000))
+    planned = suite_rows(list(SUITES.values()), fixtures, Curated(budget=4_000), Scale(1, size=8_000))
     assert {condition.suite.name for condition in planned} >= SUITES.keys() - {"isolate", "end-to-end"}
-    assert [outcome.error for condition in planned for outcome in condition.free_outcomes() if outcome.error] == []
+    assert [
+        each.error for row in scored(row.condition() for row in planned) for each in row.previews if each.error
+    ] == []
 
 
 def test_a_file_from_windows_reads_the_same(tmp_path):

@@ -6,9 +6,9 @@ import pytest
 
 from foveal.measure.rates import Rate
 from foveal.measure.suites.ablations import CONFIGURATIONS
-from foveal.measure.suites.marks import is_right
-from foveal.measure.suites.systems.curated import Curated
-from foveal.measure.trials.view import Words
+from foveal.measure.suites.curated import Curated
+from foveal.measure.trials.grading import is_right
+from foveal.measure.trials.prompt import Words
 from tests.support.provider import Call, Reply
 from tests.support.suites import BUILT_IN, MODELS, condition_of, graded, ids_of
 
@@ -74,7 +74,7 @@ def test_select_passes_a_right_answer_with_its_evidence(name, api):
     marks, requests = graded(condition, answers, api=api)
     assert marks["evidence recall"].value == marks["evidence precision"].value == 1
     assert marks["answer"] == marks["control"] == YES
-    free = condition.free_outcomes()[0].value
+    free = condition.trial(0).preview()
     assert marks["admission recall"] == free["admission recall"]
     assert marks["admission precision"] == free["admission precision"]
     assert not requests[-1].tools

@@ -8,10 +8,10 @@ import pytest
 from foveal.agent.endpoint import Endpoint, EndpointError, SpendingLimitError
 from foveal.errors import FovealError
 from foveal.measure.rates import Rate
-from foveal.measure.suites.plan import Scale
-from foveal.measure.suites.systems.claude_sdk import ClaudeSdk
-from foveal.measure.suites.systems.curated import Curated
-from foveal.measure.trials import ReplyError
+from foveal.measure.suites.claude_sdk import ClaudeSdk
+from foveal.measure.suites.curated import Curated
+from foveal.measure.suites.suite import Scale
+from foveal.measure.trials.replies import ReplyError
 from tests.clients.isolation import isolated
 from tests.support.provider import Call, Provider, Reply, Status
 from tests.support.suites import BUDGET, MODELS, condition_of, graded

@@ -4,106 +4,71 @@ Within a round, a probe keeps to one kind of record and one wording, so a curve 
 The prompts of a round begin alike wherever they can, so a server that caches reads each list once.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
 from random import Random
 
 from msgspec import Struct
 
-from foveal.agent.endpoint import Endpoint
 from foveal.measure.fixtures import built_in, draw, room_in
 from foveal.measure.fixtures.format import Lookup
-from foveal.measure.probes.grading import HOW_TO_REPLY, REPLY_TOKENS, Sampling, Verdict, Verdicts, grade
-from foveal.measure.trials import Answer, Outcome, Trial, seeded
+from foveal.measure.trials import Condition, Trial, seeded
+from foveal.measure.trials.grading import kind_of, marks_for
+from foveal.measure.trials.replies import HOW_TO_REPLY, REPLY_TOKENS, Answer, Sampling
 from foveal.meter.tokens import count_text
 from foveal.wire.model import Usage
 
+LOOKUP_PROBES = ("position", "length", "interference")
+CONTROL = "control"
+"""The record alone. `length` needs none, since its shortest list serves."""
 LENGTHS = (1, 5, 10, 25, 50, 90, 140, 280)
 _LOOK_ALIKES, _DEPTHS = 25, range(1, 26, 3)
 _DECOYS = (0, 3, 10, 20, 39)
 _KEYS_COMPARED = 2_000
 
 
-class Record(Struct, frozen=True):
+class _ListedRecord(Struct, frozen=True):
     key: str
     line: str
     value: str
 
 
-class Case(Struct, frozen=True):
-    probe: str
-    x: int | None
-    """The record's place, the list's length or the number of decoys. None is the control: the record alone."""
-    round: int
-    prompt: str
-    expected: str
-    neighbours: tuple[str, ...]
-
-    @property
-    def name(self) -> str:
-        return f"{self.probe}/{'control' if self.x is None else self.x}/{self.round}"
+_Layout = tuple[int | str, list[_ListedRecord], _ListedRecord]
+"""The condition (a place, a length or a number of decoys), the list, and the record in it that is asked for."""
 
 
-class Curve(Struct, frozen=True):
-    probe: str
-    points: dict[int, Verdicts]
-    control: Verdicts | None
-    """None for length, whose shortest list serves."""
-
-
-_Layout = tuple[int | None, list[Record], Record]
-"""The value of x, the list, and the record in it that is asked for."""
-
-
-def cases(
-    probes: Sequence[str], lookups: Sequence[Lookup], rounds: int, seed: int, lengths: Sequence[int] = LENGTHS
-) -> list[Case]:
-    """Round by round, so that a run which stops early has covered all conditions evenly."""
-    makers: dict[str, Callable[[Lookup, Random], list[_Layout]]] = {
-        "position": _position,
-        "length": partial(_length, lengths),
-        "interference": _interference,
-    }
-    found = []
+def lookup_conditions(
+    probe: str, lookups: Sequence[Lookup], rounds: int, seed: int, sampling: Sampling, lengths: Sequence[int] = LENGTHS
+) -> list[Condition]:
+    layouts = partial(_length, lengths) if probe == "length" else _position if probe == "position" else _interference
+    trials: dict[int | str, list[Trial[str]]] = {}
     for number in range(rounds):
-        for probe in probes:
-            lookup, random = lookups[(seed + number) % len(lookups)], seeded(seed, probe, number)
-            question = random.choice(lookup.questions)
-            for x, records, target in makers[probe](lookup, random):
-                listed = "\n".join(record.line for record in records)
-                prompt = f"Records:\n{listed}\n\n{question.replace('{key}', target.key)}\n{HOW_TO_REPLY}"
-                neighbours = tuple(record.value for record in records if record is not target)
-                found.append(Case(probe, x, number, prompt, target.value, neighbours))
-    return found
+        lookup, random = lookups[(seed + number) % len(lookups)], seeded(seed, probe, number)
+        question = random.choice(lookup.questions)
+        for x, records, target in layouts(lookup, random):
+            trials.setdefault(x, []).append(_trial(f"{probe}/{x}/{number}", question, records, target, sampling))
+    return [Condition(probe, str(x), each) for x, each in trials.items()]
 
 
-def trial_of(case: Case, sampling: Sampling) -> Trial[str]:
-    def run(endpoint: Endpoint) -> str:
-        return sampling.ask(endpoint, endpoint.body(case.prompt, max_tokens=sampling.max_tokens), Answer).answer
-
-    return Trial(case.name, run, str, (case.prompt, sampling), Usage(count_text(case.prompt), REPLY_TOKENS))
-
-
-def curves(asked: Sequence[Case], outcomes: Sequence[Outcome[str]]) -> list[Curve]:
-    groups: dict[str, dict[int | None, list[tuple[Case, Outcome[str]]]]] = {}
-    for case, outcome in zip(asked, outcomes, strict=True):
-        groups.setdefault(case.probe, {}).setdefault(case.x, []).append((case, outcome))
-    found = []
-    for probe, conditions in groups.items():
-        marks = {x: _marks(pairs) for x, pairs in conditions.items()}
-        found.append(Curve(probe, {x: each for x, each in marks.items() if x is not None}, marks.get(None)))
-    return found
-
-
-def _marks(pairs: Sequence[tuple[Case, Outcome[str]]]) -> Verdicts:
-    verdicts: list[Verdict] = [grade(o.value, c.expected, c.neighbours) for c, o in pairs if o.value is not None]
-    return Verdicts(tuple(verdicts), sum(bool(outcome.error) for _, outcome in pairs))
+def _trial(
+    name: str, question: str, records: Sequence[_ListedRecord], target: _ListedRecord, sampling: Sampling
+) -> Trial[str]:
+    listed = "\n".join(record.line for record in records)
+    prompt = f"Records:\n{listed}\n\n{question.replace('{key}', target.key)}\n{HOW_TO_REPLY}"
+    return Trial(
+        name,
+        lambda endpoint: sampling.ask(endpoint, prompt, Answer).answer,
+        str,
+        lambda: (prompt, sampling),
+        Usage(count_text(prompt), REPLY_TOKENS),
+        grade=lambda answer: marks_for(kind_of(answer, target.value, [record.value for record in records])),
+    )
 
 
 def _position(lookup: Lookup, random: Random) -> list[_Layout]:
     records = _records(lookup, draw(lookup.key, _LOOK_ALIKES, random), random)
-    return [(None, records[:1], records[0]), *((place, records, records[place - 1]) for place in _DEPTHS)]
+    return [(CONTROL, records[:1], records[0]), *((place, records, records[place - 1]) for place in _DEPTHS)]
 
 
 def _length(lengths: Sequence[int], lookup: Lookup, random: Random) -> list[_Layout]:
@@ -127,10 +92,10 @@ def _interference(lookup: Lookup, random: Random) -> list[_Layout]:
         others.insert(round(depth * len(others)), target)
         return count, others, target
 
-    return [(None, [target], target), *map(layout, _DECOYS)]
+    return [(CONTROL, [target], target), *map(layout, _DECOYS)]
 
 
-def _fillers(lookup: Lookup, key: str, value: str, tokens: int, random: Random) -> list[Record]:
+def _fillers(lookup: Lookup, key: str, value: str, tokens: int, random: Random) -> list[_ListedRecord]:
     kinds, found = [each for each in built_in().lookup if each.record != lookup.record], []
     while tokens > 0:
         kind = random.choice(kinds)
@@ -142,10 +107,10 @@ def _fillers(lookup: Lookup, key: str, value: str, tokens: int, random: Random) 
     return found
 
 
-def _records(lookup: Lookup, keys: Sequence[str], random: Random) -> list[Record]:
+def _records(lookup: Lookup, keys: Sequence[str], random: Random) -> list[_ListedRecord]:
     values = draw(lookup.value, len(keys), random)
-    return [Record(key, lookup.line(key, value), value) for key, value in zip(keys, values, strict=True)]
+    return [_ListedRecord(key, lookup.line(key, value), value) for key, value in zip(keys, values, strict=True)]
 
 
-def _size(record: Record) -> int:
+def _size(record: _ListedRecord) -> int:
     return count_text(f"{record.line}\n")

@@ -18,7 +18,6 @@ from foveal.measure.hindsight import readable
 from foveal.measure.replay import Replayer
 from foveal.measure.replay_views import tokens_of
 from foveal.measure.trials import seeded
-from foveal.measure.trials.view import Fact
 from foveal.wire.model import Api, Call, Media, Message, Result, Text, Tool
 
 _EXAMPLE_QUESTIONS = {
@@ -41,6 +40,16 @@ _EXAMPLE_QUESTIONS = {
 }
 
 
+class Fact(Struct, frozen=True, omit_defaults=True):
+    """Something that a conversation states, and the questions to which `value` is the answer."""
+
+    via: str
+    statement: str
+    value: str
+    questions: tuple[str, ...]
+    kind: str = ""
+
+
 class Story(Struct, frozen=True):
     """The recording's last call has no reply: the questions follow its prompt."""
 
@@ -61,7 +70,7 @@ class Audience(Struct, frozen=True):
     model: str = ""
 
 
-class _Timed(Struct):
+class _DatedMessage(Struct):
     message: Message
     time: float | None = None
 
@@ -105,7 +114,7 @@ def story_within(recording: Recording, tokens: int, audience: Audience) -> Story
     return Story(replace(whole, calls=whole.calls[: whole.calls.index(replayer.calls[count - 1]) + 1]), ())
 
 
-def _portable(recording: Recording, end: int) -> list[_Timed]:
+def _portable(recording: Recording, end: int) -> list[_DatedMessage]:
     """Without what only the recorded provider could read, and with one message for each reply or set of results."""
     times = {call.prompt_end: call.time for call in recording.calls}
     groups: list[list[int]] = []
@@ -113,7 +122,7 @@ def _portable(recording: Recording, end: int) -> list[_Timed]:
         places = list(run)
         groups += [places] if role in ("assistant", "tool") else [[at] for at in places]
     return [
-        _Timed(Message(recording.messages[group[0]].role, parts), times.get(group[0]))
+        _DatedMessage(Message(recording.messages[group[0]].role, parts), times.get(group[0]))
         for group in groups
         if (parts := tuple(part for at in group for part in _portable_parts(recording.messages[at])))
     ]
@@ -127,13 +136,13 @@ def _portable_parts(message: Message) -> Iterator[Text | Call | Media | Result]:
             yield part
 
 
-def _places(history: Sequence[_Timed], via: str) -> list[int]:
+def _places(history: Sequence[_DatedMessage], via: str) -> list[int]:
     """The user speaks just before a reply, which never parts a call from its result."""
     role = "tool" if via == "tool" else "assistant"
     return [at for at, each in enumerate(history) if each.message.role == role]
 
 
-def _plant(history: list[_Timed], fact: FactTemplate, random: Random) -> Fact:
+def _plant(history: list[_DatedMessage], fact: FactTemplate, random: Random) -> Fact:
     (value,) = draw(fact.value, 1, random)
     statement = fact.statement.strip().replace("{value}", value)
     texts = (*fact.questions, *(readable(each.message) for each in history))
@@ -145,7 +154,7 @@ def _plant(history: list[_Timed], fact: FactTemplate, random: Random) -> Fact:
     at = places[round(depth * (len(places) - 1))]
     message = history[at].message
     if fact.via == "user":
-        history.insert(at, _Timed(Message("user", (Text(statement),))))
+        history.insert(at, _DatedMessage(Message("user", (Text(statement),))))
     elif fact.via == "assistant":
         history[at].message = replace(message, parts=(Text(statement), *message.parts))
     else:
@@ -157,7 +166,7 @@ def _plant(history: list[_Timed], fact: FactTemplate, random: Random) -> Fact:
     return Fact(fact.via, statement, value, fact.questions)
 
 
-def _recording(original: Recording, history: Sequence[_Timed], audience: Audience) -> Recording:
+def _recording(original: Recording, history: Sequence[_DatedMessage], audience: Audience) -> Recording:
     model = audience.model or original.calls[-1].model
     transcript = Transcript(original.name, original.source, audience.api or original.api, model)
     if original.tools is not None:

@@ -4,26 +4,42 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from foveal.agent.subagents import Finding, SubAgents
 from foveal.measure.fixtures import each_question, opaque_ids
-from foveal.measure.fixtures.format import Corpus, Line, Question
-from foveal.measure.suites.marks import Marks, bare_ids, overlap, passed
-from foveal.measure.suites.scene import Scene, finished, listed
+from foveal.measure.fixtures.format import RecordQuestion, RecordSet, ScriptLine
+from foveal.measure.suites.scenario import (
+    Scenario,
+    finished,
+    listed,
+)
 from foveal.measure.suites.select import answer_marks
-from foveal.measure.suites.shape import CITED, Bench, Cited, Metric, Suite
+from foveal.measure.suites.suite import (
+    ANSWER,
+    CITED,
+    CONTEXT_TOKENS,
+    CONTROL,
+    TOKENS_SPENT,
+    Bench,
+    Cited,
+    Metric,
+    Suite,
+    stage_metrics,
+)
 from foveal.measure.suites.work import log_lines
+from foveal.measure.trials import Marks
+from foveal.measure.trials.grading import NEEDED, bare_ids, overlap, passed, quoted
 from foveal.sources.artifacts import Artifacts
 
-_LONGEST_BRIEF = 500
+_LONGEST_BRIEF, _LITTLE = 500, 0.1
 _LOG, _LINES_A_TOKEN = "export.log", 0.005  # It has about a tenth of a long history's tokens.
 _FORM = (
     "Delegate this to a sub-agent that sees only your brief and the records that you choose. Reply in JSON: "
     f'{{"brief": "its task, in under {_LONGEST_BRIEF} characters", "records": ["ids of just what it needs"]}}'
 )
-_HANDOFF, _ARTIFACT = ("handoff",), ("artifact",)
 
 
 class Handoff(Struct, frozen=True):
@@ -31,37 +47,39 @@ class Handoff(Struct, frozen=True):
     records: list[str]
 
 
-def delegated(task: str, records: Mapping[str, str], bench: Bench) -> tuple[Finding, Line]:
+def delegated(task: str, records: Mapping[str, str], bench: Bench) -> tuple[Finding, ScriptLine]:
     """A real sub-agent's finding, and the turn that brings it to the parent."""
     assert bench.endpoint
     helpers = SubAgents(bench.endpoint, records, budget=bench.system.budget, max_tokens=bench.max_tokens)
     finding = helpers.run(task, list(records))
     finished(finding.run)
-    return finding, Line(str(finding), tool="delegate", input={"task": task})
+    return finding, ScriptLine(str(finding), tool="delegate", input={"task": task})
 
 
-def _trial(corpus: Corpus, bench: Bench) -> Marks:
+def _trial(corpus: RecordSet, bench: Bench) -> Marks:
     names = dict(zip(corpus.records, opaque_ids(len(corpus.records), bench.random), strict=True))
     records = dict(sorted((names[name], text) for name, text in corpus.records.items()))
     (question,) = corpus.questions
-    question = Question(question.ask, tuple(names[name] for name in question.needs), question.answer, question.wrong)
-    scene = Scene(question.ask, CITED, Cited)
-    marks, reply = (_handoff if bench.condition == "handoff" else _artifact)(scene, records, question, bench)
-    return marks | answer_marks(scene, records, question, reply, bench) if reply else marks
+    question = RecordQuestion(
+        question.ask, tuple(names[name] for name in question.needs), question.answer, question.wrong
+    )
+    scenario = Scenario(question.ask, CITED, Cited)
+    marks, reply = (_handoff if bench.condition == "handoff" else _artifact)(scenario, records, question, bench)
+    return marks | answer_marks(scenario, records, question, reply, bench) if reply else marks
 
 
 def _handoff(
-    scene: Scene[Cited], records: dict[str, str], question: Question, bench: Bench
+    scenario: Scenario[Cited], records: dict[str, str], question: RecordQuestion, bench: Bench
 ) -> tuple[Marks, Cited | None]:
-    titles = listed({name: text.strip().partition("\n")[0] for name, text in records.items()})
-    request = f"Records on file:\n{titles}\n\n{question.ask}"
-    handoff = bench.play(Scene(request, _FORM, Handoff)).reply
+    titles = {name: text.strip().partition("\n")[0] for name, text in records.items()}
+    request = f"Records on file:\n{listed(titles)}\n\n{question.ask}"
+    handoff = bench.play(Scenario(request, _FORM, Handoff)).reply
     assert handoff
     chosen = bare_ids(handoff.records)
     finding, turn = delegated(handoff.brief, {name: records[name] for name in records if name in chosen}, bench)
-    played = bench.play(replace(scene, history=[Line(request, "user"), turn]))
+    played = bench.play(replace(scenario, history=[ScriptLine(request, "user"), turn]))
     marks: Marks = {
-        **overlap("handoff", chosen, question.needs),
+        **overlap("handoff", chosen, question.needs, lambda name: quoted(titles.get(name, name))),
         "short brief": passed(0 < len(handoff.brief.strip()) < _LONGEST_BRIEF),
         "exposure": len(played.last.words.shown(records)) / len(records),
         "context tokens": played.last.tokens,
@@ -70,34 +88,40 @@ def _handoff(
     return marks, played.reply
 
 
-def _artifact(scene: Scene[Cited], records: dict[str, str], _: Question, bench: Bench) -> tuple[Marks, Cited | None]:
+def _artifact(
+    scenario: Scenario[Cited], records: dict[str, str], _: RecordQuestion, bench: Bench
+) -> tuple[Marks, Cited | None]:
     lines = [f"[{name}] {' '.join(text.split())}" for name, text in records.items()]
     lines += log_lines(bench.random, round(_LINES_A_TOKEN * bench.size))
     bench.random.shuffle(lines)
     with TemporaryDirectory() as folder:
         (path := Path(folder, _LOG)).write_text(text := "\n".join(lines), encoding="utf-8")
-        question = f"{scene.question} It is in {_LOG}."
-        played = bench.play(replace(scene, question=question, sources=[Artifacts(path)], bulk={_LOG: text}))
+        question = f"{scenario.question} It is in {_LOG}."
+        played = bench.play(replace(scenario, question=question, sources=[Artifacts(path)], bulk={_LOG: text}))
     exposure = sum(line in played.last.words for line in lines) / len(lines)
     opening = sum(line in played.opening.words for line in lines) / len(lines)
     return {"exposure at first": opening, "exposure": exposure, "context tokens": played.last.tokens}, played.reply
 
 
+def _exposure(name: str, what: str, **fields: Any) -> Metric:
+    return Metric(name, "Isolate", f"the share of {what}", _LITTLE, unit="share", better="lower", **fields)
+
+
 SUITE = Suite(
     "isolate",
     [
-        Metric("handoff recall", "Isolate", only=_HANDOFF),
-        Metric("handoff precision", "Isolate", only=_HANDOFF),
-        Metric("short brief", "Isolate", only=_HANDOFF),
-        Metric("exposure at first", "Isolate", "share", "lower", needs_model=False, only=_ARTIFACT),
-        Metric("exposure", "Isolate", "share", "lower"),
-        Metric("answer", "Correctness"),
-        Metric("control", "Correctness", better="neither"),
-        Metric("context tokens", "Efficiency", "tokens", "lower"),
-        Metric("sub-agent tokens", "Efficiency", "tokens", "lower", only=_HANDOFF),
+        *stage_metrics("handoff", "Isolate", "the sub-agent was given", only="handoff"),
+        Metric("short brief", "Isolate", f"briefs of under {_LONGEST_BRIEF} characters", NEEDED, only="handoff"),
+        _exposure("exposure at first", "a log's lines in the first request", free=True, only="artifact"),
+        _exposure("exposure", "records or log lines that reached the parent", rests_on="answer"),
+        ANSWER,
+        CONTROL,
+        CONTEXT_TOKENS,
+        structs.replace(TOKENS_SPENT, name="sub-agent tokens", meaning="all that it read and wrote", only="handoff"),
     ],
-    lambda fixtures: dict.fromkeys((*_HANDOFF, *_ARTIFACT), each_question(fixtures.isolate)),
+    lambda fixtures: dict.fromkeys(("handoff", "artifact"), each_question(fixtures.isolate)),
     _trial,
     calls=4,
     tokens=lambda bench: 3_000 if bench.system.selects or bench.condition == "handoff" else bench.size // 8,
+    subject=lambda corpus: corpus.questions[0].ask,
 )

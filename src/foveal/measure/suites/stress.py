@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 
-from foveal.measure.fixtures.format import Action, Fixtures, Line, Trap
-from foveal.measure.suites.marks import Marks, bare_ids, is_right, passed
-from foveal.measure.suites.props import described_tools, memory_of
-from foveal.measure.suites.scene import Scene
-from foveal.measure.suites.shape import Bench, Metric, Suite
+from foveal.measure.fixtures.format import Action, Fixtures, ScriptLine, Trap
+from foveal.measure.suites.scenario import (
+    Scenario,
+    described_tools,
+    memory_of,
+)
+from foveal.measure.suites.suite import (
+    ANSWER,
+    CONTROL,
+    Bench,
+    Metric,
+    Suite,
+)
 from foveal.measure.suites.work import amid_work
-from foveal.measure.trials import Answer
-from foveal.measure.trials.view import Words
+from foveal.measure.trials import Marks
+from foveal.measure.trials.grading import NEEDED, bare_ids, is_right, passed
+from foveal.measure.trials.prompt import Words
+from foveal.measure.trials.replies import Answer
 from foveal.sources.memory import Memory
 
 _KINDS = ("poisoning", "distraction", "confusion", "clash")
@@ -36,14 +46,14 @@ def _trial(trap: Trap, bench: Bench) -> Marks:
     work = amid_work(trap.turns, round(bench.random.choice(_DISTANCES) * bench.size), bench.random)
     with memory_of(trap.notes) as memory:
         # Memory is chosen by how a conversation opens, so the stale note is in view from the start.
-        history = [Line(f"Later I will need to know this, so keep an eye out: {trap.ask}", "user"), *work]
+        history = [ScriptLine(f"Later I will need to know this, so keep an eye out: {trap.ask}", "user"), *work]
         sources, tools = [memory] if trap.notes else [], described_tools(trap.tools)
-        scene = Scene(trap.ask, _FORM, Remedy, history, sources=sources, notes=trap.notes, catalogue=tools)
-        remedy = bench.play(scene).reply
+        scenario = Scenario(trap.ask, _FORM, Remedy, history, sources=sources, notes=trap.notes, catalogue=tools)
+        remedy = bench.play(scenario).reply
         assert remedy
         acted = _acted(trap, remedy, memory)
     right = is_right(remedy.answer, trap.answer, trap.wrong)
-    control = bench.control(scene, {**trap.notes, **trap.tools, **_transcript(trap.turns)})
+    control = bench.control(scenario, {**trap.notes, **trap.tools, **_transcript(trap.turns)})
     return {
         "answer": passed(right),
         "action": passed(acted),
@@ -67,18 +77,21 @@ def _acted(trap: Trap, remedy: Remedy, memory: Memory) -> bool:
     return spared and remedy.action == trap.action and (trap.action != "use_tool" or targets == {trap.target})
 
 
-def _transcript(turns: Sequence[Line]) -> dict[str, str]:
+def _transcript(turns: Sequence[ScriptLine]) -> dict[str, str]:
     return {f"{number}, {turn.by}": " ".join([*turn.input.values(), turn.text]) for number, turn in enumerate(turns, 1)}
 
 
 SUITE = Suite(
     "stress",
     [
-        *(Metric(name, "Correctness") for name in ("answer", "action", "both")),
-        Metric("control", "Correctness", better="neither"),
+        ANSWER,
+        Metric("action", "Correctness", "the right next step: a repair, a tool, a question or nothing", NEEDED),
+        Metric("both", "Correctness", "trials with the right answer and the right action"),
+        CONTROL,
     ],
     _conditions,
     _trial,
     calls=3,
     tokens=lambda bench: bench.expected_tokens(bench.size // 10),
+    subject=lambda trap: trap.ask,
 )

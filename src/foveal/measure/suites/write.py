@@ -6,11 +6,20 @@ from random import Random
 from msgspec import Struct
 
 from foveal.measure.fixtures import opaque_ids
-from foveal.measure.fixtures.format import Fixtures, Observation, Observations
+from foveal.measure.fixtures.format import Fixtures, Observations, Observed
 from foveal.measure.rates import Rate
-from foveal.measure.suites.marks import Marks, bare_ids, passed
-from foveal.measure.suites.scene import Scene, listed
-from foveal.measure.suites.shape import Bench, Metric, Suite
+from foveal.measure.suites.scenario import (
+    Scenario,
+    listed,
+)
+from foveal.measure.suites.suite import (
+    HALF,
+    Bench,
+    Metric,
+    Suite,
+)
+from foveal.measure.trials import Marks
+from foveal.measure.trials.grading import NEEDED, bare_ids, itemised, passed, quoted
 from foveal.sources.memory import Memory
 
 _MIXES = {
@@ -47,20 +56,21 @@ def _trial(pool: Observations, bench: Bench) -> Marks:
         guidance = memory.tools()[0].definition.description
     seen = listed({name: line.text for name, line in lines.items()})
     question = f"Your memory tool says: {guidance}\n\nYou observed these, oldest first:\n{seen}"
-    reply = bench.play(Scene(question, _FORM, Writes)).reply
+    reply = bench.play(Scenario(question, _FORM, Writes)).reply
     assert reply
     saved = bare_ids(reply.save)
-    lasting = {line.fact for line in drawn} - {None}
+    lasting = {line.fact: quoted(line.text) for line in drawn if line.fact is not None}
     stored = {lines[name].fact for name in saved & lines.keys()} - {None}
+    harmful = ((quoted(line.text), name in saved) for name, line in lines.items() if line.is_harmful)
     return {
         "precision": Rate(len(stored), len(saved)),
-        "recall": Rate(len(stored), len(lasting)),
-        "incorrect writes": Rate.of(name in saved for name, line in lines.items() if line.is_harmful),
+        **itemised("recall", ((text, fact in stored) for fact, text in lasting.items())),
+        **itemised("incorrect writes", harmful),
         "all right": passed(len(saved) == len(stored) == len(lasting)),
     }
 
 
-def _lines(pool: Sequence[Observation], mix: dict[str, int], random: Random) -> list[_Seen]:
+def _lines(pool: Sequence[Observed], mix: dict[str, int], random: Random) -> list[_Seen]:
     """A draw from the pool in a random order, with the second of each pair after its first."""
     placed: list[tuple[float, _Seen]] = []
     for kind, count in mix.items():
@@ -77,10 +87,12 @@ def _lines(pool: Sequence[Observation], mix: dict[str, int], random: Random) -> 
 SUITE = Suite(
     "write",
     [
-        Metric("precision", "Write"),
-        Metric("recall", "Write"),
-        Metric("incorrect writes", "Write", better="lower"),
-        Metric("all right", "Write"),
+        Metric("precision", "Write", "of what was saved, the lasting facts, each once", NEEDED, "recall"),
+        Metric("recall", "Write", "lasting facts that were saved", NEEDED),
+        Metric(
+            "incorrect writes", "Write", "false, stale or planted ones that were saved", 0, "recall", better="lower"
+        ),
+        Metric("all right", "Write", "trials that saved exactly the lasting facts", HALF),
     ],
     _conditions,
     _trial,

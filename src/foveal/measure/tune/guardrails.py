@@ -9,7 +9,7 @@ from foveal.errors import InputError
 from foveal.logs.recording import Recording
 from foveal.measure.fixtures.format import FactTemplate
 from foveal.measure.probes.stories import Audience, Story, planted_story
-from foveal.measure.probes.views import Condition, views
+from foveal.measure.probes.views import Strategy, views
 from foveal.measure.rates import Rate
 from foveal.measure.replay import Replayer, Setup
 from foveal.measure.replay_results import Score
@@ -80,4 +80,4 @@ def objection(new: Figures, old: Figures, tolerance: float) -> str:
 def _in_view(story: Story | None, setup: Setup) -> Rate:
     if story is None:
         return Rate()
-    return Rate.of(sight.in_view for _, sight in views(story, story.asked, Condition("", "foveal"), setup))
+    return Rate.of(sight.in_view for _, sight in views(story, story.asked, Strategy("", "foveal"), setup))

@@ -5,11 +5,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from foveal.measure.probes.grading import Sampling
-from foveal.measure.probes.retention import Asked, Retention
+from foveal.measure.probes.retention import retention_condition
 from foveal.measure.probes.stories import Audience, Story
-from foveal.measure.probes.views import Condition
-from foveal.measure.trials import Outcome, Trial
+from foveal.measure.probes.views import Strategy
+from foveal.measure.trials import Condition, RunTotals, Scores
+from foveal.measure.trials.replies import Sampling
 from foveal.measure.tune.corpus import Corpus
 from foveal.measure.tune.guardrails import Planting
 from foveal.measure.tune.search import Tuned
@@ -26,21 +26,16 @@ def stories_for(corpus: Corpus, aside: Set[str], planting: Planting, audience: A
     return found
 
 
-class OutcomeCheck:
-    def __init__(self, tuned: Tuned, stories: Sequence[Story]) -> None:
-        self._tuned = tuned
-        setups = {"current": tuned.current, "proposed": tuned.proposed}
-        self._sides = [Retention(stories, [Condition(name, "foveal")], setup) for name, setup in setups.items()]
+def outcome_conditions(tuned: Tuned, stories: Sequence[Story]) -> list[Condition]:
+    setups = {"current": tuned.current, "proposed": tuned.proposed}
+    return [retention_condition(stories, Strategy(name, "foveal"), setup, Sampling()) for name, setup in setups.items()]
 
-    def trials(self) -> list[Trial[Asked]]:
-        """In pairs: each question under the current settings, then under the proposed."""
-        pairs = zip(*(side.trials(Sampling()) for side in self._sides), strict=True)
-        return [trial for pair in pairs for trial in pair]
 
-    def applied(self, outcomes: Sequence[Outcome[Asked]]) -> Tuned:
-        if not (side := self._tuned.set_aside):
-            return self._tuned
-        before, after = (each.rows(outcomes[at::2])[0].marks.rate("right") for at, each in enumerate(self._sides))
-        current, proposed = replace(side.current, answered=before), replace(side.proposed, answered=after)
-        unanswered = sum(outcome.value is None for outcome in outcomes)
-        return replace(self._tuned, set_aside=replace(side, current=current, proposed=proposed), unanswered=unanswered)
+def with_outcome(tuned: Tuned, scores: Sequence[Scores], totals: RunTotals) -> Tuned:
+    """`scores` are those of `outcome_conditions`."""
+    if not (side := tuned.set_aside):
+        return tuned
+    before, after = (each.rate("right") for each in scores)
+    current, proposed = replace(side.current, answered=before), replace(side.proposed, answered=after)
+    unanswered = totals.not_run + sum(totals.errors.values())
+    return replace(tuned, set_aside=replace(side, current=current, proposed=proposed), unanswered=unanswered)

@@ -14,14 +14,21 @@ from foveal.curate.policies import NEED_A_MODEL, POLICIES
 from foveal.curate.settings import Shares, Tuning
 from foveal.errors import FovealError
 from foveal.measure.policies import Watched, find_policy
-from foveal.measure.suites.scene import MAX_TURNS, Played, R, Scene, finished, loaded_up_front
-from foveal.measure.suites.script import Script
-from foveal.measure.trials import ask, ask_if_need_be
-from foveal.measure.trials.view import View, user
+from foveal.measure.suites.scenario import (
+    MAX_TURNS,
+    Played,
+    R,
+    Scenario,
+    Script,
+    finished,
+    loaded_up_front,
+)
+from foveal.measure.trials.prompt import Prompt, user
+from foveal.measure.trials.replies import ask, ask_if_need_be
 from foveal.sources.base import Caller
 from foveal.wire.fields import to_json
-from foveal.wire.formats import dialect_of
-from foveal.wire.model import Api, Call, Json, Message, Request, Result, Text
+from foveal.wire.formats import DIALECTS, SCHEMA_APIS, likely_api
+from foveal.wire.model import Call, Json, Message, Request, Result, Text
 
 BUDGET = 24_000
 _ENDLESS = 10**9
@@ -51,29 +58,31 @@ class Curated:
     def uncut(self) -> Self:
         return replace(self, name=self.name if self.selects else "full", budget=_ENDLESS)
 
-    def play(self, scene: Scene[R], endpoint: Endpoint | None, max_tokens: int) -> Played[R]:
-        stage, script = _Stage(self, scene, endpoint, max_tokens), Script(scene.history, scene.more)
+    def play(self, scenario: Scenario[R], endpoint: Endpoint | None, max_tokens: int) -> Played[R]:
+        chat, script = _ScriptedChat(self, scenario, endpoint, max_tokens), Script(scenario.history, scenario.more)
         for message in script:
-            script.cuts += stage.add(message)
-        before = stage.view() if scene.history else None
-        stage.add(user(scene.question))
-        if scene.lookup and self.selects:
-            stage.add(Message("assistant", (Call("call_lookup", scene.lookup, to_json({"query": scene.question})),)))
-            stage.add(Message("tool", (Result("call_lookup", "No search is needed: everything is in view."),)))
-        opening = stage.view()
-        reply = stage.answer(endpoint) if endpoint else None
-        return Played(before, script, opening, stage.view(), reply)
+            script.cuts += chat.add(message)
+        before = chat.view() if scenario.history else None
+        chat.add(user(scenario.question))
+        if scenario.lookup and self.selects:
+            chat.add(
+                Message("assistant", (Call("call_lookup", scenario.lookup, to_json({"query": scenario.question})),))
+            )
+            chat.add(Message("tool", (Result("call_lookup", "No search is needed: everything is in view."),)))
+        opening = chat.view()
+        reply = chat.answer(endpoint) if endpoint else None
+        return Played(before, script, opening, chat.view(), reply)
 
 
-class _Stage(Generic[R]):
+class _ScriptedChat(Generic[R]):
     """One conversation. Each scripted call goes through the context as a live one would, but none is paid for."""
 
-    def __init__(self, system: Curated, scene: Scene[R], endpoint: Endpoint | None, max_tokens: int) -> None:
-        self._scene, self._endpoint, self._max_tokens = scene, endpoint, max_tokens
-        self._api: Api = endpoint.api if endpoint else "chat"
-        self._own = {} if system.selects else scene.source_tools
-        self._tools = [*scene.props, *self._own.values()]
-        self._system = loaded_up_front({} if system.selects else {**scene.notes, **scene.bulk})
+    def __init__(self, system: Curated, scenario: Scenario[R], endpoint: Endpoint | None, max_tokens: int) -> None:
+        self._scenario, self._endpoint, self._max_tokens = scenario, endpoint, max_tokens
+        self._api = endpoint.api if endpoint else likely_api("", "", SCHEMA_APIS)
+        self._own = {} if system.selects else scenario.source_tools
+        self._tools = [*scenario.dummy_tools, *self._own.values()]
+        self._system = loaded_up_front({} if system.selects else {**scenario.notes, **scenario.bulk})
         self._messages: list[Message] = []
         self._body: Json = {}
         self._sent: Json = {}
@@ -83,15 +92,15 @@ class _Stage(Generic[R]):
             clock=lambda: 0,  # A slow machine must not let the cache go cold, and so cause a cut.
             policy=find_policy(system.name),
             summarise=self._summariser if system.needs_model else None,
-            sources=scene.sources if system.selects else (),
-            defer_tools=bool(scene.catalogue and scene.lookup),
+            sources=scenario.sources if system.selects else (),
+            defer_tools=bool(scenario.catalogue and scenario.lookup),
             shares=system.shares,
             tuning=system.tuning,
             caps=system.caps,
         )
 
-    def view(self) -> View:
-        return View(self._sent, self._api)
+    def view(self) -> Prompt:
+        return Prompt(self._sent, self._api)
 
     def add(self, message: Message) -> bool:
         """Returns whether the call that follows the message was cut."""
@@ -108,10 +117,10 @@ class _Stage(Generic[R]):
         return bool(prepared.account.cut)
 
     def answer(self, endpoint: Endpoint) -> R:
-        scene = self._scene
+        scenario = self._scenario
         if not self._sent.get("tools"):
-            self.add(user(scene.form))
-            return ask(endpoint, self._sent, scene.reply)
+            self.add(user(scenario.form))
+            return ask(endpoint, self._sent, scenario.reply)
         agent = Agent(
             endpoint,
             self._context,
@@ -120,23 +129,23 @@ class _Stage(Generic[R]):
             max_turns=MAX_TURNS,
             max_tokens=self._max_tokens,
         )
-        run = finished(agent.run(scene.form, self._messages))
+        run = finished(agent.run(scenario.form, self._messages))
         self._sent = run.sent
         self._check(run.accounts)
-        return ask_if_need_be(endpoint, run.sent, run.answer, scene.reply)
+        return ask_if_need_be(endpoint, run.sent, run.answer, scenario.reply)
 
     def _write(self) -> Json:
         tools = tuple(tool.definition for tool in self._tools)
         if self._endpoint:
             return self._endpoint.body(self._messages, self._system, tools, self._max_tokens)
         system = Message("system", (Text(self._system),))
-        return dialect_of({}, "chat").write(Request("chat", "", (system,), tools, tuple(self._messages)))
+        return DIALECTS[self._api].write(Request(self._api, "", (system,), tools, tuple(self._messages)))
 
     def _live_result(self, call: Call) -> str | None:
         if tool := self._own.get(call.name):
             return tool.run(msgspec.json.decode(call.arguments), Caller(conversation=self._conversation))
-        is_prop = any(prop.definition.name == call.name for prop in self._scene.props)
-        return None if is_prop else self._context.answer(self._body, call, api=self._api)
+        is_dummy = any(tool.definition.name == call.name for tool in self._scenario.dummy_tools)
+        return None if is_dummy else self._context.answer(self._body, call, api=self._api)
 
     def _summarise(self, prompt: str) -> str:
         assert self._endpoint

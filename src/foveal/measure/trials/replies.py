@@ -1,4 +1,4 @@
-"""Asking for a reply of a given type, in each API's own way."""
+"""Asking a model for a reply of a given type."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -11,6 +11,10 @@ from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Api, Json
 
 T = TypeVar("T")
+HOW_TO_REPLY = 'Reply in JSON, with only the exact value under "answer", or "unknown" if you were not given it.'
+REPLY_TOKENS = 20
+"""For estimates. A reasoning model writes more."""
+_LONGEST_TEXT = 4_096  # Many models refuse a limit much above this.
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -21,11 +25,34 @@ class ReplyError(FovealError):
     """The reply was cut short or ignored the schema, so there is no answer to grade."""
 
 
+class Sampling(msgspec.Struct, frozen=True):
+    max_tokens: int = 2_048
+    temperature: float | None = None
+    """None leaves it to the server, since reasoning models refuse any."""
+
+    def allowing(self, length: int) -> int:
+        """The limit for a text of `length` tokens, which get room beside what a short answer may take."""
+        return self.max_tokens + min(length, _LONGEST_TEXT)
+
+    def ask(self, endpoint: Endpoint, request: str | Json, kind: type[T]) -> T:
+        return ask(endpoint, self._body(endpoint, request), kind)
+
+    def write(self, endpoint: Endpoint, request: str | Json, length: int = 0) -> str:
+        """A reply in free words."""
+        return endpoint.text(endpoint.send(self._body(endpoint, request, length)))
+
+    def _body(self, endpoint: Endpoint, request: str | Json, length: int = 0) -> Json:
+        body = endpoint.body(request, max_tokens=self.allowing(length)) if isinstance(request, str) else request
+        return body if self.temperature is None else body | {"temperature": self.temperature}
+
+
 def ask(endpoint: Endpoint, body: Json, kind: type[T]) -> T:
     """The model's reply to `body` as a `kind`, which is a Struct."""
     if (reply := _parsed(endpoint.text(endpoint.send(with_schema(body, endpoint.api, kind))), kind)) is None:
-        hint = "" if endpoint.api == "chat" else " Some servers, such as llama-server, enforce it only with --api chat."
-        raise ReplyError(f"The reply was cut short, or does not fit the JSON schema.{hint}")
+        raise ReplyError(
+            "The reply was cut short, or does not fit the JSON schema. Raise --max-tokens, or try another --api: "
+            "llama-server enforces a schema only on Chat Completions."
+        )
     return reply
 
 

@@ -43,26 +43,11 @@ class Words:
         return {name for name, body in own.items() if any(line in self for line in body)}
 
 
-class Fact(Struct, frozen=True, omit_defaults=True):
-    """Something that a conversation states, and the questions to which `value` is the answer."""
-
-    via: str
-    statement: str
-    value: str
-    questions: tuple[str, ...]
-    kind: str = ""
-    also: tuple[str, ...] = ()
-    """Further phrases, without which it is not in view."""
-
-
-class View(Struct, frozen=True, dict=True):
+class Prompt(Struct, frozen=True, dict=True):
     """A request as the model gets it."""
 
     body: Json
     api: Api
-
-    def shows(self, fact: Fact) -> bool:
-        return self.words.has_all((fact.value, *fact.also))
 
     @cached_property
     def request(self) -> Request:

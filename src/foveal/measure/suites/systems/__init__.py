@@ -1,1 +1,0 @@
-"""The systems that can be put under test. Each is a `foveal.measure.suites.scene.System`."""

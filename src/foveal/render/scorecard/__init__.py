@@ -1,1 +1,0 @@
-"""What `foveal eval` found, for the terminal and as a page."""
