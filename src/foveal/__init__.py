@@ -3,87 +3,61 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from foveal.errors import BudgetError, FovealError, InputError, StoreError
-
 if TYPE_CHECKING:
-    from foveal.connect.tally import Meter
-    from foveal.connect.wrap import wrap
-    from foveal.context import Context, Prepared
-    from foveal.curate.account import Account, Explanation
-    from foveal.curate.plan import Note, Plan, Rewrite
-    from foveal.curate.settings import Pin, Shares, Tuning
-    from foveal.curate.turn import Policy, Turn
-    from foveal.meter.models import CachePrices
-    from foveal.meter.tariffs import set_prices
-    from foveal.sources.artifacts import Artifacts
-    from foveal.sources.base import Source
-    from foveal.sources.instructions import load_instructions
-    from foveal.sources.knowledge import Knowledge
-    from foveal.sources.memory import Memory
-    from foveal.sources.skills import Skills
-    from foveal.sources.tools import ToolIndex
-    from foveal.traces.tracer import Tracer
+    from foveal.connect.tally import Meter as Meter
+    from foveal.connect.wrap import wrap as wrap
+    from foveal.context import Context as Context
+    from foveal.context import Prepared as Prepared
+    from foveal.curate.account import Account as Account
+    from foveal.curate.account import Explanation as Explanation
+    from foveal.curate.plan import Note as Note
+    from foveal.curate.plan import Plan as Plan
+    from foveal.curate.plan import Rewrite as Rewrite
+    from foveal.curate.settings import Pin as Pin
+    from foveal.curate.settings import Shares as Shares
+    from foveal.curate.settings import Tuning as Tuning
+    from foveal.curate.turn import Policy as Policy
+    from foveal.curate.turn import Turn as Turn
+    from foveal.errors import BudgetError as BudgetError
+    from foveal.errors import FovealError as FovealError
+    from foveal.errors import InputError as InputError
+    from foveal.errors import StoreError as StoreError
+    from foveal.meter.models import CachePrices as CachePrices
+    from foveal.meter.tariffs import set_prices as set_prices
+    from foveal.sources.artifacts import Artifacts as Artifacts
+    from foveal.sources.base import Source as Source
+    from foveal.sources.instructions import load_instructions as load_instructions
+    from foveal.sources.knowledge import Knowledge as Knowledge
+    from foveal.sources.memory import Memory as Memory
+    from foveal.sources.skills import Skills as Skills
+    from foveal.sources.tools import ToolIndex as ToolIndex
+    from foveal.traces.tracer import Tracer as Tracer
 
 # Imported on first use, so that a program pays only for the parts that it takes.
-_HOMES = {
-    "Account": "curate.account",
-    "Artifacts": "sources.artifacts",
-    "CachePrices": "meter.models",
-    "Context": "context",
-    "Explanation": "curate.account",
-    "Knowledge": "sources.knowledge",
-    "Memory": "sources.memory",
-    "Meter": "connect.tally",
-    "Note": "curate.plan",
-    "Pin": "curate.settings",
-    "Plan": "curate.plan",
-    "Policy": "curate.turn",
-    "Prepared": "context",
-    "Rewrite": "curate.plan",
-    "Shares": "curate.settings",
-    "Skills": "sources.skills",
-    "Source": "sources.base",
-    "ToolIndex": "sources.tools",
-    "Tracer": "traces.tracer",
-    "Tuning": "curate.settings",
-    "Turn": "curate.turn",
-    "load_instructions": "sources.instructions",
-    "set_prices": "meter.tariffs",
-    "wrap": "connect.wrap",
+_EXPORTS = {
+    "connect.tally": ["Meter"],
+    "connect.wrap": ["wrap"],
+    "context": ["Context", "Prepared"],
+    "curate.account": ["Account", "Explanation"],
+    "curate.plan": ["Note", "Plan", "Rewrite"],
+    "curate.settings": ["Pin", "Shares", "Tuning"],
+    "curate.turn": ["Policy", "Turn"],
+    "errors": ["BudgetError", "FovealError", "InputError", "StoreError"],
+    "meter.models": ["CachePrices"],
+    "meter.tariffs": ["set_prices"],
+    "sources.artifacts": ["Artifacts"],
+    "sources.base": ["Source"],
+    "sources.instructions": ["load_instructions"],
+    "sources.knowledge": ["Knowledge"],
+    "sources.memory": ["Memory"],
+    "sources.skills": ["Skills"],
+    "sources.tools": ["ToolIndex"],
+    "traces.tracer": ["Tracer"],
 }
 
-__all__ = [
-    "Account",
-    "Artifacts",
-    "BudgetError",
-    "CachePrices",
-    "Context",
-    "Explanation",
-    "FovealError",
-    "InputError",
-    "Knowledge",
-    "Memory",
-    "Meter",
-    "Note",
-    "Pin",
-    "Plan",
-    "Policy",
-    "Prepared",
-    "Rewrite",
-    "Shares",
-    "Skills",
-    "Source",
-    "StoreError",
-    "ToolIndex",
-    "Tracer",
-    "Tuning",
-    "Turn",
-    "load_instructions",
-    "set_prices",
-    "wrap",
-]
-
 if not TYPE_CHECKING:  # A type checker would otherwise accept any name.
+    _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

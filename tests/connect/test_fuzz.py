@@ -13,8 +13,8 @@ from foveal.connect.reporter import Setup
 from foveal.connect.tally import Meter
 from foveal.connect.transport import Response
 from foveal.context import Context
+from foveal.wire.events import Framer
 from foveal.wire.formats import DIALECTS
-from foveal.wire.sse import Framer
 from tests.connect.harness import APIS, KEY, PATHS, body_for
 from tests.connect.test_streams import Canned
 from tests.support.mutations import fuzzing, garbled, mutated

@@ -14,8 +14,8 @@ from foveal.connect.relay import Relay
 from foveal.connect.reporter import Setup
 from foveal.connect.transport import BlockingTransport, Response, pause_before_retry, run_now
 from foveal.context import Context
+from foveal.wire.events import Framer, frame
 from foveal.wire.formats import DIALECTS
-from foveal.wire.sse import Framer, frame
 from tests.connect.harness import body_for, file_text
 
 DONE = b"data: [DONE]\n\n"

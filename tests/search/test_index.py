@@ -6,7 +6,6 @@ from array import array
 
 import pytest
 
-from foveal.search import lexical
 from foveal.search.index import Index
 from foveal.search.meanings import Meanings
 
@@ -69,7 +68,7 @@ def test_the_shortlist_of_a_large_index_finds_what_full_scoring_does(monkeypatch
     queries = [" ".join(chance.choices(words, odds, k=size)) for size in (6, 10, 30, 100)]
     index = Index(texts)
     exact = [positions(index, query, 5) for query in queries]
-    monkeypatch.setattr(lexical, "_MOST_POSTINGS", 0)
+    monkeypatch.setattr("foveal.search.index._MOST_POSTINGS", 0)
     assert [positions(index, query, 5) for query in queries] == exact
     newcomer = index.add(queries[0])
     assert positions(index, queries[0])[0] == newcomer

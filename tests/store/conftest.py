@@ -32,4 +32,4 @@ def impatient(monkeypatch):
     """Waits of one second, and no rest after a failure."""
     monkeypatch.setattr("foveal.store.sqlite.PATIENCE", 1.0)
     monkeypatch.setattr("foveal.store.postgres.PATIENCE", 1.0)
-    monkeypatch.setattr("foveal.store.resilient._REST_SECONDS", 0)
+    monkeypatch.setattr("foveal.store.decisions._REST_SECONDS", 0)

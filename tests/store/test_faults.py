@@ -11,7 +11,7 @@ import pytest
 from foveal.context import Context
 from foveal.errors import StoreError
 from foveal.sources.memory import Memory
-from foveal.store.location import open_store
+from foveal.store.decisions import open_store
 from tests.connect.harness import body_for
 from tests.store.runs import BUDGET, DAY, process, running
 
@@ -51,7 +51,7 @@ def test_a_run_outlasts_an_outage(outage, monkeypatch):
     with running() as run, Context(BUDGET, location) as context:
         assert run.steps(context, 6) == []
         with failing(), monkeypatch.context() as patch:
-            patch.setattr("foveal.store.resilient._REST_SECONDS", 1_000)
+            patch.setattr("foveal.store.decisions._REST_SECONDS", 1_000)
             faults = run.steps(context, 12)
         assert len(faults) >= 12
         assert all(fault.startswith("Cannot use the store") for fault in faults)
@@ -104,7 +104,7 @@ def test_a_full_disk_refuses_notes_and_loses_none(place):
 
 
 def test_a_run_outlasts_a_full_disk(place, monkeypatch):
-    monkeypatch.setattr("foveal.store.resilient._REST_SECONDS", 0)
+    monkeypatch.setattr("foveal.store.decisions._REST_SECONDS", 0)
     with running() as run, Context(BUDGET, place.location) as context, closing(open_store(place.location)) as store:
         run.steps(context, 6)
         with place.full():

@@ -21,7 +21,7 @@ from foveal.errors import InputError
 from foveal.render.text import one_line, plural, safe
 from foveal.sources.files import MEGABYTE, read_text
 from foveal.sources.memory import Memory, Note
-from foveal.store.location import is_url
+from foveal.store.database import is_url
 
 _Action = Callable[[Memory, argparse.Namespace], None]
 

@@ -28,7 +28,7 @@ from foveal.measure.report.values import By, Overview, Report
 from foveal.render.replay.words import verdict
 from foveal.render.report import report_document
 from foveal.render.text import one_line
-from foveal.store.location import is_url
+from foveal.store.database import is_url
 from foveal.traces.files import SUFFIX, TraceFiles
 from foveal.wire.model import Json
 

@@ -15,8 +15,8 @@ from foveal.connect.relay import Relay
 from foveal.connect.rounds import Rounds
 from foveal.connect.transport import Response, Transport, Wait, pause_before_retry
 from foveal.context.faults import surviving
+from foveal.wire.events import Event
 from foveal.wire.fields import encode, object_in
-from foveal.wire.sse import Event
 
 RETRIES = 2
 LONGEST_WAIT = 20.0

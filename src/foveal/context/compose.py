@@ -10,10 +10,10 @@ from foveal.context.conversation import Conversation
 from foveal.context.journal import Decision
 from foveal.curate.plan import Note, Plan, Rewrite
 from foveal.curate.turn import voided
+from foveal.wire.codec import Unit
 from foveal.wire.dialect import Edit, Marks
 from foveal.wire.fields import plain
 from foveal.wire.model import Json, Tool
-from foveal.wire.units import Unit
 
 _LEAST_CACHED = 1_024
 _BRIDGE = "I have the results."

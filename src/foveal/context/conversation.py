@@ -16,10 +16,10 @@ from foveal.errors import InputError
 from foveal.lazy import cached_property
 from foveal.meter.models import Model, model_named
 from foveal.store.vault import Place, Vault
+from foveal.wire.codec import Units
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import map_strings
 from foveal.wire.model import Json
-from foveal.wire.units import Units
 
 
 class Arrival(Struct, frozen=True):

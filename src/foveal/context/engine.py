@@ -18,9 +18,7 @@ from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.curate.turn import Policy, Summariser
 from foveal.meter.models import CachePrices
 from foveal.sources.base import Source
-from foveal.store.decisions import Store
-from foveal.store.location import open_store
-from foveal.store.resilient import ResilientStore
+from foveal.store.decisions import ResilientStore, Store, open_store
 from foveal.wire.fields import expect, plain
 from foveal.wire.formats import dialect_of
 from foveal.wire.model import Call, Json, Result

@@ -9,11 +9,11 @@ from msgspec import Struct
 from foveal.meter.sizes import count_message, count_tool
 from foveal.signals.actions import Effect
 from foveal.store.bounded import Bounded
+from foveal.wire.codec import Units
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import plain, repaired
 from foveal.wire.model import Json, Opaque, Tool
 from foveal.wire.tools import only_reads
-from foveal.wire.units import Units
 
 _MOST_TOKENS = 4_000_000
 _VARIANTS = 8

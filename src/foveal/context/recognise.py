@@ -14,10 +14,10 @@ from foveal.curate.entry import Entry, chain_key, digest_of
 from foveal.curate.history import History
 from foveal.errors import InputError
 from foveal.store.bounded import Bounded
+from foveal.wire.codec import Unit, Units
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import repaired
 from foveal.wire.model import Json, Message, Opaque, Traits
-from foveal.wire.units import Unit, Units
 
 _MOST_BYTES = 96 * 2**20
 _ENTRY_OVERHEAD = 2_500

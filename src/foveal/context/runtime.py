@@ -19,7 +19,7 @@ from foveal.context.splices import Splices
 from foveal.context.summaries import LATELY, Summaries, summary_places
 from foveal.curate.history import History
 from foveal.meter.calibration import Gauge
-from foveal.store.resilient import ResilientStore
+from foveal.store.decisions import ResilientStore
 from foveal.store.vault import Place, Vault
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import expect, plain

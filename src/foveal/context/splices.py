@@ -20,10 +20,10 @@ from foveal.curate.entry import Entry
 from foveal.curate.history import History
 from foveal.store.bounded import Bounded
 from foveal.store.vault import Place, Vault
+from foveal.wire.codec import Units
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import repaired
 from foveal.wire.model import Json, Result
-from foveal.wire.units import Units
 
 _CACHED_BYTES = 32 * 2**20
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20}")

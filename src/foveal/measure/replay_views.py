@@ -16,10 +16,10 @@ from foveal.measure.sketch import shared_prefix
 from foveal.meter.models import model_named
 from foveal.meter.sizes import MESSAGE_FRAME, count_message, count_tool
 from foveal.signals.segments import segments_of
+from foveal.wire.codec import Unit
 from foveal.wire.fields import to_json
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Call, Json, Message, Request, Result, Text, Tool
-from foveal.wire.units import Unit
 
 _FILLER = " a"  # One token.
 _SAME_LINES = re.compile(r"^(.+\n)\1{9,}", re.MULTILINE)  # As in the filler for a summary.

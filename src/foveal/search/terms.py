@@ -7,7 +7,56 @@ from itertools import chain, pairwise
 
 import Stemmer
 
-from foveal.search.words import ABBREVIATIONS, KOREAN_PARTICLES, STOP_WORDS
+# A word that means something in another of these languages, or in code (die, war, van, dos, del, os), is not listed.
+_FUNCTION_WORDS = {
+    "English": """a about also am an and any are as at be been being but by ca can could did do does for from had has
+        have he her here him his how i if in into is it its just me might my need no nor not of on or our please she
+        should so some such than that the their them then there these they this those to too us very want was we were
+        what when where which while who whom why will with wo would you your""",
+    "French": "au aux avec ce cette dans de des du elle en est et il je la le les nous ou où pas que quel quelle qui "
+    "sont sur un une vous à",
+    "German": "auf das dem den der ein eine einen für ich im ist mit nicht sie sind und von welche wie wir wird zu",
+    "Italian": "che della di gli il è",
+    "Portuguese": "da em não um uma é",
+    "Russian": "а в для и из к как какая какой мы на не о по с у что это я",
+    "Spanish": "cuál cómo el es está las los para por qué se una y",
+    "Arabic": "أن أين إلى على عن في ما من هذا هذه هل",
+    "Korean": "는 를 에 을",
+    "Chinese and Japanese": "的 了 是 在 和 我 吗 什 么 什么 です ます すか して てい いま した は を の が に",
+}
+_STOP_WORDS = frozenset(word for words in _FUNCTION_WORDS.values() for word in words.split())
+
+_KOREAN_PARTICLES = """가 과 까지 께 나 는 도 들 라고 랑 로 를 마다 만 밖에 보다 부터 서 에 에게 예요 와 으로 은 을
+    의 이 이다 이란 이에요 인 입니다 처럼 하고 한테"""
+
+# Identifiers shorten what questions spell out.
+_ABBREVIATIONS = {
+    "addr": "address",
+    "arg": "argument",
+    "args": "argument",
+    "auth": "authentication",
+    "cfg": "configuration",
+    "cmd": "command",
+    "config": "configuration",
+    "configs": "configuration",
+    "db": "database",
+    "deps": "dependency",
+    "dir": "directory",
+    "doc": "document",
+    "docs": "document",
+    "env": "environment",
+    "err": "error",
+    "img": "image",
+    "info": "information",
+    "msg": "message",
+    "org": "organization",
+    "param": "parameter",
+    "params": "parameter",
+    "pkg": "package",
+    "prod": "production",
+    "repo": "repository",
+    "repos": "repository",
+}
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: words are not set apart by spaces, or carry particles.
 _UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003134f"
@@ -23,7 +72,7 @@ _JOINT = re.compile(r"[_'’-]+|(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z0-9
 _BARE_LETTERS = str.maketrans({"ı": "i", "ł": "l", "ø": "o", "đ": "d", "æ": "ae", "œ": "oe"})
 _HIRAGANA = {katakana: katakana - 0x60 for katakana in range(0x30A1, 0x30F7)}
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
-_SYLLABLE_AND_PARTICLES = re.compile(f"([\uac00-\ud7a3])(?:{'|'.join(KOREAN_PARTICLES.split())}){{1,3}}")
+_SYLLABLE_AND_PARTICLES = re.compile(f"([\uac00-\ud7a3])(?:{'|'.join(_KOREAN_PARTICLES.split())}){{1,3}}")
 # Arabic and Hebrew write "and", "the" and some prepositions as part of the next word.
 _SEMITIC = re.compile("[\u05d0-\u05ea\u0621-\u06ff]")
 _ARABIC_LETTERS = str.maketrans("ىیکة", "ييكه")
@@ -67,7 +116,7 @@ def _word(word: str) -> Iterable[str]:
 
 def _part(part: str) -> Iterable[str]:
     name = len(part) > 1 and part.isupper()  # US, IT and WHO are no function words.
-    if not name and part.casefold() in STOP_WORDS:
+    if not name and part.casefold() in _STOP_WORDS:
         return []
     return _semitic_stems(part) if _SEMITIC.match(part) else [_stem(part.casefold())]
 
@@ -79,7 +128,7 @@ def _pairs(run: str) -> list[str]:
     """Overlapping pairs stand in for words. One Han character can be a word too, as can a Korean syllable."""
     noun = _SYLLABLE_AND_PARTICLES.fullmatch(run)
     singles = [noun[1]] if noun else _HAN.findall(run) if len(run) > 1 else [run]
-    return [term for term in (*map("".join, pairwise(run)), *singles) if term not in STOP_WORDS]
+    return [term for term in (*map("".join, pairwise(run)), *singles) if term not in _STOP_WORDS]
 
 
 def _dotted(word: str) -> list[str]:
@@ -102,7 +151,7 @@ def _stem(word: str) -> str:
         language = _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0], language)
         word = word.replace("ё", "е") if language == "russian" else _without_accents(word)
     # A stemmer is cheap to make and unsafe to share between threads.
-    stem: str = Stemmer.Stemmer(language, 0).stemWord(ABBREVIATIONS.get(word, word))
+    stem: str = Stemmer.Stemmer(language, 0).stemWord(_ABBREVIATIONS.get(word, word))
     return stem or word
 
 

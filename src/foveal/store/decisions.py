@@ -1,13 +1,20 @@
 """Where the engine keeps its decisions: bytes by key, partitioned by scope, in memory or in a database."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from math import inf
 from threading import Lock
 from typing import Protocol, TypeVar
 
+from foveal.errors import StoreError
 from foveal.store.bounded import Bounded
-from foveal.store.database import BATCH, Database, Schema, delete_older, erase_scope
+from foveal.store.database import BATCH, Database, Location, Schema, delete_older, erase_scope, open_database
 
 T = TypeVar("T")
 
@@ -36,6 +43,11 @@ _WRITE = "INSERT INTO decisions VALUES {} ON CONFLICT (scope, key) DO UPDATE SET
 _ROW = "(?, ?, ?, ?)"
 _SETTLE = f"{_WRITE.format(_ROW)}, value = excluded.value WHERE decisions.value = ? RETURNING 1"
 _LONGEST_NAME, _RECORD_OVERHEAD = 250, 400
+_COPY_BYTES = 16 * 2**20
+_MOST_MISSED = 10_000
+_REST_SECONDS = 10  # A locked or unreachable store is slow to fail, so it is not asked again at once.
+_SWEEP_SECONDS = 3_600
+_log = logging.getLogger("foveal")
 
 
 class Store(Protocol):
@@ -125,6 +137,89 @@ class DecisionStore:
 
     def _row(self, scope: str, key: str, now: float, value: bytes) -> tuple[str, str, float, bytes]:
         return _indexable(scope), _indexable(key), self._database.clock.later(now), value
+
+
+class ResilientStore:
+    """Keeps working when the real store does not, so that an outage costs neither the run nor its cache.
+
+    It copies recent records to memory and serves those in an outage. Afterwards it writes what the store missed.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._copy = MemoryStore(0 if isinstance(store, MemoryStore) else _COPY_BYTES)
+        self._missed: deque[tuple[str, Callable[[], object]]] = deque(maxlen=_MOST_MISSED)
+        self._resting_until, self._swept_at = 0.0, float("-inf")
+        self.fault = ""
+        """What is wrong with the store now."""
+
+    def get(self, scope: str, keys: Collection[str]) -> dict[str, bytes]:
+        try:
+            return self._attempt(partial(self._store.get, scope, keys))
+        except StoreError:
+            return self._copy.get(scope, keys)
+
+    def keep(self, scope: str, values: Mapping[str, bytes], now: float) -> None:
+        self._copy.keep(scope, values, now)
+        write = partial(self._store.keep, scope, values, now)
+        try:
+            self._attempt(write)
+        except StoreError:
+            self._missed.append((scope, write))
+
+    def settle(self, scope: str, key: str, value: bytes, now: float, replacing: bytes | None = None) -> bytes:
+        write = partial(self._store.settle, scope, key, value, now, replacing)
+        try:
+            winner = self._attempt(write)
+        except StoreError:
+            self._missed.append((scope, write))
+            return self._copy.settle(scope, key, value, now, replacing)
+        if not isinstance(self._store, MemoryStore):
+            self._copy.keep(scope, {key: winner}, now)
+        if abs(now - self._swept_at) > _SWEEP_SECONDS:
+            self._swept_at = now
+            self.expire(now - IDLE_SECONDS)
+        return winner
+
+    def expire(self, before: float) -> None:
+        self._copy.expire(before)
+        with suppress(StoreError):
+            self._attempt(partial(self._store.expire, before))
+
+    def forget(self, scope: str) -> None:
+        """Raises if the store cannot be reached: the caller must know that nothing was erased there."""
+        self._copy.forget(scope)
+        self._missed = deque([each for each in self._missed.copy() if each[0] != scope], _MOST_MISSED)
+        self._store.forget(scope)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def _attempt(self, operation: Callable[[], T]) -> T:
+        if self.fault and time.monotonic() < self._resting_until:
+            raise StoreError(self.fault)
+        try:
+            self._catch_up()
+            result = operation()
+        except StoreError as error:
+            _log.warning("%s Decisions stay in this process's memory until it recovers.", error)
+            self.fault, self._resting_until = str(error), time.monotonic() + _REST_SECONDS
+            raise
+        self.fault = ""
+        return result
+
+    def _catch_up(self) -> None:
+        """Two threads may make the same write twice, which does no harm."""
+        for missed in self._missed.copy() if self._missed else ():
+            missed[1]()
+            with suppress(ValueError):
+                self._missed.remove(missed)
+
+
+def open_store(location: Location | Store | None) -> Store:
+    if location is None:
+        return MemoryStore()
+    return DecisionStore(open_database(location, DECISIONS)) if isinstance(location, str | os.PathLike) else location
 
 
 def _indexable(name: str) -> str:

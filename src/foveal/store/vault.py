@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 from msgspec import Struct
 
 from foveal.store import migration
-from foveal.store.resilient import ResilientStore
+from foveal.store.decisions import ResilientStore
 
 T = TypeVar("T")
 

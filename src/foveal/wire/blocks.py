@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from foveal.wire.fields import FieldError, expect, optional, required, to_json, without
+from foveal.wire.fields import FieldError, expect, optional, read_each, required, to_json, without
 from foveal.wire.model import Call, Json, Media, MediaKind, Opaque, Part, Reasoning, Result, Text
 
 TEXT_TYPES = ("text", "input_text", "output_text")
@@ -26,13 +26,7 @@ def read_content(parent: Json, name: str) -> list[Part]:
         return [Text(content)]
     if not isinstance(content, list | tuple):
         raise FieldError(name, "must be a string or a list of blocks")
-    parts: list[Part] = []
-    try:
-        for block in content:
-            parts.append(read_block(expect(block, dict)))  # noqa: PERF401 (the length so far names a bad block)
-    except FieldError as error:
-        raise error.under(f"{name}[{len(parts)}]") from None
-    return parts
+    return read_each(content, name, read_block)
 
 
 def read_result(call_id: str, parent: Json, name: str) -> Result:

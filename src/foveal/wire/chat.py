@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from foveal.wire.blocks import data_url, read_content, read_result
+from foveal.wire.codec import Unit
 from foveal.wire.dialect import Dialect, openai_usage
-from foveal.wire.fields import expect, inside, objects_in, optional, required, to_json, without
+from foveal.wire.events import Event, frame
+from foveal.wire.fields import expect, inside, objects_in, optional, read_each, required, to_json, without
 from foveal.wire.model import Call, Json, Media, Message, Opaque, Part, Reasoning, Role, Tool, Usage
 from foveal.wire.reply import Reply, overlaid
-from foveal.wire.sse import Event, frame
 from foveal.wire.tools import declared
-from foveal.wire.units import Unit
 
 _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 _SIGNED = ("thinking_blocks", "reasoning_details")
@@ -227,20 +227,20 @@ def _read_reasoning(item: Json) -> list[Part]:
 
 
 def _read_calls(item: Json) -> list[Part]:
-    calls: list[Part] = []
-    for index, call in enumerate(optional(item, "tool_calls", list)):
-        with inside(f"tool_calls[{index}]"):
-            kind = optional(expect(call, dict), "type", str) or "function"
-            if kind in ("function", "custom"):
-                calls.append(_read_call(required(call, "id", str), call, kind))
-            else:
-                calls.append(Call(required(call, "id", str), kind, to_json(call.get(kind))))
+    calls: list[Part] = read_each(optional(item, "tool_calls", list), "tool_calls", _read_tool_call)
     if item.get("function_call"):
         call = _read_call("", item, "function_call")
         calls.append(Call(call.name, call.name, call.arguments))
     if item.get("audio"):
         calls.append(Opaque("audio", required(item, "audio", dict)))
     return calls
+
+
+def _read_tool_call(call: Json) -> Call:
+    kind, call_id = optional(call, "type", str) or "function", required(call, "id", str)
+    if kind in ("function", "custom"):
+        return _read_call(call_id, call, kind)
+    return Call(call_id, kind, to_json(call.get(kind)))
 
 
 def _read_call(call_id: str, parent: Json, name: str) -> Call:

@@ -1,13 +1,47 @@
 """Reading a format's JSON into typed values, and writing it back. The defaults are what most formats do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, ClassVar, TypeAlias
 
-from foveal.wire.fields import FieldError, expect, inside, optional, plain
+from foveal.wire.fields import FieldError, expect, inside, listed, optional, plain
 from foveal.wire.model import Api, Call, Json, Message, Opaque, Request, Role, Tool, Usage
 from foveal.wire.tools import read_tools
-from foveal.wire.units import Unit, Units
+
+Unit: TypeAlias = tuple[Json, ...]
+"""The wire items of one `Message`."""
+
+
+class Units(Sequence[Unit]):
+    """A request's list of items, seen as messages.
+
+    No unit is made until it is asked for: thousands held on every call would keep the garbage collector busy.
+    """
+
+    def __init__(self, items: Sequence[Json], edges: Sequence[int]) -> None:
+        """`edges` holds where each unit begins, and then where the last one ends."""
+        self._items, self.edges = items, edges
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def __getitem__(self, index: int) -> Unit:  # type: ignore[override]
+        index = range(len(self))[index]
+        return tuple(self._items[self.edges[index] : self.edges[index + 1]])
+
+    def __iter__(self) -> Iterator[Unit]:
+        items, edges = self._items, self.edges
+        if edges[-1] - edges[0] == len(self):
+            return zip(islice(items, edges[0], edges[-1]))
+        return map(tuple, map(items.__getitem__, map(slice, edges, edges[1:])))
+
+    def between(self, start: int, end: int | None = None) -> "Units":
+        return Units(self._items, self.edges[start : None if end is None else max(start, end) + 1])
+
+    @property
+    def items(self) -> Sequence[Json]:
+        return self._items[self.edges[0] : self.edges[-1]]
 
 
 class Codec(ABC):
@@ -50,11 +84,10 @@ class Codec(ABC):
     def read_tools(self, body: Json) -> tuple[Tool, ...]:
         with inside("tools"):
             definitions = plain(self.tools_in(body))
-        return read_tools(definitions if isinstance(definitions, tuple) else expect(definitions, list, "tools"))
+        return read_tools(listed(definitions, "tools"))
 
     def items(self, body: Json) -> Sequence[Json]:
-        items = body.get(self.list_field)
-        return items if isinstance(items, tuple) else expect(items, list, self.list_field)
+        return listed(body.get(self.list_field), self.list_field)
 
     def units(self, items: Sequence[Json]) -> Units:
         return Units(items, range(len(items) + 1))
@@ -107,13 +140,13 @@ class Codec(ABC):
         body = dict(request.body) if native else {}
         if request.model:
             body["model"] = request.model
-        listed = [*request.system, *request.messages]
+        messages = [*request.system, *request.messages]
         if self.system_field:
             prompts = [message for message in request.system if not (native and message.items)]
-            listed = [message for message in request.system if native and message.items] + list(request.messages)
+            messages = [message for message in request.system if native and message.items] + list(request.messages)
             if prompts and tuple(prompts) != self.read_system(body):
                 body[self.system_key(body)] = self.write_system("\n\n".join(message.text for message in prompts))
-        items = [item for m in listed for item in (m.items if native and m.items else self.write_message(m))]
+        items = [item for m in messages for item in (m.items if native and m.items else self.write_message(m))]
         if self.list_field not in body or items != list(self.items(body)):
             body[self.list_field] = items
         if request.tools == self.read_tools(body):

@@ -10,12 +10,11 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 
 from foveal.wire.blocks import REASONING_TYPES, as_blocks, markers_in, plus_text, with_text
-from foveal.wire.codec import Codec
+from foveal.wire.codec import Codec, Unit, Units
 from foveal.wire.fields import FieldError, objects_in, optional, without
 from foveal.wire.model import Json, Message, Request, Result, Role, Tool, Traits, Usage
 from foveal.wire.reply import Reply
 from foveal.wire.rules import unpaired
-from foveal.wire.units import Unit, Units
 
 MARKER_LIMIT = 4
 EPHEMERAL = {"type": "ephemeral"}
@@ -230,7 +229,11 @@ class Dialect(Codec):
 
     def with_results(self, ours: Sequence[Result], theirs: Unit) -> list[Json]:
         """Foveal's results ahead of the client's next message, which holds its results for the same reply."""
-        return [*self.write_message(Message("tool", tuple(ours))), *theirs]
+        first, *rest = *self.write_message(Message("tool", tuple(ours))), *theirs
+        are_users = rest and first.get("role") == rest[0].get("role") == "user"
+        if are_users and isinstance(blocks := rest[0]["content"], list | tuple):  # One message must hold them all.
+            return [{**rest[0], "content": [*first["content"], *blocks]}]
+        return [first, *rest]
 
     def chain_link(self, body: Json) -> str:
         """The id of the response that a request goes on from, in place of sending the history."""

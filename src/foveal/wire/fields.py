@@ -1,7 +1,7 @@
 """JSON: to and from bytes, checked access to its fields, and copies that nobody else can change."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -56,6 +56,23 @@ def optional(parent: Json, name: str, kind: type[T]) -> T:
     """The field, or the empty value of its type when it is absent or null."""
     value = parent.get(name)
     return kind() if value is None else expect(value, kind, name)
+
+
+def listed(value: object, path: str) -> Sequence[Any]:
+    """A list, for which a caller in Python may give a tuple."""
+    return value if isinstance(value, tuple) else expect(value, list, path)
+
+
+def read_each(values: object, path: str, read: Callable[[Json], T]) -> list[T]:
+    """What `read` makes of each object in a list. An error names the place of the one at fault."""
+    objects = listed(values, path)
+    found: list[T] = []
+    try:
+        for value in objects:
+            found.append(read(expect(value, dict)))  # noqa: PERF401 (the length so far names the one at fault)
+    except FieldError as error:
+        raise error.under(f"{path}[{len(found)}]") from None
+    return found
 
 
 def without(parent: Json, *names: str) -> Json:

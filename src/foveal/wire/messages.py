@@ -1,21 +1,28 @@
-"""Anthropic Messages."""
+"""Anthropic Messages.
+
+A citation names a document by its place among all those in the request. The client reads the model's citations against
+its own history, so the numbering must never change. A document that leaves the view therefore leaves a small stand-in.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
-from foveal.wire import citations, rules
+from foveal.wire import rules
 from foveal.wire.blocks import REASONING_TYPES, read_content, unmarked, write_block
+from foveal.wire.codec import Unit
 from foveal.wire.dialect import EPHEMERAL, MARKER_LIMIT, Dialect, Edit, Marks, claudes_thinking, tokens_in
+from foveal.wire.events import Event, frame
 from foveal.wire.fields import FieldError, decode, objects_in, optional, without
 from foveal.wire.model import Json, Message, Opaque, Reasoning, Request, Result, Tool, Traits, Usage
 from foveal.wire.reply import BlockReply
-from foveal.wire.sse import Event, frame
 from foveal.wire.tools import declared
-from foveal.wire.units import Unit
 
 _GROWING = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 _CLOSING_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
+_GONE = "[No longer shown.]"
+_INDEXES = {"document": "document_index", "search_result": "search_result_index"}
 
 
 class MessagesReply(BlockReply):
@@ -217,7 +224,7 @@ class Messages(Dialect):
             awaits_provider=is_pending or not set(callers.values()) <= set(ended),
             running=tuple(str(block.get("tool_use_id")) for block in blocks if block.get("status") == "running"),
             from_code=tuple(callers),
-            stand_ins=citations.stand_ins(blocks),
+            stand_ins=_stand_ins(blocks),
             lapses=item.get("clear_at") == "next_user_message",
             is_compaction=_is_summary(message),
             restarts=_is_summary(message),
@@ -225,14 +232,37 @@ class Messages(Dialect):
 
     def edit(self, unit: Unit, edit: Edit) -> Unit:
         (item,) = super().edit(unit, edit)
-        if edit.replaces != "all" or not (left := citations.stand_ins(unit[0]["content"][edit.part : edit.part + 1])):
+        if edit.replaces != "all" or not (left := _stand_ins(unit[0]["content"][edit.part : edit.part + 1])):
             return (item,)
         before, (block, *after) = item["content"][: edit.part], item["content"][edit.part :]
         edited = [{**block, "content": [*left, *block["content"]]}] if self.result_field(block) else [*left, block]
         return ({**item, "content": [*before, *edited, *after]},)
 
     def without_dangling(self, units: list[Unit]) -> list[Unit]:
-        return citations.without_dangling(units)
+        """A view without the citations of text that it no longer holds."""
+        blocks = list(_citable([item for unit in units for item in unit]))
+        gone = {
+            (field, at)
+            for kind, field in _INDEXES.items()
+            for at, block in enumerate(each for each in blocks if each["type"] == kind)
+            if block.items() >= _stand_in(block).items()
+        }
+
+        def dangles(citation: Json) -> bool:
+            return citation.get("cited_text") != _GONE and any((f, citation.get(f)) in gone for f in _INDEXES.values())
+
+        def cleaned(block: Any) -> Any:
+            cited = list(objects_in(block.get("citations"))) if isinstance(block, dict) else []
+            kept = [citation for citation in cited if not dangles(citation)]
+            if kept == cited:
+                return block
+            return {**block, "citations": kept} if kept else without(block, "citations")
+
+        def cleaned_item(item: Json) -> Json:
+            content = item.get("content")
+            return {**item, "content": [*map(cleaned, content)]} if isinstance(content, list) else item
+
+        return [tuple(map(cleaned_item, unit)) for unit in units]
 
     def arrange(self, messages: Sequence[Message | None]) -> Sequence[int]:
         """Nothing may precede a summary."""
@@ -294,12 +324,6 @@ class Messages(Dialect):
                 body["container"] = {**asked, "id": container["id"]} if isinstance(asked, dict) else container["id"]
         return body
 
-    def with_results(self, ours: Sequence[Result], theirs: Unit) -> list[Json]:
-        first, *rest = super().with_results(ours, theirs)
-        if rest and rest[0].get("role") == "user" and isinstance(rest[0]["content"], list | tuple):
-            return [{**rest[0], "content": [*first["content"], *rest[0]["content"]]}]  # One message holds them all.
-        return [first, *rest]
-
     def forbidding_calls(self, body: Json) -> Json:
         return {**body, "tool_choice": {"type": "none"}}
 
@@ -334,3 +358,22 @@ def _takes_automatic_marker(body: Json) -> bool:
     """Whether a top-level `cache_control` is safe. Clouds may refuse it, and name their models in many ways."""
     model = str(body.get("model", ""))
     return "anthropic_version" not in body and model.startswith("claude") and "@" not in model
+
+
+def _stand_ins(content: Any) -> tuple[Json, ...]:
+    return tuple(_stand_in(block) for block in _citable(content))
+
+
+def _citable(content: Any) -> Iterator[Json]:
+    for block in objects_in([content] if isinstance(content, dict) else content):
+        if block.get("type") not in ("document", "search_result"):
+            yield from _citable(block.get("content"))
+        elif isinstance(setting := block.get("citations"), dict) and setting.get("enabled"):
+            yield block
+
+
+def _stand_in(block: Json) -> Json:
+    named: Json = {name: block[name] for name in ("type", "title", "citations") if name in block}
+    if block["type"] == "document":
+        return {**named, "source": {"type": "text", "media_type": "text/plain", "data": _GONE}}
+    return {**named, "source": block.get("source"), "content": [{"type": "text", "text": _GONE}]}

@@ -10,9 +10,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
+from foveal.wire.events import Event, Framer
 from foveal.wire.fields import object_in
 from foveal.wire.model import Json
-from foveal.wire.sse import Event, Framer
 
 _SAID = ("content", "tool_calls", "refusal", "audio")
 

@@ -7,7 +7,9 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from foveal.wire.blocks import data_url, read_block, read_content, read_result
+from foveal.wire.codec import Unit, Units
 from foveal.wire.dialect import Dialect, Edit, openai_usage
+from foveal.wire.events import Event, frame
 from foveal.wire.fields import objects_in, optional, required, to_json, without
 from foveal.wire.model import (
     Call,
@@ -25,9 +27,7 @@ from foveal.wire.model import (
     Usage,
 )
 from foveal.wire.reply import Reply, overlaid
-from foveal.wire.sse import Event, frame
 from foveal.wire.tools import declared
-from foveal.wire.units import Unit, Units
 
 # Items that set up what follows, as a developer message does, and so are never cut.
 _SYSTEM_TYPES = ("additional_tools", "compaction", "compaction_trigger", "configuration_update", "mcp_list_tools")

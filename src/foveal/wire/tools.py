@@ -2,34 +2,23 @@
 
 from collections.abc import Iterable
 
-from foveal.wire.fields import expect, inside, optional
+from foveal.wire.fields import optional, read_each
 from foveal.wire.model import Json, Tool
-
-
-def read_tool(raw: Json) -> Tool:
-    kind = optional(expect(raw, dict), "type", str)
-    nested = raw.get(kind)
-    fields = nested if isinstance(nested, dict) else raw
-    schema = next((name for name in ("input_schema", "inputSchema") if name in fields), "parameters")
-    return Tool(
-        name=optional(fields, "name", str) or kind,  # A provider's built-in tool may have only a type.
-        description=optional(fields, "description", str),
-        schema=optional(fields, schema, dict),
-        deferred=bool(raw.get("defer_loading")),
-        raw=raw,
-    )
 
 
 def read_tools(definitions: Iterable[Json]) -> tuple[Tool, ...]:
     """Every tool in a list of definitions, with namespaces opened."""
-    tools: list[Tool] = []
-    for index, raw in enumerate(definitions):
-        with inside(f"tools[{index}]"):
-            if expect(raw, dict).get("type") == "namespace":
-                tools += read_tools(optional(raw, "tools", list))
-            else:
-                tools.append(read_tool(raw))
-    return tuple(tools)
+    return tuple(tool for tools in read_each(list(definitions), "tools", _read_definition) for tool in tools)
+
+
+def _read_definition(raw: Json) -> Iterable[Tool]:
+    if (kind := optional(raw, "type", str)) == "namespace":
+        return read_tools(optional(raw, "tools", list))
+    fields = nested if isinstance(nested := raw.get(kind), dict) else raw
+    name = optional(fields, "name", str) or kind  # A provider's built-in tool may have only a type.
+    description = optional(fields, "description", str)
+    schema = next((key for key in ("input_schema", "inputSchema") if key in fields), "parameters")
+    return [Tool(name, description, optional(fields, schema, dict), deferred=bool(raw.get("defer_loading")), raw=raw)]
 
 
 def declared(tool: Tool, schema_field: str) -> Json:

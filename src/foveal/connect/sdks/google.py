@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from foveal.connect.headers import is_own_header
 from foveal.connect.sdks import Link, subclassed
 from foveal.connect.transport import Response, awaited, run_now
+from foveal.wire.events import frame
 from foveal.wire.fields import encode
 from foveal.wire.model import Json
-from foveal.wire.sse import frame
 
 
 def attach(client: Any, link: Link) -> Any:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from foveal.wire.blocks import arguments_of, base64_of, media_kind, media_type
 from foveal.wire.dialect import Edit
-from foveal.wire.fields import expect, inside, optional, required, to_json, without
+from foveal.wire.fields import expect, inside, listed, optional, required, to_json, without
 from foveal.wire.model import Call, Json, Media, Opaque, Part, Reasoning, Result, Text
 
 T = TypeVar("T")
@@ -37,15 +37,13 @@ def field(parent: Json, name: str, kind: type[T]) -> T:
     return optional(parent, key(parent, name), kind)
 
 
-def listed(value: Any, path: str) -> Sequence[Json]:
+def one_or_more(value: Any, path: str) -> Sequence[Json]:
     """A list of one may be given as that one."""
-    if isinstance(value, dict):
-        return [value]
-    return value if isinstance(value, tuple) else expect([] if value is None else value, list, path)
+    return [value] if isinstance(value, dict) else listed([] if value is None else value, path)
 
 
 def parts_of(content: Json) -> Sequence[Json]:
-    return listed(content.get("parts"), "parts")
+    return one_or_more(content.get("parts"), "parts")
 
 
 def call_id(name: str, place: int, wire_id: str) -> str:
