@@ -1,6 +1,11 @@
-"""The money that Foveal shows, with the real Claude Code behind the proxy."""
+"""The money that Foveal shows, with the real Claude Code behind the proxy.
+
+A summary is written beside the agent's calls, so which call it reaches is a race, which moves the bill by several
+points. The job leaves no race: the call after each request for a summary is over the budget, and so waits for it.
+"""
 
 import re
+from itertools import count, islice
 from typing import NamedTuple
 
 import pytest
@@ -9,7 +14,7 @@ from foveal.meter.models import price
 from foveal.wire.model import Usage
 from tests.clients.isolation import isolated
 from tests.clients.programs import FOVEAL, run
-from tests.clients.task import PARTS, PROMPT, RECALL, write_parts
+from tests.clients.task import PROMPT, RECALL
 from tests.clients.test_claude import BUDGET, cat
 from tests.support.outside import claude_code
 from tests.support.provider import Provider, Reply
@@ -23,12 +28,21 @@ def command(upstream, *flags, prompt=PROMPT):
     return [*FOVEAL, "serve", f"--budget={BUDGET}", "--upstream", upstream, *flags, "--", *claude]
 
 
+def write_parts(folder, parts):
+    """Every third brings the view to about 28,000 tokens, halfway between asking for a summary and having to cut."""
+    for part in range(parts):
+        lines = (
+            f"crate {part}-{n} weighs {(n * 37 + part) % 101} kilos and is stowed on deck {n % 7}" for n in count()
+        )
+        (folder / f"part{part}.txt").write_text("\n".join(islice(lines, 385 if part else 555)))
+
+
 def reading(parts):
     """The same work with Foveal and without. Where it can, the model also looks something up, once."""
     steps, recalls = [cat(f"part{part}.txt") for part in range(parts)], [RECALL]
 
     def script(request):
-        if len(steps) == 2 and recalls and "recall" in request.tools:
+        if len(steps) == 1 and recalls and "recall" in request.tools:
             return Reply(calls=[recalls.pop()], reasoning="I should look.")
         return Reply(calls=[steps.pop(0)], reasoning="On we go.") if steps else Reply("Done.")
 
@@ -55,10 +69,10 @@ def billed(folder, parts, *flags):
     return sum(bills), Shown(float(ours), float(whole), 1 + int(change) / (100 if way == "more" else -100), said)
 
 
-@pytest.mark.parametrize(("parts", "flags"), [(12, []), (PARTS, []), (PARTS, ["--no-summary"])])
+@pytest.mark.parametrize(("parts", "flags"), [(5, []), (14, []), (14, ["--no-summary"])])
 @isolated
 def test_the_money_is_what_the_provider_bills_and_an_observer_predicts_it(tmp_path, parts, flags):
-    write_parts(tmp_path)
+    write_parts(tmp_path, parts)
     paid, live = billed(tmp_path, parts, *flags)
     paid_without, observed = billed(tmp_path, parts, *flags, "--observe")
     assert (live.ours, observed.whole) == pytest.approx((paid, paid_without), abs=0.005)  # They are shown in cents.

@@ -1,6 +1,10 @@
-"""One scripted job with Foveal and without: the saving that Foveal claims, against the stand-in's two bills."""
+"""One scripted job with Foveal and without: the saving that Foveal claims, against the stand-in's two bills.
+
+An observer takes a summary to arrive before the next call. Live, that is a race, so here each call waits for it.
+"""
 
 import re
+import sys
 from functools import partial
 from itertools import pairwise
 
@@ -10,14 +14,22 @@ from foveal import Context, Meter, wrap
 from foveal.meter.models import price
 from foveal.wire.model import Usage
 from tests.clients.isolation import isolated
-from tests.clients.programs import FOVEAL, run
+from tests.clients.programs import run
 from tests.clients.test_codex import OWN_PROVIDER, READS, SETTINGS, configure
-from tests.connect.harness import Agent, client_for, file_text
+from tests.connect.harness import Agent, client_for, file_text, settle
 from tests.support.outside import claude_code, program
 from tests.support.provider import Call, Provider, Reply
 
 SUMMARY = "The crates were weighed. " * 400  # 2,500 tokens, which is neither size that Foveal assumes.
 MARKED = {"cache_control": {"type": "ephemeral"}}
+PATIENT_FOVEAL = """
+import runpy
+from unittest.mock import patch
+from foveal.context.session import Session
+
+with patch.object(Session, "must_cut", return_value=True):  # A call that must cut waits for a summary under way.
+    runpy.run_module("foveal", run_name="__main__")
+"""
 
 
 def job(read, parts, *, stops_at=None):
@@ -56,10 +68,12 @@ def compacted(provider):
     return any(after.usage.input < before.usage.input / 2 for before, after in pairwise(provider.log))
 
 
-def write_parts(folder, parts):
+def write_parts(folder, parts, length):
+    """Each has `length` lines. A longer path may bring a cut one call forward, which the tolerances must allow for."""
     for part in range(parts):
         lines = (
-            f"crate {part}-{n} weighs {(n * 37 + part) % 101} kilos and is stowed on deck {n % 7}" for n in range(480)
+            f"crate {part}-{n} weighs {(n * 37 + part) % 101} kilos and is stowed on deck {n % 7}"
+            for n in range(length)
         )
         (folder / f"part{part}.txt").write_text("\n".join(lines))
 
@@ -67,7 +81,7 @@ def write_parts(folder, parts):
 def through_foveal(script, folder, commands, *flags):
     """Each command gets a proxy of its own. Returns the provider, and the sums of what the exit lines claim."""
     with provider_for(script) as provider:
-        serve = [*FOVEAL, "serve", "--upstream", provider.url, *flags, "--"]
+        serve = [sys.executable, "-c", PATIENT_FOVEAL, "serve", "--upstream", provider.url, *flags, "--"]
         said = "".join(run([*serve, *command], folder).stderr for command in commands)
     amounts = re.findall(r"\$([\d.]+) in place of \$([\d.]*\d)", said)
     assert len(amounts) == len(commands), said
@@ -78,7 +92,7 @@ def through_foveal(script, folder, commands, *flags):
 @pytest.mark.parametrize("restarts", [False, True])
 @isolated
 def test_claude_code_past_its_compaction_threshold(tmp_path, restarts):
-    write_parts(tmp_path, 40)
+    write_parts(tmp_path, 40, 468)
     claude = [claude_code(), "--permission-mode=default", "--model=claude-sonnet-4-6", "-p"]
     commands = [[*claude, "Read the parts."], *[[*claude, "--continue", "Go on."]] * restarts]
     read = lambda part: Call("Read", {"file_path": f"{tmp_path}/part{part}.txt"})  # noqa: E731
@@ -95,7 +109,7 @@ def test_claude_code_past_its_compaction_threshold(tmp_path, restarts):
 
 @isolated
 def test_codex_past_its_compaction_threshold(tmp_path):
-    write_parts(tmp_path, 50)
+    write_parts(tmp_path, 50, 486)
     configure(SETTINGS + OWN_PROVIDER)  # As a provider of the user's own, whose compaction is a plain request.
     flags = "--json --skip-git-repo-check -s danger-full-access -c model_providers.foveal.base_url=$OPENAI_BASE_URL"
     codex = ["sh", "-c", f"{program('codex')} exec {flags} 'Read the parts.'"]
@@ -132,6 +146,7 @@ def test_an_sdk_client(tmp_path, api, fields, runs):
                     agent.client = wrap(client, context=context, meter=meter, **options) if options else client
                     for _ in range(90 // runs):
                         agent.step(**fields)
+                        settle(context)
                 net = meter.totals().net
                 claimed = [claimed[0] + net.with_foveal, claimed[1] + net.without_foveal]
         return provider, claimed
