@@ -1,6 +1,6 @@
 import pytest
 
-from foveal.logs.billing import whole
+from foveal.logs.billing import inclusive
 from foveal.logs.recording import UNBILLED_SUMMARY
 from foveal.wire.model import Usage
 from tests.logs.samples import ASK, DOCUMENTS, DONE, LINES, pair
@@ -73,11 +73,11 @@ def test_openai_names_the_tier_beside_the_usage(read):
     ],
 )
 def test_a_logs_own_total_settles_what_was_counted_apart(stated, flags, expected):
-    assert whole(Usage(100, 20, 60, reasoning=5), stated, **flags) == Usage(*expected, 60, reasoning=5)
+    assert inclusive(Usage(100, 20, 60, reasoning=5), stated, **flags) == Usage(*expected, 60, reasoning=5)
 
 
 def test_a_part_larger_than_its_whole_was_counted_apart():
-    assert whole(Usage(3, 20, 60, reasoning=50), 23) == Usage(63, 70, 60, reasoning=50)
+    assert inclusive(Usage(3, 20, 60, reasoning=50), 23) == Usage(63, 70, 60, reasoning=50)
 
 
 def test_a_summary_whose_call_is_not_logged_marks_the_cost(read):

@@ -4,8 +4,8 @@ import pytest
 
 from foveal.errors import InputError
 from foveal.logs import unpack
+from foveal.logs.inspect_ai import zipfile
 from foveal.logs.read import NotALogError, read_log
-from foveal.logs.telemetry.inspect_archive import zipfile
 from foveal.wire.model import Usage
 from tests.logs.agent_samples import ASK, OUTPUT
 from tests.logs.telemetry_samples import (

@@ -11,14 +11,11 @@ from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from foveal.logs.billing import whole
+from foveal.logs.billing import inclusive
+from foveal.logs.builder import OTHER_CALLS, Builder, Node, new_call
 from foveal.logs.files import log_name, naming
-from foveal.logs.growth import OTHER_CALLS, Growth, noting
 from foveal.logs.loose import built
-from foveal.logs.recording import Gap, RecordedCall, Recording
-from foveal.logs.tree import Turn
+from foveal.logs.recording import Gap, Recording, with_gaps
 from foveal.logs.usual import AIDER_HISTORY
 from foveal.wire.model import Text, Usage
 
@@ -40,12 +37,12 @@ def read_history(path: Path, text: str) -> list[Recording]:
     name = Path(project).name or log_name(path)
     found: list[Recording] = []
     for started, body in zip(pieces[::2], pieces[1::2], strict=True):
-        chat = _Chat(_local_time(started.strip()))
+        chat = _AiderChat(f"{name}, {started.strip()}", project, _local_time(started.strip()))
         with naming(f"{path}, chat of {started}"):
             for speaker, lines in _blocks(body):
-                chat.add(speaker, lines)
-        found += chat.growth.recordings(f"{name}, {started.strip()}", "aider", project=project)
-    return noting(found, _ROUGH)
+                chat.add_block(speaker, lines)
+        found += chat.recordings()
+    return with_gaps(found, _ROUGH)
 
 
 def _local_time(stamp: str) -> float | None:
@@ -67,16 +64,16 @@ def _blocks(body: str) -> Iterator[tuple[str, list[str]]]:
             yield prefix, lines
 
 
-class _Chat:
-    def __init__(self, time: float | None) -> None:
-        self.growth = Growth()
-        self._time, self._model, self._editor = time, "", ""
-        self._reply: Turn | None = None  # One whose usage is still to come.
+class _AiderChat(Builder):
+    def __init__(self, name: str, project: str, time: float | None) -> None:
+        super().__init__(name, "aider")
+        self.project, self._time, self._editor = project, time, ""
+        self._reply: Node | None = None  # One whose usage is still to come.
         self._notices: list[str] = []
         self._is_users_turn = True
         self._is_architect = self._is_planning = False
 
-    def add(self, speaker: str, lines: list[str]) -> None:
+    def add_block(self, speaker: str, lines: list[str]) -> None:
         if speaker == ">":
             for line in lines:
                 self._notice(line)
@@ -89,31 +86,32 @@ class _Chat:
         command, _, rest = text.partition(" ")
         self._notices, self._reply = [], None
         if command in ("/clear", "/reset"):
-            self.growth.tip = None
+            self.tip = None
         elif command in _REQUESTS or not command.startswith(("/", "!")):
-            self.growth.add(built("user", Text(rest if command in _REQUESTS else text)))
+            self.add(built("user", Text(rest if command in _REQUESTS else text)))
             self._is_users_turn = False
             self._is_planning = command == "/architect" or (self._is_architect and command not in _REQUESTS)
 
     def _answer(self, text: str) -> None:
-        model = self._model
+        model = self.model
         if self._is_users_turn:  # aider asked again by itself: to report a failed edit, or to have a plan carried out.
-            self.growth.add(built("user", Text("\n".join(self._notices))))
+            self.add(built("user", Text("\n".join(self._notices))))
             model = self._editor or model if self._is_planning else model
-        self._reply = self.growth.add(built("assistant", Text(text)), RecordedCall(0, 0, model, self._time))
+        self._reply = self.add(built("assistant", Text(text)), new_call(model, self._time))
         self._notices, self._is_users_turn = [], True
 
     def _notice(self, line: str) -> None:
         if named := _MODEL.match(line):
-            self._model, self._editor, self._is_architect = named[1], "", " architect edit format" in line
+            self.model, self._editor, self._is_architect = named[1], "", " architect edit format" in line
         elif named := _EDITOR.match(line):
             self._editor = named[1]
         elif not line.startswith("Tokens: "):
             self._notices += [] if line.startswith("Cost: ") else [line]
-        elif self._reply and self._reply.call:
-            self._reply.call, self._reply = replace(self._reply.call, usage=_usage(line)), None
+        elif self._reply:
+            self._reply.amend(usage=_usage(line))
+            self._reply = None
         else:
-            self.growth.add_side_call(OTHER_CALLS, RecordedCall(0, 0, self._model, self._time, _usage(line)))
+            self.add_side_call(OTHER_CALLS, new_call(self.model, self._time, _usage(line)))
 
 
 def _usage(line: str) -> Usage | None:
@@ -125,4 +123,4 @@ def _usage(line: str) -> Usage | None:
     # aider adds cache writes to a count that newer versions of its library have already added them to.
     if sent - written >= 0.9 * (written + read):
         sent = max(sent - written, written + read)
-    return whole(Usage(max(sent, written + read), counts.get("received", 0), read, written))
+    return inclusive(Usage(max(sent, written + read), counts.get("received", 0), read, written))

@@ -1,22 +1,31 @@
 """What a call was billed, from the many ways in which logs count it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import pairwise, product
 
 from msgspec.structs import astuple, replace
 
 from foveal.logs.recording import RecordedCall, Recording, Tier
+from foveal.wire.dialect import tokens_in
 from foveal.wire.fields import FieldError
 from foveal.wire.formats import read_usage
-from foveal.wire.model import Json, Usage
+from foveal.wire.model import Json, Reasoning, Usage
 
 _MOST_TOKENS = 10**12
 _TIERS: dict[str, Tier] = {"fast": "fast", "priority": "priority", "flex": "flex", "batch": "batch"}
 _ROUNDS_APART = {"advisor_message": "advisor", "compaction": "compaction"}
+_LEAST_FALL_SHARE, _LEAST_FALL_TOKENS = 0.05, 2_000
+_CHARACTERS_IN_TOKEN = 3
+
+
+def counts_in(report: Json, *names: str, reasoning: str = "") -> Usage:
+    """`names` are the report's fields for input, output, cache reads and cache writes. A dot leads into an object."""
+    counts = Usage(*(tokens_in(report, *name.split(".")) for name in names))
+    return replace(counts, reasoning=tokens_in(report, *reasoning.split("."))) if reasoning else counts
 
 
 def reported(usage: Usage | None) -> Usage | None:
-    """Servers that do not count write zeros, and no real call is free."""
+    """None in place of zeros, which servers that do not count write. No real call is free."""
     check_counts(astuple(usage) if usage else ())
     return usage if usage and (usage.input or usage.output) else None
 
@@ -27,7 +36,9 @@ def check_counts(counts: Iterable[int]) -> None:
             raise FieldError("A count of tokens", f"is negative, or {_MOST_TOKENS:,} or more")
 
 
-def whole(counts: Usage, total: int = 0, *, cache_apart: bool = False, reasoning_apart: bool = False) -> Usage | None:
+def inclusive(
+    counts: Usage, total: int = 0, *, cache_apart: bool = False, reasoning_apart: bool = False
+) -> Usage | None:
     """Usage whose input includes the cache and whose output includes the reasoning, from counts that may not.
 
     Most clients have changed their convention, or pass on whichever the provider has. The log's own total settles it,
@@ -48,15 +59,15 @@ def tier_of(*reports: Json) -> Tier:
     return next((_TIERS[name] for name in named if isinstance(name, str) and name in _TIERS), "")
 
 
-class _Bundle(RecordedCall, frozen=True):
-    """One request that was billed as several calls. It lasts only until the recording is complete."""
+class _CallInRounds(RecordedCall, frozen=True):
+    """One request that was billed as several calls. The builder splits it, once it knows the call's place."""
 
     rounds: tuple[tuple[str, str, Usage], ...] = ()
-    """Who made each one (nobody is the agent itself), with what model, and its usage."""
+    """Who made each one (empty for the agent itself), with what model, and its usage."""
 
 
 def billed(call: RecordedCall, report: Json, response: Json | None = None) -> RecordedCall:
-    """The call with a provider's usage report, if that counts anything. `unbundled` must see it afterwards."""
+    """The call with a provider's usage report, if that counts anything."""
     if not (usage := reported(read_usage(report))) and not report.get("iterations"):
         return call
     call = replace(call, usage=usage or call.usage, tier=tier_of(report, response or {}))
@@ -68,16 +79,14 @@ def billed(call: RecordedCall, report: Json, response: Json | None = None) -> Re
         for each in listed
         if isinstance(each, dict) and (spent := reported(read_usage(each)))
     )
-    return replace(_Bundle(*astuple(call)), rounds=rounds)
+    return replace(_CallInRounds(*astuple(call)), rounds=rounds)
 
 
-def unbundled(recording: Recording) -> list[Recording]:
-    """The recording with a call for each round. An advisor's or a compaction's prompt is another, so those go apart."""
-    if not any(isinstance(call, _Bundle) for call in recording.calls):
-        return [recording]
+def split_rounds(recording: Recording) -> list[Recording]:
+    """The recording with a call for each round. An advisor or a compaction has another prompt, so those go apart."""
     by_agent: dict[str, list[RecordedCall]] = {"": []}
     for call in recording.calls:
-        for agent, each in _rounds(call) if isinstance(call, _Bundle) else [("", call)]:
+        for agent, each in _rounds(call) if isinstance(call, _CallInRounds) else [("", call)]:
             by_agent.setdefault(agent, []).append(each)
     own = replace(recording, calls=tuple(by_agent.pop("")))
     return [own, *(side_calls(recording, agent, calls) for agent, calls in by_agent.items())]
@@ -91,16 +100,38 @@ def side_calls(beside: Recording, agent: str, calls: Sequence[RecordedCall]) -> 
     )
 
 
-def _rounds(bundle: _Bundle) -> Iterator[tuple[str, RecordedCall]]:
-    call = RecordedCall(*astuple(bundle)[:-1])
-    last = max((index for index, (agent, _, _) in enumerate(bundle.rounds) if not agent), default=None)
-    for index, (agent, model, usage) in enumerate(bundle.rounds):
+def _rounds(whole: _CallInRounds) -> Iterator[tuple[str, RecordedCall]]:
+    call = RecordedCall(*astuple(whole)[:-1])
+    last = max((index for index, (agent, _, _) in enumerate(whole.rounds) if not agent), default=None)
+    for index, (agent, model, usage) in enumerate(whole.rounds):
         each = replace(call, model=model or call.model, usage=usage, tier="" if agent == "advisor" else call.tier)
-        # The reply is logged as one message, and goes to the round that finished it.
-        yield agent, each if index == last else replace(each, reply_end=call.prompt_end, id=_part(call.id, index))
+        if index != last:  # The reply is logged as one message, and goes to the round that finished it.
+            each = replace(each, reply_end=call.prompt_end, id=call.id and f"{call.id} round {index + 1}")
+        yield agent, each
     if last is None and call.usage:
         yield "", call
 
 
-def _part(call_id: str, index: int) -> str:
-    return call_id and f"{call_id} round {index + 1}"
+def with_unlogged_cuts(recording: Recording) -> Recording:
+    """A client may clear old results and log nothing. Then the billed prompt shrinks while the logged history grows."""
+    for index, (before, after) in enumerate(pairwise(recording.calls), 1):
+        if (fall := _unexplained_fall(before, after)) and fall > _reasoning_before(recording, index):
+            marked = (replace(call, after_unlogged_cut=True) for call in recording.calls[index:])
+            return replace(recording, calls=(*recording.calls[:index], *marked))
+    return recording
+
+
+def _unexplained_fall(before: RecordedCall, after: RecordedCall) -> int:
+    if not (before.usage and after.usage) or after.trace or before.prompt_end == after.prompt_end:
+        return 0
+    fall = before.usage.input - after.usage.input
+    if fall < max(_LEAST_FALL_TOKENS, _LEAST_FALL_SHARE * before.usage.input):
+        return 0
+    return fall if (before.model, before.system, before.tools) == (after.model, after.system, after.tools) else 0
+
+
+def _reasoning_before(recording: Recording, index: int) -> int:
+    """The most that the provider could have dropped itself, since many stop reading earlier turns' reasoning."""
+    parts = (part for message in recording.messages[: recording.calls[index].prompt_end] for part in message.parts)
+    written = sum(len(part.text) for part in parts if isinstance(part, Reasoning)) // _CHARACTERS_IN_TOKEN
+    return max(written, sum(call.usage.reasoning for call in recording.calls[:index] if call.usage))

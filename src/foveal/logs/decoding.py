@@ -1,4 +1,4 @@
-"""Decoding one JSON record, as leniently as clients write them."""
+"""Decoding JSON records as leniently as clients write them, and picking values out of loosely typed ones."""
 
 import json
 from functools import cache
@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from foveal.wire.fields import repaired
+from foveal.wire.fields import repaired, to_json
+from foveal.wire.model import Json
 
 T = TypeVar("T")
 
@@ -22,20 +23,22 @@ def decode(record: bytes | Raw, shape: type[T]) -> T:
     except msgspec.ValidationError:
         raise
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return decoder.decode(_standard(record))
+        # Clients write what strict JSON forbids: half of an emoji where they cut a text short, and NaN.
+        return decoder.decode(msgspec.json.encode(repaired(json.loads(bytes(record).decode(errors="replace")))))
 
 
-def fields_of(record: bytes | Raw) -> Fields:
+def fields_of(record: bytes | Raw | None) -> Fields:
+    """The fields of an object. Any other value has none."""
     try:
-        return decode(record, Fields)
+        return decode(record or b"{}", Fields)
     except msgspec.ValidationError:
         return {}
 
 
-def items_of(value: Raw) -> list[Raw]:
+def items_of(value: Raw | None) -> list[Raw]:
     """The elements of an array, not decoded yet. Any other value has none."""
     try:
-        return decode(value, list[Raw])
+        return decode(value or b"[]", list[Raw])
     except msgspec.ValidationError:
         return []
 
@@ -49,11 +52,6 @@ def kind_of(fields: Fields, name: str = "type") -> str:
 @cache
 def _decoder(shape: type) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(shape, strict=False)
-
-
-def _standard(record: bytes | Raw) -> bytes:
-    """Clients write what strict JSON forbids: half of an emoji where they cut a text short, and NaN."""
-    return msgspec.json.encode(repaired(json.loads(bytes(record).decode(errors="replace"))))
 
 
 def is_json(line: bytes) -> bool:
@@ -72,3 +70,20 @@ def embedded(value: Any) -> Any:
         return decode(value.encode(), object)
     except (ValueError, RecursionError):
         return value
+
+
+def first(fields: Json, *names: str) -> Any:
+    """The first of these fields that is there."""
+    return next((fields[name] for name in names if fields.get(name) is not None), None)
+
+
+def text_of(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else to_json(value)
+
+
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: Any) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

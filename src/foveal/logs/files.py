@@ -66,14 +66,14 @@ class LogFile:
         """The records that fit the shape. One of these `type`s, or holding that field, must. The rest need not."""
         return (row for row in self._decoded(partial(_row, shape, kinds, holding)) if row is not None)
 
-    def records(self, wanted: Callable[[Fields], bool]) -> Iterator[bytes]:
-        return (record for record, fields in self.with_fields() if wanted(fields))
+    def records(self, shape: type[T], wanted: Callable[[Fields], object]) -> Iterator[T]:
+        return (decode(record, shape) for record, fields in self.with_fields() if wanted(fields))
 
-    def named_records(self, wanted: Callable[[Fields], bool]) -> Iterator[tuple[str, bytes]]:
-        """The records of one kind, each with a name for the conversation that it may hold."""
-        chosen = [(self._number, record) for record in self.records(wanted)]
+    def documents(self, shape: type[T], wanted: Callable[[Fields], object]) -> Iterator[tuple[str, T]]:
+        """The same, where each record is a whole conversation, with a name for it."""
+        chosen = [(self._number, record) for record, fields in self.with_fields() if wanted(fields)]
         for count, (self._number, record) in enumerate(chosen, 1):
-            yield (f"{self.name}, conversation {count}" if len(chosen) > 1 else self.name), record
+            yield (f"{self.name}, conversation {count}" if len(chosen) > 1 else self.name), decode(record, shape)
         self._number = 0
 
     @property

@@ -1,11 +1,14 @@
-"""Searching a folder for logs. Every file in it is accounted for, as a likely log or as unread with a reason."""
+"""Searching a folder for logs. Every file in it is accounted for: as a likely log, as part of one, or as unread."""
 
 import os
 from pathlib import Path
 
 from msgspec import Struct
 
+from foveal.logs.files import log_name
 from foveal.logs.unpack import PACKINGS
+
+CLINE_SCREEN, CLINE_HISTORY, CLINE_METADATA = "ui_messages", "api_conversation_history", "task_metadata"
 
 _KINDS = (".json", ".jsonl", ".ndjson", ".traj", ".eval", ".db", ".history.md")
 _LOG_ENDINGS = tuple(kind + packing for kind in _KINDS for packing in ("", *PACKINGS))
@@ -62,3 +65,25 @@ def _why_not(path: Path) -> Unread | None:
     if any(f"{kind}." in name for kind in _KINDS):
         return Unread(path, "may be a copy of a log. To read it, name it")
     return Unread(path, "is not named as logs are", harmless=True)
+
+
+def companions(path: Path) -> list[Path]:
+    """The files that are read as part of this log, which a search must not list again."""
+    if log_name(path) == CLINE_SCREEN:
+        return [*beside(path, CLINE_HISTORY), *beside(path, CLINE_METADATA)]
+    return claude_code_agents(path) + qwen_code_agents(path)
+
+
+def beside(path: Path, name: str) -> list[Path]:
+    """The JSON file of that name in the same folder, if there is one."""
+    return [each for each in sorted(path.parent.glob(f"{name}.json*")) if log_name(each) == name][:1]
+
+
+def claude_code_agents(path: Path) -> list[Path]:
+    """Also the client's record of its own side calls, such as the one that writes a compaction's summary."""
+    return sorted((path.parent / log_name(path) / "subagents").glob("**/*.jsonl*"))
+
+
+def qwen_code_agents(path: Path) -> list[Path]:
+    chats = path.absolute().parent
+    return sorted((chats.parent / "subagents" / log_name(path)).glob("*.jsonl*")) if chats.name == "chats" else []

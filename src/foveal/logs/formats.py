@@ -9,7 +9,7 @@ from foveal.logs.files import LogFile
 from foveal.logs.recording import Recording
 
 
-class Reader(Protocol):
+class LogReader(Protocol):
     """What each format's module offers."""
 
     def recognises(self, fields: Fields) -> bool: ...
@@ -32,10 +32,10 @@ READERS: dict[str, set[str]] = {
     "pairs": {"response"},
     "opencode": {"info"},
     "cline": {"say", "ask", "role", "updated_at"},
-    "telemetry.inspect": {"eval", "epoch"},
-    "telemetry.langfuse": {"observations", "traceId", "trace_id", "data"},
+    "inspect_ai": {"eval", "epoch"},
+    "langfuse": {"observations", "traceId", "trace_id", "data"},
     "message_lists": {"role", "type", "messages", "traj", "input"},
-    "telemetry.otel": {"resourceSpans", "resource_spans", "batches", "data", "spans", "attributes", "tags"},
+    "otel": {"resourceSpans", "resource_spans", "batches", "data", "spans", "attributes", "tags"},
 }
 """Each module under `foveal.logs`, with the fields of which a record must have one to be worth showing to it.
 
@@ -64,12 +64,12 @@ CLIENTS = {
 _RECORDS_TO_TRY = 1_000
 
 
-def reader_of(log: LogFile) -> Reader | None:
-    plain: Reader | None = None
+def reader_of(log: LogFile) -> LogReader | None:
+    plain: LogReader | None = None
     for _, fields in islice(log.with_fields(), _RECORDS_TO_TRY):
         for module, telling in READERS.items():
             if not telling.isdisjoint(fields):
-                reader = cast("Reader", import_module(f"foveal.logs.{module}"))
+                reader = cast("LogReader", import_module(f"foveal.logs.{module}"))
                 if not reader.recognises(fields):
                     continue
                 if module != "message_lists" or kind_of(fields, "role") != "user":

@@ -14,20 +14,18 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from foveal.lazy import cached_property
-from foveal.logs.billing import whole
+from foveal.logs.billing import inclusive
+from foveal.logs.builder import Builder, new_call
 from foveal.logs.decoding import Fields
 from foveal.logs.files import LogFile
-from foveal.logs.growth import Growth, noting
-from foveal.logs.loose import built, read_call, read_parts
-from foveal.logs.recording import UNBILLED_SUMMARY, RecordedCall, Recording
-from foveal.logs.threads import essence
-from foveal.logs.transcript import seconds
+from foveal.logs.loose import built, comparable, read_call, read_parts, size_of
+from foveal.logs.recording import UNBILLED_SUMMARY, RecordedCall, Recording, with_gaps
 from foveal.wire.model import Call, Message, Part, Reasoning, Result, Usage
 
 _SUMMARY = "<state_snapshot>"
 
 
-class _Tokens(Struct):
+class _GeminiTokens(Struct):
     input: int = 0
     output: int = 0
     cached: int = 0
@@ -36,7 +34,7 @@ class _Tokens(Struct):
     total: int = 0
 
 
-class _ToolCall(Struct):
+class _GeminiCall(Struct):
     id: str = ""
     name: str = ""
     args: Any = None
@@ -48,14 +46,14 @@ class _Thought(Struct):
     description: str | None = None
 
 
-class _Message(Struct, rename="camel", dict=True):
+class _GeminiRecord(Struct, rename="camel", dict=True):
     id: str = ""
     type: str = ""
     timestamp: Any = None
     content: Any = None
-    tool_calls: list[_ToolCall] | None = None
+    tool_calls: list[_GeminiCall] | None = None
     thoughts: list[_Thought] | None = None
-    tokens: _Tokens | None = None
+    tokens: _GeminiTokens | None = None
     model: str | None = None
 
     @property
@@ -76,28 +74,28 @@ class _Message(Struct, rename="camel", dict=True):
         """None for what the client put in the model's mouth, which names no model."""
         if not (self.is_reply and (self.tokens or self.model)):
             return None
-        tokens = self.tokens or _Tokens()
+        tokens = self.tokens or _GeminiTokens()
         counts = Usage(tokens.input + tokens.tool, tokens.output, tokens.cached, reasoning=tokens.thoughts)
-        usage = whole(counts, tokens.total, reasoning_apart=True)
-        return RecordedCall(0, 0, self.model or "", seconds(self.timestamp), usage, self.id)
+        usage = inclusive(counts, tokens.total, reasoning_apart=True)
+        return new_call(self.model, self.timestamp, usage, self.id)
 
 
-class _Patch(_Message, rename="camel"):
-    updates: list[_Message] = []
+class _GeminiPatch(_GeminiRecord, rename="camel"):
+    updates: list[_GeminiRecord] = []
     remove_ids: list[str] = []
     order_ids: list[str] = []
 
 
-class _Metadata(Struct):
-    messages: list[_Message] | None = None
+class _GeminiSet(Struct):
+    messages: list[_GeminiRecord] | None = None
 
 
-class _Row(_Message, rename="camel"):
+class _GeminiRow(_GeminiRecord, rename="camel"):
     kind: str | None = None
-    messages: list[_Message] | None = None
+    messages: list[_GeminiRecord] | None = None
     rewind_to: str | None = field(default=None, name="$rewindTo")
-    patch: _Patch | None = field(default=None, name="$patch")
-    set: _Metadata | None = field(default=None, name="$set")
+    patch: _GeminiPatch | None = field(default=None, name="$patch")
+    set: _GeminiSet | None = field(default=None, name="$set")
 
 
 def recognises(fields: Fields) -> bool:
@@ -105,14 +103,13 @@ def recognises(fields: Fields) -> bool:
 
 
 def read(log: LogFile) -> list[Recording]:
-    session, agent = _Session(), ""
-    for row in log.rows(_Row, "user", "gemini", holding="messages"):
-        agent = agent or ("sub-agent" if row.kind == "subagent" else "")
-        session.add(row)
-    session.settle()
-    found = session.growth.recordings(log.name, "gemini-cli", agent=agent, project=_project(log.path))
+    session = _GeminiSession(log.name, _project(log.path))
+    for row in log.rows(_GeminiRow, "user", "gemini", holding="messages"):
+        session.add_row(row)
+    session.flush()
+    found = session.recordings()
     is_summarised = any(_SUMMARY in message.text for each in found if each.compacted_from for message in each.messages)
-    return noting(found, UNBILLED_SUMMARY if is_summarised else None)
+    return with_gaps(found, UNBILLED_SUMMARY if is_summarised else None)
 
 
 def _project(path: Path) -> str:
@@ -123,67 +120,70 @@ def _project(path: Path) -> str:
     return ""
 
 
-class _Session:
-    def __init__(self) -> None:
-        self.growth = Growth()
-        self._history: dict[str, _Message] = {}
-        self._settled: set[str] = set()  # The messages that the growth has been given.
+class _GeminiSession(Builder):
+    def __init__(self, name: str, project: str) -> None:
+        super().__init__(name, "gemini-cli")
+        self.project = project
+        self._records: dict[str, _GeminiRecord] = {}
+        self._added: set[str] = set()  # The records that have been added.
 
-    def add(self, row: _Row) -> None:
+    def add_row(self, row: _GeminiRow) -> None:
+        if row.kind == "subagent":
+            self.agent = "sub-agent"
         if row.rewind_to is not None:
-            earlier = takewhile(lambda each: each.id != row.rewind_to, self._history.values())
-            self._replace(earlier if row.rewind_to in self._history else ())
+            earlier = takewhile(lambda each: each.id != row.rewind_to, self._records.values())
+            self._replace(earlier if row.rewind_to in self._records else ())
         elif row.patch:
-            self._replace(_patched(self._history, row.patch))
+            self._replace(_patched(self._records, row.patch))
         elif row.set and row.set.messages is not None:
             self._replace(row.set.messages)
         else:
-            self._history |= {each.id: each for each in row.messages or ([row] if row.id else [])}
+            self._records |= {each.id: each for each in row.messages or ([row] if row.id else [])}
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         """Messages are held back as long as possible, since each may still be written again."""
-        fresh = [each for each in self._history.values() if each.id not in self._settled]
-        waiting = takewhile(lambda message: message.role != "assistant", reversed(self.growth.history()))
+        fresh = [each for each in self._records.values() if each.id not in self._added]
+        waiting = takewhile(lambda message: message.role != "assistant", reversed(self.history()))
         answered = {result.call_id for message in waiting for result in message.results}
         for record, messages in _as_sent(fresh):
             answered = answered if record.type == "user" else set()
-            self.growth.add((m for m in messages if answered.isdisjoint(r.call_id for r in m.results)), record.call)
-        self._settled.update(self._history)
+            self.add((m for m in messages if answered.isdisjoint(r.call_id for r in m.results)), record.call)
+        self._added.update(self._records)
 
-    def _replace(self, records: Iterable[_Message]) -> None:
+    def _replace(self, records: Iterable[_GeminiRecord]) -> None:
         after = {each.id: each for each in records}
-        loses_call = any(each.call for key, each in self._history.items() if key not in after)
-        kept = (each for each in after.values() if each.id in self._history)
-        if not loses_call and _mean_the_same(_history_of(self._history.values()), _history_of(kept)):
-            self._history = after  # Only the spelling changed, or messages were added.
+        loses_call = any(each.call for key, each in self._records.items() if key not in after)
+        kept = (each for each in after.values() if each.id in self._records)
+        if not loses_call and _mean_the_same(_history_of(self._records.values()), _history_of(kept)):
+            self._records = after  # Only the spelling changed, or messages were added.
             return
         unsent = self._unsent(after)
-        self._history = {key: each for key, each in self._history.items() if key not in unsent}
-        self.settle()
-        known = {key: each for key, each in after.items() if key in self._settled or not each.call}
+        self._records = {key: each for key, each in self._records.items() if key not in unsent}
+        self.flush()
+        known = {key: each for key, each in after.items() if key in self._added or not each.call}
         self._follow(_history_of(known.values()))
-        self._history = after
-        self._settled.update(known)
+        self._records = after
+        self._added.update(known)
 
-    def _unsent(self, after: dict[str, _Message]) -> set[str]:
+    def _unsent(self, after: dict[str, _GeminiRecord]) -> set[str]:
         """A new history is appended to the old one just before the old one is removed. No call saw both."""
-        ids = list(self._history)
+        ids = list(self._records)
         removed = [index for index, key in enumerate(ids) if key not in after]
         return {key for key in ids[removed[-1] :] if key in after and not after[key].call} if removed else set()
 
     def _follow(self, messages: list[Message]) -> None:
-        turns = self.growth.tip.lineage() if self.growth.tip else []
-        ends = dict(zip(accumulate(len(turn.messages) for turn in turns), turns, strict=True))
-        before = self.growth.history()[: len(messages)]
-        if len(messages) in ends and _mean_the_same(before, messages):
-            self.growth.tip = ends[len(messages)]
+        """The client set its history to this: a rewind if it was so before, or a compaction if it is shorter."""
+        nodes, before = self.lineage(), self.history()
+        ends = dict(zip(accumulate(len(node.messages) for node in nodes), nodes, strict=True))
+        if len(messages) in ends and _mean_the_same(before[: len(messages)], messages):
+            self.tip = ends[len(messages)]
         elif messages:
-            self.growth.rewrite(messages)
+            self.start(messages, compacts=self.tip if size_of(messages) < size_of(before) else None)
         else:
-            self.growth.tip = None
+            self.tip = None
 
 
-def _patched(history: dict[str, _Message], patch: _Patch) -> list[_Message]:
+def _patched(history: dict[str, _GeminiRecord], patch: _GeminiPatch) -> list[_GeminiRecord]:
     after = dict(history)
     for update in (patch, *patch.updates):
         if old := after.get(update.id):
@@ -200,10 +200,12 @@ def _patched(history: dict[str, _Message], patch: _Patch) -> list[_Message]:
 
 def _mean_the_same(ours: list[Message], theirs: list[Message]) -> bool:
     pairs = zip(ours, theirs, strict=False)
-    return len(ours) == len(theirs) and all(one is other or essence(one) == essence(other) for one, other in pairs)
+    return len(ours) == len(theirs) and all(
+        one is other or comparable(one) == comparable(other) for one, other in pairs
+    )
 
 
-def _as_sent(records: Iterable[_Message]) -> Iterator[tuple[_Message, list[Message]]]:
+def _as_sent(records: Iterable[_GeminiRecord]) -> Iterator[tuple[_GeminiRecord, list[Message]]]:
     """Results are kept with their calls. Newer versions repeat them in the user's next message, as they were sent."""
     spoken = [each for each in records if each.type == "user" or each.is_reply]
     for record, following in zip_longest(spoken, spoken[1:]):
@@ -211,11 +213,11 @@ def _as_sent(records: Iterable[_Message]) -> Iterator[tuple[_Message, list[Messa
         yield record, record.said if is_repeated else record.said + record.results
 
 
-def _history_of(records: Iterable[_Message]) -> list[Message]:
+def _history_of(records: Iterable[_GeminiRecord]) -> list[Message]:
     return [message for _, messages in _as_sent(records) for message in messages]
 
 
-def _reply(record: _Message, parts: list[Part]) -> list[Part]:
+def _reply(record: _GeminiRecord, parts: list[Part]) -> list[Part]:
     if any(isinstance(part, Call | Reasoning) for part in parts):
         return parts
     thoughts = (Reasoning(f"{each.subject or ''}\n{each.description or ''}".strip()) for each in record.thoughts or ())
@@ -223,7 +225,7 @@ def _reply(record: _Message, parts: list[Part]) -> list[Part]:
     return [*thoughts, *parts, *calls]
 
 
-def _results(record: _Message) -> Iterator[Part]:
+def _results(record: _GeminiRecord) -> Iterator[Part]:
     for call in record.tool_calls or ():
         parts = read_parts(call.result)
         results = [part for part in parts if isinstance(part, Result)]

@@ -4,10 +4,10 @@ Each says the same few things under its own names, so one lenient reader serves 
 is not understood is kept as text, so that it still counts.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from foveal.logs.decoding import embedded
+from foveal.logs.decoding import as_object, embedded, first, objects, text_of
 from foveal.wire.fields import to_json
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Api, Call, Json, Media, Message, Part, Reasoning, Result, Role, Text, Tool
@@ -74,24 +74,14 @@ def read_call(call: Json) -> Call:
 
 
 def read_definitions(value: Any) -> tuple[Tool, ...]:
-    return tuple(_definitions(value))
-
-
-def first(fields: Json, *names: str) -> Any:
-    """The first of these fields that is there."""
-    return next((fields[name] for name in names if fields.get(name) is not None), None)
-
-
-def text_of(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else to_json(value)
-
-
-def as_object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def objects(value: Any) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    tools: list[Tool] = []
+    for definition in objects([embedded(each) for each in value] if isinstance(value, list) else []):
+        tools += read_definitions(first(definition, "functionDeclarations", "function_declarations"))
+        fields = as_object(definition.get("function")) or definition
+        schema = embedded(first(fields, "parameters", "input_schema", "inputSchema", "parameters_json_schema"))
+        if name := text_of(fields.get("name")):
+            tools.append(Tool(name, text_of(fields.get("description")), as_object(schema)))
+    return tuple(tools)
 
 
 def size_of(messages: Iterable[Message]) -> int:
@@ -100,6 +90,19 @@ def size_of(messages: Iterable[Message]) -> int:
     return sum(
         len(p.arguments if isinstance(p, Call) else p.text if isinstance(p, Text | Result) else "") for p in parts
     )
+
+
+def comparable(message: Message) -> tuple[object, ...]:
+    """What stays the same when a client sends it back: not reasoning, markers, item ids or the spacing of arguments."""
+    kept: list[object] = [message.role, "".join(part.text for part in message.parts if isinstance(part, Text)).strip()]
+    for part in message.parts:
+        if isinstance(part, Call):
+            kept.append((part.id, part.name))
+        elif isinstance(part, Result):
+            kept.append((part.call_id, part.text))
+        elif isinstance(part, Media):
+            kept.append(part)
+    return tuple(kept)
 
 
 def _item(item: Any, default: Role) -> tuple[Role, list[Part], bool]:
@@ -174,13 +177,3 @@ def _media(block: Json, kind: str) -> Media:
     if kind in _IMAGES or media_type.startswith("image/"):
         return Media("image", data, reference)
     return Media("pdf" if "pdf" in media_type else "audio" if "audio" in media_type + kind else "file", data, reference)
-
-
-def _definitions(value: Any) -> Iterator[Tool]:
-    listed: Sequence[Any] = value if isinstance(value, list) else ()
-    for definition in objects([embedded(each) for each in listed]):
-        yield from _definitions(first(definition, "functionDeclarations", "function_declarations"))
-        fields = as_object(definition.get("function")) or definition
-        schema = embedded(first(fields, "parameters", "input_schema", "inputSchema", "parameters_json_schema"))
-        if name := text_of(fields.get("name")):
-            yield Tool(name, text_of(fields.get("description")), as_object(schema))

@@ -2,15 +2,16 @@
 
 from msgspec import Struct
 
-from foveal.logs.decoding import Fields, decode, kind_of
+from foveal.logs.billing import billed
+from foveal.logs.builder import Builder, new_call
+from foveal.logs.decoding import Fields, kind_of
 from foveal.logs.files import LogFile
 from foveal.logs.recording import Recording
-from foveal.logs.transcript import Transcript, seconds
-from foveal.wire.fields import inside, optional
+from foveal.wire.fields import inside, optional, without
 from foveal.wire.model import Json
 
 
-class _Trajectory(Struct):
+class _MiniTrajectory(Struct):
     messages: list[Json]
 
 
@@ -19,28 +20,25 @@ def recognises(fields: Fields) -> bool:
 
 
 def read(log: LogFile) -> list[Recording]:
-    return [_read(name, decode(record, _Trajectory).messages) for name, record in log.named_records(recognises)]
+    return [each for name, run in log.documents(_MiniTrajectory, recognises) for each in _read(name, run.messages)]
 
 
-def _read(name: str, entries: list[Json]) -> Recording:
+def _read(name: str, entries: list[Json]) -> list[Recording]:
     responses = any(entry.get("object") == "response" for entry in entries)
-    transcript = Transcript(name, "mini-swe-agent", "responses" if responses else "chat")
+    builder = Builder(name, "mini-swe-agent", "responses" if responses else "chat")
     for index, entry in enumerate(entries):
         with inside(f"messages[{index}]"):
-            extra = optional(entry, "extra", dict)
-            item = {key: value for key, value in entry.items() if key != "extra"}
+            item, extra = without(entry, "extra"), optional(entry, "extra", dict)
             if item.get("object") == "response":
-                _add_reply(transcript, optional(item, "output", list), item, extra)
+                _add_reply(builder, optional(item, "output", list), item, extra)
             elif item.get("role") == "assistant":
-                _add_reply(transcript, [item], optional(extra, "response", dict), extra)
+                _add_reply(builder, [item], optional(extra, "response", dict), extra)
             elif item.get("role") != "exit":  # The harness's closing note, which no model sees.
-                transcript.add(item)
-    return transcript.recording()
+                builder.add_item(item)
+    return builder.recordings()
 
 
-def _add_reply(transcript: Transcript, items: list[Json], response: Json, extra: Json) -> None:
-    transcript.model = optional(response, "model", str) or transcript.model
-    transcript.begin_call(seconds(response.get("created") or extra.get("timestamp")))
-    for item in items:
-        transcript.add(item)
-    transcript.bill_call(response)
+def _add_reply(builder: Builder, items: list[Json], response: Json, extra: Json) -> None:
+    builder.model = optional(response, "model", str) or builder.model
+    call = new_call(builder.model, response.get("created") or extra.get("timestamp"), id=optional(response, "id", str))
+    builder.add_reply(items, billed(call, optional(response, "usage", dict), response))

@@ -6,56 +6,58 @@ such event: plain messages, and replies that the agent could not parse.
 
 from collections import deque
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
 
-from foveal.logs.decoding import Fields, decode, fields_of, items_of
+from foveal.logs.billing import reported
+from foveal.logs.builder import Builder, Node, new_call
+from foveal.logs.decoding import Fields, fields_of, items_of
 from foveal.logs.files import LogFile
 from foveal.logs.recording import Recording
-from foveal.logs.transcript import Transcript, seconds
 from foveal.wire.fields import inside, optional
 from foveal.wire.formats import read_usage
 from foveal.wire.model import Json, Usage
 from foveal.wire.tools import read_tools
 
 
-class _ToolCall(Struct):
+class _ToolCallMetadata(Struct):
     tool_call_id: str
     model_response: Json
 
 
-class _Event(Struct):
+class _OpenHandsEvent(Struct):
     source: str = ""
     action: str = ""
     observation: str = ""
     content: str | None = None
     timestamp: Any = None
     args: Json = {}
-    tool_call_metadata: _ToolCall | None = None
+    tool_call_metadata: _ToolCallMetadata | None = None
 
 
-class _Billed(Struct):
+class _ListedUsage(Struct):
     response_id: str = ""
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
 
-    def usage(self) -> Usage:
+    def usage(self) -> Usage | None:
         # Some gateways leave cache writes out of the prompt's total, which then cannot hold them.
         whole = self.prompt_tokens >= self.cache_read_tokens + self.cache_write_tokens
         total = self.prompt_tokens + (0 if whole else self.cache_write_tokens)
-        return Usage(total, self.completion_tokens, self.cache_read_tokens, self.cache_write_tokens)
+        return reported(Usage(total, self.completion_tokens, self.cache_read_tokens, self.cache_write_tokens))
 
 
-class _Metrics(Struct):
-    token_usages: list[_Billed] = []
+class _RunMetrics(Struct):
+    token_usages: list[_ListedUsage] = []
 
 
-class _Run(Struct):
-    history: list[_Event]
-    metrics: _Metrics | None = None
+class _OpenHandsRun(Struct):
+    history: list[_OpenHandsEvent]
+    metrics: _RunMetrics | None = None
 
 
 def recognises(fields: Fields) -> bool:
@@ -63,9 +65,10 @@ def recognises(fields: Fields) -> bool:
 
 
 def read(log: LogFile) -> list[Recording]:
-    runs = ((name, decode(record, _Run)) for name, record in log.named_records(_is_run))
-    found = [_read(name, run.history, run.metrics.token_usages if run.metrics else []) for name, run in runs]
-    return found or [_read(log.name, (decode(record, _Event) for record in log.records(_is_event)), [])]
+    runs = log.documents(_OpenHandsRun, _is_run)
+    if found := [_EventStream(name, run.metrics).read(run.history) for name, run in runs]:
+        return [*chain(*found)]
+    return _EventStream(log.name, None).read(log.records(_OpenHandsEvent, _is_event))
 
 
 def _is_event(fields: Fields) -> bool:
@@ -73,59 +76,52 @@ def _is_event(fields: Fields) -> bool:
 
 
 def _is_run(fields: Fields) -> bool:
-    return "history" in fields and any(_is_event(fields_of(event)) for event in items_of(fields["history"]))
+    return any(_is_event(fields_of(event)) for event in items_of(fields.get("history")))
 
 
-def _read(name: str, events: Iterable[_Event], billed: list[_Billed]) -> Recording:
-    stream = _Stream(Transcript(name, "openhands"), billed)
-    for index, event in enumerate(events):
-        with inside(f"history[{index}]"):
-            stream.add(event)
-    stream.settle_until(None)
-    return stream.transcript.recording()
-
-
-class _Stream:
-    def __init__(self, transcript: Transcript, billed: list[_Billed]) -> None:
-        self.transcript = transcript
-        self._unsettled = deque(billed)
-        self._listed = {each.response_id for each in billed}
+class _EventStream(Builder):
+    def __init__(self, name: str, metrics: _RunMetrics | None) -> None:
+        super().__init__(name, "openhands")
+        self._usages = deque(metrics.token_usages if metrics else ())  # Those that no call has yet.
+        self._listed = {each.response_id for each in self._usages}
         self._response: Json | None = None
-        self._messages: deque[int] = deque()  # Calls that made a plain message, and wait for their usage.
+        self._unbilled: deque[Node] = deque()  # Calls that made a plain message, and wait for their usage.
 
-    def add(self, event: _Event) -> None:
-        transcript, call = self.transcript, event.tool_call_metadata
+    def read(self, events: Iterable[_OpenHandsEvent]) -> list[Recording]:
+        for index, event in enumerate(events):
+            with inside(f"history[{index}]"):
+                self._add_event(event)
+        self._bill_until(None)
+        return self.recordings()
+
+    def _add_event(self, event: _OpenHandsEvent) -> None:
+        call = event.tool_call_metadata
         if call and event.observation:
-            transcript.add({"role": "tool", "tool_call_id": call.tool_call_id, "content": event.content or ""})
+            self.add_item({"role": "tool", "tool_call_id": call.tool_call_id, "content": event.content or ""})
         elif call and call.model_response != self._response:
-            self._add_response(call.model_response, seconds(event.timestamp))
+            response, response_id = call.model_response, optional(call.model_response, "id", str)
+            self._response, self.model = response, optional(response, "model", str)
+            listed = self._bill_until(response_id) if response_id in self._listed else None
+            usage = listed.usage() if listed else reported(read_usage(optional(response, "usage", dict)))
+            items = self.dialect.reply_items(response)
+            self.add_reply(items, new_call(self.model, event.timestamp, usage, response_id))
         elif event.action == "system":
-            transcript.add({"role": "system", "content": event.args.get("content")})
-            transcript.tools = read_tools(optional(event.args, "tools", list)) or None
+            self.add_item({"role": "system", "content": event.args.get("content")})
+            self.tools = read_tools(optional(event.args, "tools", list)) or None
+        elif event.action == "message" and not call and event.source == "agent":
+            self._unbilled.append(self.begin_call(new_call(self.model, event.timestamp)))
+            self.add_item({"role": "assistant", "content": event.args.get("content")})
         elif event.action == "message" and not call:
-            role = "assistant" if event.source == "agent" else "user"
-            transcript.add({"role": role, "content": event.args.get("content")}, seconds(event.timestamp))
-            if role == "assistant":
-                self._messages.append(len(transcript.calls) - 1)
+            self.add_item({"role": "user", "content": event.args.get("content")})
         elif event.observation == "error":
-            transcript.add({"role": "user", "content": event.content or ""})
+            self.add_item({"role": "user", "content": event.content or ""})
 
-    def settle_until(self, response_id: str | None) -> Usage | None:
-        """Give out the usage listed before a response's own, and return that."""
-        while self._unsettled:
-            billed = self._unsettled.popleft()
-            if billed.response_id == response_id:
-                return billed.usage()
-            if not self._messages:
-                self.transcript.begin_call()
-            self.transcript.end_call(billed.usage(), index=self._messages.popleft() if self._messages else -1)
+    def _bill_until(self, response_id: str | None) -> _ListedUsage | None:
+        """Give out the usage that is listed before a response's own, and return that."""
+        while self._usages:
+            listed = self._usages.popleft()
+            if listed.response_id == response_id:
+                return listed
+            node = self._unbilled.popleft() if self._unbilled else self.add([], new_call(self.model))
+            node.amend(usage=listed.usage())
         return None
-
-    def _add_response(self, response: Json, time: float | None) -> None:
-        transcript, response_id = self.transcript, optional(response, "id", str)
-        self._response, transcript.model = response, optional(response, "model", str)
-        listed = self.settle_until(response_id) if response_id in self._listed else None
-        transcript.begin_call(time)
-        for item in transcript.dialect.reply_items(response):
-            transcript.add(item)
-        transcript.end_call(listed or read_usage(optional(response, "usage", dict)), response_id)

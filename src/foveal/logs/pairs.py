@@ -1,13 +1,11 @@
 """Request and response pairs in any of the three wire formats, as gateways, recorders and NeMo Gym write them."""
 
-from msgspec.structs import replace
-
 from foveal.logs.billing import billed
-from foveal.logs.decoding import Fields, decode, fields_of
+from foveal.logs.builder import Builder, new_call
+from foveal.logs.conversations import Conversations, LoggedCall
+from foveal.logs.decoding import Fields, fields_of
 from foveal.logs.files import LogFile
-from foveal.logs.recording import RecordedCall, Recording
-from foveal.logs.threads import Threads
-from foveal.logs.transcript import Transcript, seconds
+from foveal.logs.recording import Recording
 from foveal.wire.fields import inside, optional
 from foveal.wire.formats import dialect_of
 from foveal.wire.model import Json, Message, Request, Usage
@@ -17,34 +15,32 @@ _API_BY_REPLY = {"choices": "chat", "output": "responses", "content": "messages"
 
 
 def recognises(fields: Fields) -> bool:
-    requests = (fields_of(fields[name]) for name in _REQUESTS if name in fields)
+    requests = (fields_of(fields.get(name)) for name in _REQUESTS)
     return "response" in fields and any("messages" in request or "input" in request for request in requests)
 
 
 def read(log: LogFile) -> list[Recording]:
-    threads, rollouts = Threads(log.name, "pairs"), []
+    conversations, rollouts = Conversations(log.name, "pairs"), []
     held: dict[str, tuple[Message, ...]] = {}  # What the provider keeps for `previous_response_id`.
-    for name, record in log.named_records(recognises):
-        pair = decode(record, dict)
+    for name, pair in log.documents(dict, recognises):
         request, response = _request(pair), optional(pair, "response", dict)
         if response.get("error") or not response:
             continue  # A refused call is not billed, and its retry follows.
         dialect = dialect_of(request.body, request.api)
+        stamp = pair.get("timestamp") or pair.get("time") or response.get("created_at") or response.get("created")
         with inside("response"):
             reply = dialect.read_items(dialect.reply_items(response))
             report = optional(response, "usage", dict) or optional(pair, "usage", dict)
             model, reply_id = optional(response, "model", str) or request.model, optional(response, "id", str)
-            call = billed(RecordedCall(0, 0, model, id=reply_id), report, response)
+            call = billed(new_call(model, stamp, id=reply_id), report, response)
         if any(message.role != "assistant" for message in reply) and "responses_create_params" in pair:
-            rollouts.append(_rollout(name, request, reply, call.usage))
+            rollouts += _rollout(name, request, reply, call.usage)
             continue
-        earlier = held.get(dialect.chain_link(request.body), ())
-        request = replace(request, messages=(*earlier, *request.messages))
+        history = (*held.get(dialect.chain_link(request.body), ()), *request.messages)
         for link in dialect.link_ids(request.body, [response]):
-            held[link] = (*request.messages, *reply)
-        stamp = pair.get("timestamp") or pair.get("time") or response.get("created_at") or response.get("created")
-        threads.add(request, reply, replace(call, time=seconds(stamp)))
-    return threads.recordings() + rollouts
+            held[link] = (*history, *reply)
+        conversations.add(LoggedCall(call, request.system + history, reply, request.tools, api=request.api))
+    return conversations.recordings() + rollouts
 
 
 def _request(pair: Json) -> Request:
@@ -55,10 +51,10 @@ def _request(pair: Json) -> Request:
         return dialect_of(pair[field], api).read(pair[field])
 
 
-def _rollout(name: str, request: Request, output: list[Message], usage: Usage | None) -> Recording:
+def _rollout(name: str, request: Request, output: list[Message], usage: Usage | None) -> list[Recording]:
     """A whole episode given as one response, with its tools' results among the output."""
-    transcript = Transcript(name, "nemo-gym", request.api, request.model)
-    transcript.tools = request.tools or None
-    transcript.messages += (*request.system, *request.messages)
-    transcript.extend((item for message in output for item in message.items), "response.output")
-    return transcript.recording(usage)
+    builder = Builder(name, "nemo-gym", request.api, request.model)
+    builder.tools = request.tools or None
+    builder.add(request.system + request.messages)
+    builder.add_items((item for message in output for item in message.items), "response.output")
+    return builder.recordings(usage)

@@ -3,16 +3,14 @@
 from typing import Any
 
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from foveal.logs.billing import whole
+from foveal.logs.billing import inclusive
+from foveal.logs.builder import OTHER_CALLS, Builder, Node, new_call
 from foveal.logs.decoding import Fields, fields_of, kind_of
 from foveal.logs.files import LogFile
-from foveal.logs.growth import OTHER_CALLS, Growth, noting
 from foveal.logs.loose import built, read_definitions, read_parts, read_result
-from foveal.logs.recording import UNBILLED_SUMMARY, Gap, RecordedCall, Recording
-from foveal.logs.transcript import seconds
-from foveal.logs.tree import Turn
+from foveal.logs.recording import UNBILLED_SUMMARY, Gap, RecordedCall, Recording, with_gaps
 from foveal.wire.model import Json, Message, Text, Tool, Usage
 
 _KINDS = ("message", "compaction", "branch_summary", "custom_message", "context_edit", "usage")
@@ -25,7 +23,7 @@ _FRAMES = {
 }
 
 
-class _Usage(Struct, rename="camel"):
+class _PiUsage(Struct, rename="camel"):
     """A count that a server did not give is NaN, which is written as null."""
 
     input: int | None = 0
@@ -36,11 +34,11 @@ class _Usage(Struct, rename="camel"):
     reasoning: int | None = 0
 
 
-class _Message(Struct, rename="camel"):
+class _PiMessage(Struct, rename="camel"):
     role: str = ""
     content: Any = None
     model: str | None = None
-    usage: _Usage | None = None
+    usage: _PiUsage | None = None
     stop_reason: str | None = None
     tool_call_id: str = ""
     is_error: bool | None = None
@@ -52,18 +50,18 @@ class _Message(Struct, rename="camel"):
     tools_removed: list[Json] = []
 
 
-class _Entry(Struct, rename="camel"):
+class _PiEntry(Struct, rename="camel"):
     type: str
     id: str = ""
     parent_id: str | None = ""
     timestamp: Any = None
     cwd: str | None = None
-    message: _Message | None = None
+    message: _PiMessage | None = None
     summary: str = ""
     content: Any = None
     kind: str | None = None
     model: str | None = None
-    usage: _Usage | None = None
+    usage: _PiUsage | None = None
     from_hook: bool | None = None
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None
@@ -79,7 +77,7 @@ class _Preamble(Struct, frozen=True):
     system: tuple[Message, ...] | None = None
     tools: tuple[Tool, ...] | None = None
 
-    def after(self, change: _Message) -> "_Preamble":
+    def after(self, change: _PiMessage) -> "_Preamble":
         text = (*self.text, *(part.text for part in read_parts(change.content) if isinstance(part, Text)))
         sections, added = self.sections | change.sections, read_definitions(change.tools_added)
         gone = [tool.get("name") for tool in change.tools_removed] + [tool.name for tool in added]
@@ -90,27 +88,26 @@ class _Preamble(Struct, frozen=True):
 def recognises(fields: Fields) -> bool:
     if kind_of(fields) == "session":
         return {"id", "cwd", "timestamp"} <= fields.keys()
-    return kind_of(fields) == "message" and "parentId" in fields and "role" in fields_of(fields.get("message", b"0"))
+    return kind_of(fields) == "message" and "parentId" in fields and "role" in fields_of(fields.get("message"))
 
 
 def read(log: LogFile) -> list[Recording]:
-    session = _Session()
-    for entry in log.rows(_Entry, *_KINDS):
-        session.add(entry)
-    return noting(session.growth.recordings(log.name, "pi", project=session.project), session.gap)
+    session = _PiSession(log.name)
+    for entry in log.rows(_PiEntry, *_KINDS):
+        session.add_entry(entry)
+    return with_gaps(session.recordings(), session.gap)
 
 
-class _Session:
-    def __init__(self) -> None:
-        self.growth = Growth()
-        self.project = self._model = ""
+class _PiSession(Builder):
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "pi")
         self.gap: Gap | None = None
         self._preamble = _Preamble()
-        self._after: dict[str, tuple[Turn, _Preamble]] = {}
-        self._entries: dict[Turn, _Entry] = {}
+        self._after: dict[str, tuple[Node, _Preamble]] = {}
+        self._entries: dict[Node, _PiEntry] = {}
         self._count = 0
 
-    def add(self, entry: _Entry) -> None:
+    def add_entry(self, entry: _PiEntry) -> None:
         if entry.type == "session":
             self.project = self.project or entry.cwd or ""
             return
@@ -119,9 +116,9 @@ class _Session:
         if entry.id in self._after:
             return
         if entry.parent_id is None:
-            self.growth.tip, self._preamble = None, _Preamble()
+            self.tip, self._preamble = None, _Preamble()
         elif entry.parent_id in self._after:
-            self.growth.tip, self._preamble = self._after[entry.parent_id]
+            self.tip, self._preamble = self._after[entry.parent_id]
         self._bill_apart(entry)
         if entry.type == "compaction":
             self._compact(entry)
@@ -129,44 +126,42 @@ class _Session:
             self._edit(entry)
         elif entry.message and entry.message.role == "system":
             self._preamble = self._preamble.after(entry.message)
-        is_reply = entry.message and entry.message.role == "assistant"
-        call = self._reply_call(entry, entry.message) if entry.message and is_reply else None
-        turn = self.growth.add([] if entry.type == "compaction" else _messages(entry), call)
-        self._entries[turn], self._after[entry.id] = entry, (turn, self._preamble)
+        node = self.add([] if entry.type == "compaction" else _messages(entry), self._reply_call(entry))
+        self._entries[node], self._after[entry.id] = entry, (node, self._preamble)
 
-    def _reply_call(self, entry: _Entry, reply: _Message) -> RecordedCall | None:
-        self._model = reply.model or self._model
+    def _reply_call(self, entry: _PiEntry) -> RecordedCall | None:
+        if not (reply := entry.message) or reply.role != "assistant":
+            return None
+        self.model = reply.model or self.model
         call = self._call(entry, reply.usage)
         if not call.usage and _failed(reply):
             return None
         return replace(call, system=self._preamble.system, tools=self._preamble.tools)
 
-    def _bill_apart(self, entry: _Entry) -> None:
+    def _bill_apart(self, entry: _PiEntry) -> None:
         if entry.type in ("compaction", "branch_summary"):
-            self.growth.add_side_call("compaction", self._call(entry, entry.usage))
+            self.add_side_call("compaction", self._call(entry, entry.usage))
             self.gap = self.gap or (None if entry.usage or entry.from_hook else UNBILLED_SUMMARY)
         elif entry.type == "usage":
-            self.growth.add_side_call((entry.kind or OTHER_CALLS).replace("_", " "), self._call(entry, entry.usage))
+            self.add_side_call((entry.kind or OTHER_CALLS).replace("_", " "), self._call(entry, entry.usage))
         elif entry.message and entry.message.role == "toolResult":
-            self.growth.add_side_call("tools", self._call(entry, entry.message.usage))
+            self.add_side_call("tools", self._call(entry, entry.message.usage))
 
-    def _call(self, entry: _Entry, counts: _Usage | None) -> RecordedCall:
-        spent = counts or _Usage()
-        apart = Usage(*(getattr(spent, name) or 0 for name in _Usage.__struct_fields__))
-        usage = whole(apart, cache_apart=True)
-        return RecordedCall(0, 0, entry.model or self._model, seconds(entry.timestamp), usage, entry.id)
+    def _call(self, entry: _PiEntry, counts: _PiUsage | None) -> RecordedCall:
+        apart = Usage(*(count or 0 for count in astuple(counts or _PiUsage())))
+        return new_call(entry.model or self.model, entry.timestamp, inclusive(apart, cache_apart=True), entry.id)
 
-    def _compact(self, entry: _Entry) -> None:
+    def _compact(self, entry: _PiEntry) -> None:
         line = self._line()
         first_kept = entry.first_kept_entry_id or str(entry.first_kept_entry_index)
         start = next((index for index, (each, _) in enumerate(line) if each.id == first_kept), len(line))
         self._start_again([(entry, _messages(entry)), *line[start:]])
 
-    def _edit(self, edit: _Entry) -> None:
+    def _edit(self, edit: _PiEntry) -> None:
         given = edit.replacement
         content = given.get("content") if isinstance(given, dict) else given
 
-        def edited(entry: _Entry) -> list[Message]:
+        def edited(entry: _PiEntry) -> list[Message]:
             message = entry.message and replace(entry.message, content=content)
             return [] if given is None else _messages(replace(entry, content=content, message=message))
 
@@ -175,22 +170,21 @@ class _Session:
         if after != before:
             self._start_again(after)
 
-    def _line(self) -> list[tuple[_Entry, list[Message]]]:
-        turns = self.growth.tip.lineage() if self.growth.tip else []
-        return [(self._entries[turn], turn.messages) for turn in turns if turn in self._entries]
+    def _line(self) -> list[tuple[_PiEntry, list[Message]]]:
+        return [(self._entries[node], node.messages) for node in self.lineage() if node in self._entries]
 
-    def _start_again(self, line: list[tuple[_Entry, list[Message]]]) -> None:
-        self.growth.compact()
+    def _start_again(self, line: list[tuple[_PiEntry, list[Message]]]) -> None:
+        self.compact()
         for entry, messages in line:
-            self._entries[self.growth.add(messages)] = entry
+            self._entries[self.add(messages)] = entry
 
 
-def _failed(reply: _Message) -> bool:
+def _failed(reply: _PiMessage) -> bool:
     """Such a reply is logged, but never sent back."""
     return reply.stop_reason in ("error", "aborted")
 
 
-def _messages(entry: _Entry) -> list[Message]:
+def _messages(entry: _PiEntry) -> list[Message]:
     message = entry.message
     if message is None:
         framed = entry.summary and _FRAMES.get(entry.type, "{}").format(entry.summary)

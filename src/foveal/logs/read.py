@@ -8,13 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from foveal.errors import InputError
-from foveal.logs.billing import unbundled
-from foveal.logs.companions import companions
+from foveal.logs.billing import with_unlogged_cuts
 from foveal.logs.files import LogFile, NotALogError, as_utf8
-from foveal.logs.folders import Survey, Unread, search
+from foveal.logs.folders import Survey, Unread, companions, search
 from foveal.logs.formats import CLIENTS, reader_of
 from foveal.logs.recording import Gap, Recording
-from foveal.logs.unlogged import with_unlogged_cuts
 from foveal.logs.unpack import reading, unpack
 
 __all__ = ["ACCEPTED", "NotALogError", "Survey", "Unread", "find_logs", "read_log", "read_traces", "survey"]
@@ -35,17 +33,17 @@ def read_log(path: str | os.PathLike[str]) -> list[Recording]:
 
 def read_traces(name: str, paths: Iterable[Path], unread: Callable[[InputError], object]) -> list[Recording]:
     """Several of Foveal's trace files as one log. One that cannot be read goes to `unread`, and stops nothing."""
-    from foveal.logs.traces import Gathered
+    from foveal.logs.traces import TraceLog
 
-    gathered, gaps = Gathered(name), []
+    traces, gaps = TraceLog(name), []
     for path in paths:
         try:
             with LogFile(path) as log:
-                gathered.add(log)
+                traces.add(log)
                 gaps += log.gaps
         except InputError as error:
             unread(error)
-    return _finished(gathered.recordings(), gaps)
+    return _finished(traces.recordings(), gaps)
 
 
 def find_logs(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -79,11 +77,11 @@ def survey(paths: Iterable[str | os.PathLike[str]]) -> Survey:
 def _read(path: Path) -> tuple[list[Recording], list[Gap]]:
     data = None if _is_database(path) else unpack(path)
     if data is None or data.startswith(_DATABASE):
-        from foveal.logs.opencode.database import read_database
+        from foveal.logs.opencode import read_database
 
         return read_database(path, data), []
     if data.startswith(_ARCHIVE):
-        from foveal.logs.telemetry.inspect_archive import read_archive
+        from foveal.logs.inspect_ai import read_archive
 
         return read_archive(path, data), []
     if _AIDER.match(data := as_utf8(data)):
@@ -111,7 +109,6 @@ def _finished(recordings: Sequence[Recording], damage: Iterable[Gap]) -> list[Re
     gaps = tuple(dict.fromkeys([*damage, *(gap for each in recordings for gap in each.gaps)]))
     return [
         replace(with_unlogged_cuts(each), client=each.client or CLIENTS.get(each.source, ""), gaps=gaps)
-        for recording in recordings
-        for each in unbundled(recording)
+        for each in recordings
         if each.calls
     ]

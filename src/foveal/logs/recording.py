@@ -1,8 +1,10 @@
 """What every log reader yields, whatever the log's format."""
 
+from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from foveal.traces.records import CallTrace, Trace
 from foveal.wire.model import Api, Message, Tool, Usage
@@ -83,3 +85,7 @@ class Recording(Struct, frozen=True):
     def opening(self) -> int:
         """How many system messages stand first."""
         return next((at for at, message in enumerate(self.messages) if message.role != "system"), len(self.messages))
+
+
+def with_gaps(recordings: Iterable[Recording], *gaps: Gap | None) -> list[Recording]:
+    return [replace(each, gaps=(*each.gaps, *filter(None, gaps))) for each in recordings]

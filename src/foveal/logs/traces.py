@@ -8,16 +8,15 @@ from msgspec.structs import astuple, replace
 
 from foveal.errors import InputError
 from foveal.logs.billing import check_counts, reported
-from foveal.logs.decoding import Fields, decode
+from foveal.logs.builder import new_call
+from foveal.logs.conversations import Conversations, LoggedCall
+from foveal.logs.decoding import Fields
 from foveal.logs.files import LogFile
-from foveal.logs.recording import RecordedCall, Recording
-from foveal.logs.threads import Threads
-from foveal.logs.transcript import seconds
+from foveal.logs.recording import Recording
 from foveal.traces.records import CallTrace, EventTrace, Trace, from_json
 from foveal.wire.fields import FieldError, inside
 from foveal.wire.formats import DIALECTS
-
-SOURCE = "foveal"
+from foveal.wire.model import Json
 
 
 def recognises(fields: Fields) -> bool:
@@ -25,50 +24,37 @@ def recognises(fields: Fields) -> bool:
 
 
 def read(log: LogFile) -> list[Recording]:
-    gathered = Gathered(log.name)
-    gathered.add(log)
-    return gathered.recordings()
+    traces = TraceLog(log.name)
+    traces.add(log)
+    return traces.recordings()
 
 
-class Gathered:
+class TraceLog:
     """Traces from any number of files. A run goes on past midnight, and a client's events have a file of their own."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._threads = name, Threads(name, SOURCE)
-        self._bare: defaultdict[tuple[str, ...], list[CallTrace]] = defaultdict(list)
+        self._conversations = Conversations(name, "foveal")
         self._asides: list[Trace] = []
 
     def add(self, log: LogFile) -> None:
-        for record in log.records(recognises):
-            trace = _trace(record)
+        for trace in map(_trace, log.records(dict, recognises)):
             if isinstance(trace, EventTrace):
                 self._asides.append(trace)
             elif trace.error and not trace.usage:
                 self._asides.append(replace(trace, request=None, response=None))
-            elif trace.request is None:
-                self._bare[trace.scope, trace.session, trace.agent, trace.conversation, trace.api].append(trace)
             else:
-                dialect = DIALECTS[trace.api]
-                with inside("request"):
-                    request = dialect.read(trace.request)
-                with inside("response"):
-                    reply = dialect.read_items(dialect.reply_items(trace.response)) if trace.response else []
-                self._threads.add(request, reply, _call(trace), trace.scope, trace.agent)
+                self._conversations.add(_logged(trace))
 
     def recordings(self) -> list[Recording]:
-        found = self._threads.recordings()
-        for traces in self._bare.values():
-            name = f"{self._name}, conversation {len(found) + 1}" if found or len(self._bare) > 1 else self._name
-            calls = tuple(map(_call, sorted(traces, key=lambda trace: trace.time)))
-            found.append(Recording(name, SOURCE, traces[0].api, (), calls, agent=traces[0].agent))
+        found = self._conversations.recordings()
         events = [each for each in self._asides if isinstance(each, EventTrace)]
         found = sorted(_with_kinds(_with_compactions(found, events), events), key=lambda each: bool(each.agent))
         return [replace(found[0], asides=tuple(self._asides)), *found[1:]] if found else []
 
 
-def _trace(record: bytes) -> Trace:
+def _trace(record: Json) -> Trace:
     try:
-        trace = from_json(decode(record, dict))
+        trace = from_json(record)
     except InputError as error:
         raise FieldError("The record", f"cannot be read. {error}") from None
     if isinstance(trace, CallTrace):
@@ -77,10 +63,20 @@ def _trace(record: bytes) -> Trace:
     return trace
 
 
-def _call(trace: CallTrace) -> RecordedCall:
+def _logged(trace: CallTrace) -> LoggedCall:
     curated = not trace.observed and trace.tokens != trace.original_tokens
     figures = replace(trace, request=None, response=None)
-    return RecordedCall(0, 0, trace.model, seconds(trace.time), reported(trace.usage), curated=curated, trace=figures)
+    call = replace(new_call(trace.model, trace.time, reported(trace.usage)), curated=curated, trace=figures)
+    conversation = trace.session, trace.conversation
+    logged = LoggedCall(call, conversation=conversation, agent=trace.agent, scope=trace.scope, api=trace.api)
+    if trace.request is None:
+        return logged
+    dialect = DIALECTS[trace.api]
+    with inside("request"):
+        request = dialect.read(trace.request)
+    with inside("response"):
+        reply = dialect.read_items(dialect.reply_items(trace.response)) if trace.response else []
+    return replace(logged, prompt=request.system + request.messages, reply=reply, tools=request.tools)
 
 
 def _with_compactions(recordings: Sequence[Recording], events: Sequence[EventTrace]) -> list[Recording]:

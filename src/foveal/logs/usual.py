@@ -11,7 +11,7 @@ AIDER_HISTORY = ".aider.chat.history.md"
 _EXTENSIONS = {"Cline": "saoudrizwan.claude-dev", "Roo Code": "rooveterinaryinc.roo-cline"}
 
 
-class Place(Struct, frozen=True):
+class LogPlace(Struct, frozen=True):
     """Somewhere to look, which need not exist. `str(place)` shows it to a user."""
 
     agent: str
@@ -30,7 +30,7 @@ class Place(Struct, frozen=True):
 
 def usual_places(
     environment: Mapping[str, str] = os.environ, platform: str = sys.platform, folder: Path | None = None
-) -> list[Place]:
+) -> list[LogPlace]:
     """Every place to look, by each agent's own rules. `folder` is where the user works: by default, the current one.
 
     An agent's own variable replaces its default place. The home folder also comes from `environment`.
@@ -51,27 +51,27 @@ class _Variables(Struct, frozen=True):
         return self.home.joinpath(*rest) if first == "~" else Path(value)
 
 
-def _places(variables: _Variables, platform: str, folder: Path) -> Iterator[Place]:
+def _places(variables: _Variables, platform: str, folder: Path) -> Iterator[LogPlace]:
     path = variables.path
     config = path("XDG_CONFIG_HOME", ".config")
-    yield Place("Claude Code", path("CLAUDE_CONFIG_DIR", ".claude") / "projects")
-    yield Place("Claude Code", path("CLAUDE_CONFIG_DIR", config / "claude") / "projects")
-    yield Place("Codex", path("CODEX_HOME", ".codex") / "sessions")
-    yield Place("Codex", path("CODEX_HOME", ".codex") / "archived_sessions")
-    yield Place("Gemini CLI", path("GEMINI_CLI_HOME", ".") / ".gemini" / "tmp", "*/chats")
-    yield Place("Qwen Code", path("QWEN_RUNTIME_DIR", path("QWEN_HOME", ".qwen")) / "projects", "*/chats")
+    yield LogPlace("Claude Code", path("CLAUDE_CONFIG_DIR", ".claude") / "projects")
+    yield LogPlace("Claude Code", path("CLAUDE_CONFIG_DIR", config / "claude") / "projects")
+    yield LogPlace("Codex", path("CODEX_HOME", ".codex") / "sessions")
+    yield LogPlace("Codex", path("CODEX_HOME", ".codex") / "archived_sessions")
+    yield LogPlace("Gemini CLI", path("GEMINI_CLI_HOME", ".") / ".gemini" / "tmp", "*/chats")
+    yield LogPlace("Qwen Code", path("QWEN_RUNTIME_DIR", path("QWEN_HOME", ".qwen")) / "projects", "*/chats")
     opencode = path("XDG_DATA_HOME", ".local/share") / "opencode"  # On macOS and Windows too.
     database = variables.environment.get("OPENCODE_DB")
-    yield Place("OpenCode", opencode / database) if database else Place("OpenCode", opencode, "opencode*.db")
-    yield Place("pi", path("PI_CODING_AGENT_SESSION_DIR", path("PI_CODING_AGENT_DIR", ".pi/agent") / "sessions"))
-    yield Place("Copilot CLI", path("COPILOT_HOME", ".copilot") / "session-state", "*/events*.jsonl")
+    yield LogPlace("OpenCode", opencode / database) if database else LogPlace("OpenCode", opencode, "opencode*.db")
+    yield LogPlace("pi", path("PI_CODING_AGENT_SESSION_DIR", path("PI_CODING_AGENT_DIR", ".pi/agent") / "sessions"))
+    yield LogPlace("Copilot CLI", path("COPILOT_HOME", ".copilot") / "session-state", "*/events*.jsonl")
     cline = path("CLINE_DATA_DIR", path("CLINE_DIR", ".cline") / "data")
-    yield Place("Cline", cline / "sessions")
-    yield Place("Cline", cline / "tasks")
+    yield LogPlace("Cline", cline / "sessions")
+    yield LogPlace("Cline", cline / "tasks")
     editors = {"win32": path("APPDATA", "AppData/Roaming"), "darwin": variables.home / "Library/Application Support"}
     for agent, extension in _EXTENSIONS.items():
         tasks = f"User/globalStorage/{extension}/tasks"
-        yield Place(agent, editors.get(platform, config), f"*/{tasks}")  # VS Code, or any editor made from it.
-        yield Place(agent, variables.home, f".*-server/data/{tasks}")  # The same, used from another machine.
+        yield LogPlace(agent, editors.get(platform, config), f"*/{tasks}")  # VS Code, or any editor made from it.
+        yield LogPlace(agent, variables.home, f".*-server/data/{tasks}")  # The same, used from another machine.
     repository = next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), folder)
-    yield Place("aider", path("AIDER_CHAT_HISTORY_FILE", repository.absolute() / AIDER_HISTORY))
+    yield LogPlace("aider", path("AIDER_CHAT_HISTORY_FILE", repository.absolute() / AIDER_HISTORY))

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from foveal.errors import InputError
 from foveal.logs import example
+from foveal.logs.builder import Builder
 from foveal.logs.recording import Recording
-from foveal.logs.transcript import Transcript
 from foveal.measure.fixtures import built_in, draw
 from foveal.measure.fixtures.format import FactTemplate
 from foveal.measure.hindsight import readable
@@ -168,16 +168,16 @@ def _plant(history: list[_DatedMessage], fact: FactTemplate, random: Random) -> 
 
 def _recording(original: Recording, history: Sequence[_DatedMessage], audience: Audience) -> Recording:
     model = audience.model or original.calls[-1].model
-    transcript = Transcript(original.name, original.source, audience.api or original.api, model)
+    builder = Builder(original.name, original.source, audience.api or original.api, model)
     if original.tools is not None:
-        transcript.tools = tuple(Tool(tool.name, tool.description, tool.schema) for tool in original.tools)
+        builder.tools = tuple(Tool(tool.name, tool.description, tool.schema) for tool in original.tools)
     for each in history:
-        if each.message.role == "system" and all(message.role == "system" for message in transcript.messages):
-            transcript.messages.append(each.message)
+        if each.message.role == "system" and all(message.role == "system" for message in builder.history()):
+            builder.add([each.message])
             continue
         # Not every API takes a system message in mid-conversation.
         message = replace(each.message, role="user") if each.message.role == "system" else each.message
-        for item in transcript.dialect.write_message(message):
-            transcript.add(item, each.time)
-    transcript.begin_call()
-    return transcript.recording()
+        for item in builder.dialect.write_message(message):
+            builder.add_item(item, each.time)
+    builder.begin_call()
+    return builder.recordings()[0]

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from foveal.logs.billing import tier_of, whole
-from foveal.logs.decoding import Fields, decode, embedded, fields_of, items_of
+from msgspec.structs import replace
+
+from foveal.logs.billing import inclusive, tier_of
+from foveal.logs.builder import new_call
+from foveal.logs.conversations import LoggedCall
+from foveal.logs.decoding import Fields, as_object, embedded, fields_of, first, items_of, objects, text_of
 from foveal.logs.files import LogFile
-from foveal.logs.loose import as_object, first, objects, text_of
-from foveal.logs.recording import RecordedCall, Recording
-from foveal.logs.telemetry.exchanges import read_preamble, read_prompt, read_reply
-from foveal.logs.telemetry.generations import Generation, innermost, recordings
-from foveal.logs.transcript import seconds
+from foveal.logs.recording import Recording
+from foveal.logs.telemetry import innermost, read_preamble, read_prompt, read_reply, recordings
 from foveal.wire.dialect import tokens_in
 from foveal.wire.model import Json, Usage
 
@@ -26,15 +27,15 @@ _OLD_COUNTS = {
 def recognises(fields: Fields) -> bool:
     if "type" in fields and not fields.keys().isdisjoint((*_PARENTS, *_DETAILS)):
         return True
-    listed = (item for name in ("observations", "data") if name in fields for item in items_of(fields[name])[:1])
+    listed = (item for name in ("observations", "data") for item in items_of(fields.get(name))[:1])
     return any(recognises(fields_of(item)) for item in listed)
 
 
 def read(log: LogFile) -> list[Recording]:
-    found: dict[str, Generation] = {}
+    found: dict[str, LoggedCall] = {}
     parents: dict[str, str] = {}
-    for record in log.records(recognises):
-        for each in _observations(decode(record, object)):
+    for record in log.records(object, recognises):
+        for each in _observations(record):
             trace = text_of(first(each, "traceId", "trace_id"))
             key = f"{trace} {text_of(each.get('id')) or len(parents)}"
             parents[key] = f"{trace} {text_of(first(each, *_PARENTS))}"
@@ -52,7 +53,7 @@ def _observations(value: Any) -> Iterator[Json]:
         yield from _observations(each)
 
 
-def _generation(observation: Json, key: str, trace: str) -> Generation | None:
+def _generation(observation: Json, key: str, trace: str) -> LoggedCall | None:
     usage, output = _usage(observation), embedded(observation.get("output"))
     (prompt, tools), reply = read_prompt(observation.get("input")), read_reply(output)
     if not usage and (not reply or observation.get("level") == "ERROR"):
@@ -61,11 +62,9 @@ def _generation(observation: Json, key: str, trace: str) -> Generation | None:
     if prompt and prompt[0].role != "system":
         prompt = system + prompt
     model = text_of(first(observation, "model", "providedModelName", "provided_model_name"))
-    stamp = seconds(first(observation, "startTime", "start_time"))
-    call = RecordedCall(0, 0, model, stamp, usage, key, tier=tier_of(as_object(output)))
-    return Generation(
-        call, prompt, reply, tools or echoed, text_of(first(observation, "sessionId", "session_id")) or trace
-    )
+    call = new_call(model, first(observation, "startTime", "start_time"), usage, key)
+    conversation = text_of(first(observation, "sessionId", "session_id")) or trace
+    return LoggedCall(replace(call, tier=tier_of(as_object(output))), prompt, reply, tools or echoed, conversation)
 
 
 def _usage(observation: Json) -> Usage | None:
@@ -81,7 +80,7 @@ def _usage(observation: Json) -> Usage | None:
             # Details of the cache overlap, as when writes are also given by their lifetime.
             counts[kind] = counts[kind] + tokens if kind in ("input", "output") else max(counts[kind], tokens)
     total = counts.pop("total")
-    return whole(Usage(**counts), total, cache_apart=True, reasoning_apart=True)
+    return inclusive(Usage(**counts), total, cache_apart=True, reasoning_apart=True)
 
 
 def _kind(name: str) -> str:

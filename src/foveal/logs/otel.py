@@ -1,22 +1,32 @@
-"""Model calls in OpenTelemetry traces.
+"""Model calls in OpenTelemetry's spans, as JSON from OTLP, Tempo, Jaeger, Zipkin or an SDK's own exporters.
 
 The GenAI conventions have changed several times, and OpenLLMetry, OpenInference, the AI SDK and Google's ADK each have
 names of their own. A span often has several sets.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
-from foveal.logs.billing import tier_of, whole
-from foveal.logs.decoding import Fields, decode, embedded, fields_of
+from msgspec import Struct
+
+from foveal.logs.billing import inclusive, tier_of
+from foveal.logs.builder import seconds
+from foveal.logs.conversations import LoggedCall
+from foveal.logs.decoding import Fields, as_object, decode, embedded, fields_of, first, objects, text_of
 from foveal.logs.files import LogFile
-from foveal.logs.loose import as_object, first, objects, read_definitions, read_messages, text_of
+from foveal.logs.loose import read_definitions, read_messages
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.logs.telemetry.exchanges import read_instructions, read_prompt, read_reply
-from foveal.logs.telemetry.generations import Generation, innermost, recordings
-from foveal.logs.telemetry.spans import SPAN_IDS, Span, spans_in
+from foveal.logs.telemetry import innermost, read_instructions, read_prompt, read_reply, recordings
 from foveal.wire.dialect import tokens_in
 from foveal.wire.model import Json, Message, Tool, Usage
 
+_SPAN_IDS = ("spanId", "spanID", "span_id")
+_CONTEXTS = ("context", "_spanContext", "spanContext")
+_CONTAINERS = (
+    *("data", "batches", "spans", "resourceSpans", "scopeSpans", "instrumentationLibrarySpans"),
+    *("resource_spans", "scope_spans", "resourceLogs", "scopeLogs", "logRecords"),
+)
+_STARTS = ("startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time", "timestamp")
 _USAGE = ("gen_ai.usage.", "llm.token_count.", "ai.usage.", "llm.usage.")
 _COUNTS = {
     "input": ("input_tokens", "prompt_tokens", "prompt", "inputTokens", "promptTokens"),
@@ -45,18 +55,30 @@ _WRAPPERS = ("message", "message_content", "tool_call", "tool")
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
 
+class _OtelSpan(Struct):
+    id: str
+    """With its trace's, so that it is unique."""
+    parent: str
+    trace: str
+    time: float | None
+    attributes: Json
+    events: list[tuple[str, Json]]
+    is_log: bool
+    """A log record, which adds an event to the span of the same id."""
+
+
 def recognises(fields: Fields) -> bool:
     if not fields.keys().isdisjoint(("resourceSpans", "resource_spans")):
         return True
     if "attributes" in fields or "tags" in fields:
-        ids = fields | fields_of(fields["context"]) if "context" in fields else fields
-        return not ids.keys().isdisjoint((*SPAN_IDS, "_spanContext", "localEndpoint"))
+        ids = fields | fields_of(fields.get("context"))
+        return not ids.keys().isdisjoint((*_SPAN_IDS, "_spanContext", "localEndpoint"))
     listed = b"".join(bytes(fields.get(name, b"")) for name in ("batches", "data", "spans"))
-    return any(f'"{name}"'.encode() in listed for name in SPAN_IDS)
+    return any(f'"{name}"'.encode() in listed for name in _SPAN_IDS)
 
 
 def read(log: LogFile) -> list[Recording]:
-    every = [span for record, _ in log.with_fields() for span in spans_in(decode(record, object))]
+    every = [span for record, _ in log.with_fields() for span in _spans_in(decode(record, object))]
     spans = {span.id: span for span in every if not span.is_log}
     for record in (each for each in every if each.is_log and each.id in spans):
         spans[record.id].events += record.events
@@ -65,7 +87,7 @@ def read(log: LogFile) -> list[Recording]:
     return recordings(log.name, "opentelemetry", innermost(found, parents))
 
 
-def _generation(span: Span) -> Generation | None:
+def _generation(span: _OtelSpan) -> LoggedCall | None:
     fields = span.attributes
     for name, event in span.events:
         fields = event | fields if name.startswith(("gen_ai.content.", "gen_ai.client.inference")) else fields
@@ -78,20 +100,17 @@ def _generation(span: Span) -> Generation | None:
     if not (usage or reply):
         return None  # It failed, or says nothing.
     reply_id = text_of(first(fields, "gen_ai.response.id", "ai.response.id")) or span.id
-    tier = tier_of(
-        {"service_tier": first(fields, "openai.response.service_tier", "gen_ai.openai.response.service_tier")}
-    )
+    tier = first(fields, "openai.response.service_tier", "gen_ai.openai.response.service_tier")
+    call = RecordedCall(0, 0, model, span.time, usage, reply_id, tier=tier_of({"service_tier": tier}))
     conversation = text_of(first(fields, "gen_ai.conversation.id", "session.id")) or span.trace
-    return Generation(
-        RecordedCall(0, 0, model, span.time, usage, reply_id, tier=tier), prompt, reply, tools, conversation
-    )
+    return LoggedCall(call, prompt, reply, tools, conversation)
 
 
 def _usage(fields: Json) -> Usage | None:
     given = {key.removeprefix(p): value for p in _USAGE[::-1] for key, value in fields.items() if key.startswith(p)}
     counts = {name: tokens_in({name: first(given, *spellings)}, name) for name, spellings in _COUNTS.items()}
     total = counts.pop("total")
-    return whole(Usage(**counts), total)
+    return inclusive(Usage(**counts), total)
 
 
 def _prompt(fields: Json, events: list[tuple[str, Json]]) -> tuple[list[Message], tuple[Tool, ...]]:
@@ -148,3 +167,63 @@ def _listed(node: Any) -> Any:
     if all(key.isdecimal() for key in node):
         return [_listed(node[key]) for key in sorted(node, key=lambda key: (len(key), key))]
     return {"content" if key == "contents" else key: _listed(value) for key, value in node.items()}
+
+
+def _spans_in(value: Any) -> Iterator[_OtelSpan]:
+    for record in objects(value if isinstance(value, list) else [value]):
+        if any(name in record for name in _SPAN_IDS + _CONTEXTS) or {"traceId", "id"} <= record.keys():
+            yield _span(record)
+        else:
+            for name in _CONTAINERS:
+                yield from _spans_in(record.get(name))
+
+
+def _span(record: Json) -> _OtelSpan:
+    ids = record | as_object(first(record, *_CONTEXTS))
+    trace = text_of(first(ids, "traceId", "traceID", "trace_id"))
+    parent = first(record, "parentSpanId", "parentSpanID", "parent_span_id", "parent_id", "parentId")
+    parent = parent or as_object(record.get("parentSpanContext")).get("spanId")
+    parent = parent or next((each.get("spanID") for each in objects(record.get("references"))), None)
+    is_log = "body" in record or "eventName" in record
+    events = [record] if is_log else objects(first(record, "events", "logs"))
+    return _OtelSpan(
+        id=f"{trace} {text_of(first(ids, *_SPAN_IDS, 'id'))}",
+        parent=f"{trace} {text_of(parent)}" if parent else "",
+        trace=trace,
+        time=_time(first(record, *_STARTS)),
+        attributes=_attributes(first(record, "attributes", "tags")),
+        events=list(map(_event, events)),
+        is_log=is_log,
+    )
+
+
+def _event(event: Json) -> tuple[str, Json]:
+    fields = _attributes(first(event, "attributes", "fields")) | as_object(_value(event.get("body")))
+    return text_of(first(event, "eventName", "name") or first(fields, "event.name", "event")), fields
+
+
+def _time(stamp: Any) -> float | None:
+    match stamp:
+        case [int(whole), int(nanoseconds)]:
+            return seconds(whole * 10**9 + nanoseconds)
+        case str() if stamp.isdecimal() and len(stamp) < 25:
+            return seconds(int(stamp))
+    return seconds(stamp)
+
+
+def _attributes(listed: Any) -> Json:
+    if isinstance(listed, dict):
+        return listed
+    return {text_of(each.get("key")): _value(each.get("value")) for each in objects(listed)}
+
+
+def _value(value: Any) -> Any:
+    """OTLP wraps each value in an object that names its type."""
+    if not isinstance(value, dict) or len(value) != 1:
+        return value or None if isinstance(value, dict) else value
+    ((kind, inner),) = value.items()
+    if kind in ("kvlistValue", "kvlist_value"):
+        return _attributes(as_object(inner).get("values"))
+    if kind in ("arrayValue", "array_value"):
+        return list(map(_value, objects(as_object(inner).get("values"))))
+    return inner if kind.lower().endswith("value") else value

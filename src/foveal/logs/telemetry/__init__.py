@@ -1,1 +1,0 @@
-"""Logs that hold each call by itself, with its whole prompt: traces, and evaluations' transcripts."""
