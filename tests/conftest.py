@@ -59,6 +59,7 @@ def homes(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith(AMBIENT)]:
             patch.delenv(name)
         patch.setenv("FOVEAL_SEMANTIC", "0")  # Only the tests of ranking by meaning download a model.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Each process would compile Foveal again.
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         yield tmp_path_factory.mktemp("homes")
 
@@ -67,6 +68,12 @@ def homes(tmp_path_factory):
 def _own_home(homes, monkeypatch):
     """Every test runs as a new user."""
     monkeypatch.setenv("HOME", tempfile.mkdtemp(dir=homes))
+
+
+@pytest.fixture(autouse=True)
+def _one_core(monkeypatch):
+    """A folder of logs would otherwise start a process for each core. A test that wants several passes `workers`."""
+    monkeypatch.setattr("foveal.measure.batch._cores", lambda: 1)
 
 
 @pytest.fixture(autouse=True)

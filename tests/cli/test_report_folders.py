@@ -44,7 +44,6 @@ def zone(monkeypatch):
 @pytest.fixture
 def report(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("foveal.measure.batch._cores", lambda: 1)
 
     def run(*arguments, status=0):
         assert main(["report", *map(str, arguments)]) == status

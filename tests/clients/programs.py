@@ -1,12 +1,15 @@
 """Starting Foveal's command and the manual's examples as a user would. Call these inside an `isolated` test."""
 
+import io
 import os
 import re
+import runpy
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 KEY = "made-up-key-0123456789"
 FOVEAL = [sys.executable, "-m", "foveal"]
@@ -50,10 +53,14 @@ def examples(markdown: str) -> list[str]:
     return re.findall(r"^```python\n(.*?)^```$", markdown, re.MULTILINE | re.DOTALL)
 
 
-def run_example(code: str, folder: Path, provider: str, proxy: str) -> str:
-    """What it printed. The SDKs' default address is the provider's, and any local one in the code is the proxy's."""
+def run_example(code: str, folder: Path, provider: str, proxy: str = "") -> str:
+    """What it printed. The SDKs' default address is the provider's, and any local one in the code is the proxy's.
+
+    It runs in this process, so that a test of many examples imports each SDK once.
+    """
     script = folder / "example.py"
-    script.write_text(re.sub(r"http://(127\.0\.0\.1|localhost):\d+", proxy, code))
-    return run(
-        [sys.executable, script.name], folder, ANTHROPIC_BASE_URL=provider, OPENAI_BASE_URL=f"{provider}/v1"
-    ).stdout
+    script.write_text(re.sub(r"http://(127\.0\.0\.1|localhost):\d+", proxy or provider, code))
+    variables = QUIET | {"ANTHROPIC_BASE_URL": provider, "OPENAI_BASE_URL": f"{provider}/v1"}
+    with patch.dict(os.environ, variables), chdir(folder), redirect_stdout(io.StringIO()) as printed:
+        runpy.run_path(str(script), run_name="__main__")
+    return printed.getvalue()

@@ -1,4 +1,6 @@
-"""Each recipe of the manual, as it is printed, does the scripted task."""
+"""Each recipe of the manual runs as it is printed."""
+
+from contextlib import nullcontext
 
 import pytest
 
@@ -8,15 +10,29 @@ from tests.clients.task import ANSWER, Task, check_run, write_parts
 from tests.support.provider import Call, Provider
 
 BUDGET = 20_000  # As in the recipes.
+SECTIONS = (ROOT / "docs" / "frameworks.md").read_text().split("\n## ")
+RECIPES = {section.partition("\n")[0]: "\n".join(examples(section)) for section in SECTIONS if examples(section)}
+CLAUDE_RECIPE = RECIPES.pop("Claude Agent SDK")
 
 
-@pytest.mark.parametrize("framework", ["LangChain", "LangGraph", "Pydantic AI", "OpenAI Agents"])
 @isolated
-def test_a_recipe_finishes_a_task_with_cuts_and_a_recall(framework, tmp_path):
+def test_each_recipe_finishes_a_task_with_cuts_and_a_recall(tmp_path, subtests):
+    assert list(RECIPES) == ["LangChain", "LangGraph", "Pydantic AI", "OpenAI Agents"]
     write_parts(tmp_path)
-    recipe = examples((ROOT / "docs" / "frameworks.md").read_text().partition(f"\n## {framework}\n")[2])[0]
-    task = Task(lambda path: Call("read_file", {"path": path}))
-    with Provider(task) as provider, serving(provider.url, f"--budget={BUDGET}") as proxy:
-        printed = run_example(recipe, tmp_path, provider.url, proxy)
-    check_run(provider.log, BUDGET)
-    assert printed == f"Found: {ANSWER}\n"
+    for framework, recipe in RECIPES.items():
+        with subtests.test(framework):
+            task = Task(lambda path: Call("read_file", {"path": path}))
+            with Provider(task) as provider:
+                proxy = serving(provider.url, f"--budget={BUDGET}") if "8484" in recipe else nullcontext("")
+                with proxy as url:
+                    printed = run_example(recipe, tmp_path, provider.url, url)
+            check_run(provider.log, BUDGET)
+            assert printed == f"Found: {ANSWER}\n"
+
+
+@pytest.mark.outside  # It starts Claude Code.
+@isolated
+def test_the_recipe_for_the_claude_agent_sdk_gets_its_answer(tmp_path):
+    with Provider() as provider, serving(provider.url) as proxy:
+        assert run_example(CLAUDE_RECIPE, tmp_path, provider.url, proxy) == "Done.\n"
+    assert provider.rejections == []

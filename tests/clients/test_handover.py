@@ -10,7 +10,7 @@ from tests.clients.isolation import isolated
 from tests.clients.programs import QUIET, run, serving
 from tests.clients.task import write_parts
 from tests.clients.test_codex import OWN_PROVIDER, READS, SETTINGS, configure
-from tests.support.outside import program
+from tests.support.outside import claude_code, program
 from tests.support.provider import SUMMARY, Call, Provider, Reply
 
 PLAN = "\n".join(f"{number}. Move the {name} table." for number, name in enumerate("abcdefgh", 1))
@@ -65,7 +65,7 @@ def claude_steps(folder, seen):
 def test_claude_code_keeps_what_binds_it(tmp_path, model, flags):
     write_parts(tmp_path)
     (tmp_path / "billing").mkdir()
-    (tmp_path / "billing" / "claude_code().md").write_text(RULE)
+    (tmp_path / "billing" / "CLAUDE.md").write_text(RULE)
     (tmp_path / "billing" / "tax.py").write_text("RATE = 19\n")
     seen = {}
     main = stepping(claude_steps(tmp_path, seen))
@@ -83,6 +83,7 @@ def test_claude_code_keeps_what_binds_it(tmp_path, model, flags):
 
     async def talk(url):
         options = ClaudeAgentOptions(
+            cli_path=claude_code(),
             cwd=tmp_path,
             model=model,
             env=QUIET | {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"},

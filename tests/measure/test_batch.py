@@ -1,9 +1,11 @@
 import operator
+import pickle
 
 import pytest
 
+from foveal.cli import main
 from foveal.errors import InputError
-from foveal.measure.batch import map_logs
+from foveal.measure.batch import Cores, map_logs
 from tests.support.logs import (
     claude_session,
     count_input,
@@ -62,3 +64,17 @@ def test_a_dask_cluster_gives_the_same_results(paths):
         cluster.wait_for_workers(1)
         remote = list(map_logs(count_input, paths, dask=cluster.scheduler_address))
     assert remote == list(map_logs(count_input, paths, workers=1))
+
+
+@pytest.mark.parametrize("command", [["report"], ["replay"], ["tune", "--only", "depth"]], ids=" ".join)
+def test_a_commands_job_and_its_results_can_go_between_processes(paths, monkeypatch, capsys, command):
+    def sent(value):
+        return pickle.loads(pickle.dumps(value))
+
+    def printed():
+        assert main([*command, "--json", str(paths[0]), str(paths[-1])]) == 0
+        return capsys.readouterr().out
+
+    here = printed()
+    monkeypatch.setattr(Cores, "map", lambda _, attempt, paths: [sent(sent(attempt)(path)) for path in paths])
+    assert printed() == here
