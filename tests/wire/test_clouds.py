@@ -48,6 +48,12 @@ def test_converses_own_rules(blocks, rule):
     assert rule in " ".join(violations(read_request(talk_in("converse", blocks).body, "converse")))
 
 
+@pytest.mark.parametrize(("tools", "fault"), [(3, r"tools must be a list"), ([POINT, 3], r"tools\[1\] must be an")])
+def test_converses_malformed_tools_are_named(tools, fault):
+    with pytest.raises(InputError, match=rf"^toolConfig\.{fault}"):
+        read_request(talk_in("converse").body | {"toolConfig": {"tools": tools}})
+
+
 @pytest.mark.parametrize(("model", "points"), [(MODELS["converse"], 2), ("meta.llama3-3-70b-instruct-v1:0", 0)])
 def test_cache_points_go_only_to_a_model_that_takes_them(model, points):
     sent = Context(4_000).prepare(talk_in("converse", model=model).work(20).body)

@@ -18,7 +18,6 @@ from foveal.wire.dialect import MARKER_LIMIT, Dialect, Edit, Marks, claudes_thin
 from foveal.wire.events import BinaryFramer, Event, binary_frame
 from foveal.wire.fields import (
     decode,
-    expect,
     inside,
     objects_in,
     optional,
@@ -235,7 +234,7 @@ class Converse(Dialect):
 
     def read_tools(self, body: Json) -> tuple[Tool, ...]:
         with inside("toolConfig.tools"):
-            return tuple(_read_tool(raw) for raw in plain(self.tools_in(body)) if _POINT not in expect(raw, dict))
+            return tuple(filter(None, read_each(plain(self.tools_in(body)), "", _read_tool)))
 
     def write_tool(self, tool: Tool) -> Json:
         spec = declared(tool, "inputSchema")
@@ -300,7 +299,9 @@ class Converse(Dialect):
         return {**body, _EXTRA: optional(body, _EXTRA, dict) | claudes_thinking(budget)}
 
 
-def _read_tool(raw: Json) -> Tool:
+def _read_tool(raw: Json) -> Tool | None:
+    if _POINT in raw:
+        return None
     spec = optional(raw, "toolSpec", dict) or optional(raw, "systemTool", dict)
     schema = optional(optional(spec, "inputSchema", dict), "json", dict)
     return Tool(required(spec, "name", str), optional(spec, "description", str), schema, raw=raw)
