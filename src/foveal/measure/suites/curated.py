@@ -118,7 +118,7 @@ class _ScriptedChat(Generic[R]):
 
     def answer(self, endpoint: Endpoint) -> R:
         scenario = self._scenario
-        if not self._sent.get("tools"):
+        if not endpoint.dialect.tools_in(self._sent):
             self.add(user(scenario.form))
             return ask(endpoint, self._sent, scenario.reply)
         agent = Agent(

@@ -64,9 +64,9 @@ class Prompt(Struct, frozen=True, dict=True):
         """The definitions in view. A deferred one is in view once the history has loaded it."""
         parts = [part for message in self.request.messages for part in message.parts]
         blocks = [*parts, *(extra for part in parts if isinstance(part, Result) for extra in part.extras)]
-        opaque = [block.raw for block in blocks if isinstance(block, Opaque)]
-        loaded = {block.get("tool_name") for block in opaque}
-        added = read_tools(tool for block in opaque for tool in block.get("tools") or ())
+        opaque = [block for block in blocks if isinstance(block, Opaque)]
+        loaded = {block.loaded_tool for block in opaque}
+        added = read_tools(tool for block in opaque for tool in block.definitions or ())
         return [*(tool for tool in self.request.tools if not tool.deferred or tool.name in loaded), *added]
 
     @property

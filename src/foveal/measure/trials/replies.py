@@ -73,7 +73,7 @@ def questionnaire(questions: Sequence[str]) -> tuple[str, str, type[msgspec.Stru
 
 
 def without_calls(body: Json, api: Api) -> Json:
-    return DIALECTS[api].forbidding_calls(body) if body.get("tools") else body
+    return DIALECTS[api].forbidding_calls(body) if DIALECTS[api].tools_in(body) else body
 
 
 def with_schema(body: Json, api: Api, kind: type) -> Json:
