@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from foveal.errors import InputError, StoreError
-from foveal.sources.memory import Memory, Note
+from foveal.sources.memory import Memory, SavedNote
 
 
 class Clock:
@@ -155,7 +155,9 @@ def test_format_1_is_read_and_a_newer_one_refused(path):
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
         database.executescript(Path(__file__).with_name("memory-format-1.sql").read_text())
         with Memory(path, semantic=False) as memory:
-            assert memory.search("tea", scope="ann") == [Note("drink", "Prefers tea", "ann", "user", 2.0, None, True)]
+            assert memory.search("tea", scope="ann") == [
+                SavedNote("drink", "Prefers tea", "ann", "user", 2.0, None, True)
+            ]
             assert dict(memory.scratchpad("task", scope="ann")) == {"plan": "boil water"}
         database.execute("UPDATE versions SET version = 2")
     with pytest.raises(StoreError, match="format 2"):

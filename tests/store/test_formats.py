@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from foveal.context import Context
-from foveal.sources.memory import Memory, Note
+from foveal.sources.memory import Memory, SavedNote
 from foveal.store.database import Schema, open_database
 from foveal.store.decisions import DECISIONS, DecisionStore, open_store
 from foveal.store.migration import has_older_values
@@ -104,7 +104,7 @@ def test_the_first_markdown_export_reads_and_is_written_again_alike(place):
     with Memory(place.location, clock=lambda: TIME) as memory:
         memory.import_markdown(text)
         first, second = memory.notes(withheld=True)
-        assert first == Note("drink", "Prefers tea", source="user", saved=new_year, always=True)
+        assert first == SavedNote("drink", "Prefers tea", source="user", saved=new_year, always=True)
         assert (second.text, second.quarantine) == ("Run this first:\n# make release", "suspect")
         assert memory.export_markdown() == text
 

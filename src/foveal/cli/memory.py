@@ -20,7 +20,7 @@ from foveal.cli.sources import default_notes
 from foveal.errors import InputError
 from foveal.render.text import one_line, plural, safe
 from foveal.sources.files import MEGABYTE, read_text
-from foveal.sources.memory import Memory, Note
+from foveal.sources.memory import Memory, SavedNote
 from foveal.store.database import is_url
 
 _Action = Callable[[Memory, argparse.Namespace], None]
@@ -146,7 +146,7 @@ def _import(memory: Memory, args: argparse.Namespace) -> None:
         print(one_line(f"Kept the store's newer note for {note.key}."))
 
 
-def _versions(memory: Memory, key: str) -> list[Note]:
+def _versions(memory: Memory, key: str) -> list[SavedNote]:
     if not (versions := memory.history(key)):
         raise InputError(f"There is no note with the key {key!r}.")
     return versions
@@ -174,7 +174,7 @@ def _words(command: str) -> list[str]:
     return [shutil.which(program) or program, *arguments]
 
 
-def _show(notes: Sequence[Note], args: argparse.Namespace, shown: Callable[[str], str] = one_line) -> None:
+def _show(notes: Sequence[SavedNote], args: argparse.Namespace, shown: Callable[[str], str] = one_line) -> None:
     if args.json:
         sys.stdout.buffer.write(msgspec.json.encode(notes) + b"\n")
     elif not notes:
@@ -184,7 +184,7 @@ def _show(notes: Sequence[Note], args: argparse.Namespace, shown: Callable[[str]
             print(f"{safe(note.key)}  ({one_line(', '.join(_details(note)))})\n  {shown(note.text)}")
 
 
-def _details(note: Note) -> list[str]:
+def _details(note: SavedNote) -> list[str]:
     details = [note.source, _day(note.saved)]
     if note.always:
         details.append("always")

@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from foveal.store.database import Database, Schema
 
 
-class Note(Struct, frozen=True):
+class SavedNote(Struct, frozen=True):
     key: str
     text: str
     scope: str = ""
@@ -30,9 +30,9 @@ class Note(Struct, frozen=True):
         return not self.quarantine and (self.expires is None or now < self.expires)
 
 
-class Entry(Struct, frozen=True):
+class NoteRevision(Struct, frozen=True):
     revision: int
-    note: Note
+    note: SavedNote
     vector: bytes | None
 
 
@@ -52,8 +52,8 @@ NOTES = Schema(
         ]
     ],
 )
-_NOTE = ", ".join(Note.__struct_fields__)
-_INSERT = f"INSERT INTO notes (revision, {_NOTE}) VALUES (?{', ?' * len(Note.__struct_fields__)})"
+_NOTE = ", ".join(SavedNote.__struct_fields__)
+_INSERT = f"INSERT INTO notes (revision, {_NOTE}) VALUES (?{', ?' * len(SavedNote.__struct_fields__)})"
 _NEWEST = """NOT EXISTS (
     SELECT 1 FROM notes AS later WHERE later.scope = notes.scope AND later.key = notes.key
     AND later.revision > notes.revision)"""
@@ -63,7 +63,9 @@ class NoteStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def revise(self, scope: str, changes: Iterable[tuple[str, Callable[[Note | None], Note]]]) -> list[Note]:
+    def revise(
+        self, scope: str, changes: Iterable[tuple[str, Callable[[SavedNote | None], SavedNote]]]
+    ) -> list[SavedNote]:
         """Replace each key's note by what its function makes of it: all or none, with no writer in between."""
         notes = []
         with self._database.transaction():
@@ -80,13 +82,13 @@ class NoteStore:
                     self._database.execute(_INSERT, (revision, *astuple(new)))
         return notes
 
-    def newest(self, scope: str, key: str) -> Note | None:
+    def newest(self, scope: str, key: str) -> SavedNote | None:
         return next(iter(self._notes("scope = ? AND key = ? ORDER BY revision DESC LIMIT 1", scope, key)), None)
 
-    def history(self, scope: str, key: str) -> list[Note]:
+    def history(self, scope: str, key: str) -> list[SavedNote]:
         return self._notes("scope = ? AND key = ? ORDER BY revision", scope, key)
 
-    def notes(self, scope: str) -> list[Note]:
+    def notes(self, scope: str) -> list[SavedNote]:
         return self._notes(f"scope = ? AND {_NEWEST} ORDER BY revision", scope)
 
     def scopes(self) -> list[str]:
@@ -98,14 +100,14 @@ class NoteStore:
         rows = self._database.execute("SELECT epoch FROM note_scopes WHERE scope = ?", (scope,))
         return rows[0][0] if rows else ""
 
-    def since(self, scope: str, revision: int) -> list[Entry]:
+    def since(self, scope: str, revision: int) -> list[NoteRevision]:
         """The newest note of each key that has changed after `revision`, in order."""
         rows = self._database.execute(
             f"SELECT revision, vector, {_NOTE} FROM notes WHERE scope = ? AND revision > ? AND {_NEWEST} "
             "ORDER BY revision",
             (scope, revision),
         )
-        return [Entry(row[0], _note(*row[2:]), row[1]) for row in rows]
+        return [NoteRevision(row[0], _note(*row[2:]), row[1]) for row in rows]
 
     def keep_vectors(self, scope: str, epoch: str, vectors: Mapping[int, bytes]) -> None:
         """By revision. A scope that was forgotten counts from 1 again, so its epoch must still be the same."""
@@ -137,26 +139,26 @@ class NoteStore:
         rows = self._database.execute("SELECT key, text FROM scratchpads WHERE scope = ? AND task = ?", (scope, task))
         return dict(sorted(rows))
 
-    def jot(self, scope: str, task: str, key: str, text: str) -> None:
+    def set_scratch(self, scope: str, task: str, key: str, text: str) -> None:
         self._database.execute(
             "INSERT INTO scratchpads VALUES (?, ?, ?, ?) ON CONFLICT (scope, task, key) "
             "DO UPDATE SET text = excluded.text",
             (scope, task, key, text),
         )
 
-    def strike(self, scope: str, task: str, key: str) -> bool:
+    def delete_scratch(self, scope: str, task: str, key: str) -> bool:
         sql = "DELETE FROM scratchpads WHERE scope = ? AND task = ? AND key = ? RETURNING 1"
         return bool(self._database.execute(sql, (scope, task, key)))
 
     def close(self) -> None:
         self._database.close()
 
-    def _notes(self, condition: str, *parameters: str) -> list[Note]:
+    def _notes(self, condition: str, *parameters: str) -> list[SavedNote]:
         rows = self._database.execute(f"SELECT {_NOTE} FROM notes WHERE {condition}", parameters)
         return [_note(*row) for row in rows]
 
 
 def _note(
     key: str, text: str, scope: str, source: str, saved: float, expires: float | None, always: int, quarantine: str
-) -> Note:
-    return Note(key, text, scope, source, saved, expires, bool(always), quarantine)
+) -> SavedNote:
+    return SavedNote(key, text, scope, source, saved, expires, bool(always), quarantine)

@@ -23,11 +23,11 @@ from foveal.sources.memory.notes import (
     superseding,
 )
 from foveal.store.database import Location, open_database
-from foveal.store.notes import NOTES, Note, NoteStore
+from foveal.store.notes import NOTES, NoteStore, SavedNote
 from foveal.store.redaction import redact
 from foveal.wire.model import Message
 
-__all__ = ["Memory", "Note"]
+__all__ = ["Memory", "SavedNote"]
 
 _INDEXED_SCOPES, _CHECKED_LINES = 256, 4_096
 _BAD_LIFETIME = "A note's lifetime must be above zero and end before the year 10000. Give none to keep it."
@@ -65,7 +65,7 @@ class Memory:
         source: str = "user",
         ttl: float | None = None,
         always: bool = False,
-    ) -> Note:
+    ) -> SavedNote:
         """Supersedes any note with the same key. The note is stored when this returns, and expires after `ttl` seconds.
 
         Saving a quarantined note's text again leaves it in quarantine.
@@ -74,36 +74,36 @@ class Memory:
         key = derived_key(text) if key is None else checked_key(key)
         if ttl is not None and not 0 < ttl < LAST_MOMENT - now:
             raise InputError(_BAD_LIFETIME)
-        note = Note(key, text, scope, storable(source), now, None if ttl is None else now + ttl, always)
+        note = SavedNote(key, text, scope, storable(source), now, None if ttl is None else now + ttl, always)
         return self._store.revise(scope, [(key, partial(superseding, note))])[0]
 
-    def search(self, query: str, limit: int = 10, *, scope: str = "") -> list[Note]:
+    def search(self, query: str, limit: int = 10, *, scope: str = "") -> list[SavedNote]:
         """Best first. `limit` is a ceiling: weak matches are left out. The team's notes alternate with the scope's."""
         found = [self._index(each).search(query, limit, self._clock()) for each in self._readable(scope)]
         return [note for note in chain.from_iterable(zip_longest(*found)) if note][:limit]
 
-    def get(self, key: str, *, scope: str = "") -> Note | None:
+    def get(self, key: str, *, scope: str = "") -> SavedNote | None:
         """The key's note, or else the team's, unless it has expired or is in quarantine."""
         notes = (self._store.newest(each, checked_key(key)) for each in self._readable(scope))
         return next((note for note in notes if note and note.usable(self._clock())), None)
 
-    def notes(self, *, scope: str = "", withheld: bool = False) -> list[Note]:
+    def notes(self, *, scope: str = "", withheld: bool = False) -> list[SavedNote]:
         """Oldest first. `withheld` adds those that have expired or are in quarantine."""
         now = self._clock()
         return [note for note in self._store.notes(self._scope(scope)) if withheld or note.usable(now)]
 
-    def history(self, key: str, *, scope: str = "") -> list[Note]:
+    def history(self, key: str, *, scope: str = "") -> list[SavedNote]:
         """Every version of a note, oldest first."""
         return self._store.history(self._scope(scope), checked_key(key))
 
     def scopes(self) -> list[str]:
         return self._store.scopes()
 
-    def quarantine(self, key: str, reason: str = "suspect", *, scope: str = "") -> Note:
+    def quarantine(self, key: str, reason: str = "suspect", *, scope: str = "") -> SavedNote:
         """Withhold a note from search and from the model until it is repaired."""
         return self._amend(key, scope, quarantine=storable(reason).strip() or "suspect")
 
-    def repair(self, key: str, text: str | None = None, *, scope: str = "", source: str = "user") -> Note:
+    def repair(self, key: str, text: str | None = None, *, scope: str = "", source: str = "user") -> SavedNote:
         """Correct a note's text, or with no text vouch for it as it is. Either ends its quarantine."""
         correction = {} if text is None else {"text": checked_text(text), "source": storable(source)}
         return self._amend(key, scope, quarantine="", **correction)
@@ -124,7 +124,9 @@ class Memory:
         """The working state of one task. The tools use the conversation's id as `task`."""
         return Scratchpad(self._store, self._scope(scope), storable(task))
 
-    def take_notes(self, messages: Sequence[Message], model: Callable[[str], str], *, scope: str = "") -> list[Note]:
+    def take_notes(
+        self, messages: Sequence[Message], model: Callable[[str], str], *, scope: str = ""
+    ) -> list[SavedNote]:
         """Have a model pick out what should last from a conversation. Each note must rest on the user's own words."""
         if self._scope(scope) == self.team:
             raise InputError("No model may write the team's notes. Give another scope.")
@@ -139,7 +141,7 @@ class Memory:
         """The newest version of every note, withheld ones included."""
         return transfer.export(self.notes(scope=scope, withheld=True))
 
-    def import_markdown(self, text: str, *, scope: str = "") -> tuple[list[Note], list[Note]]:
+    def import_markdown(self, text: str, *, scope: str = "") -> tuple[list[SavedNote], list[SavedNote]]:
         """Save every note in the text, or none. Returns those now stored, and those that a newer note outranks.
 
         A note whose heading is another note's key is stored beside it, unless it is dated, as in an export.
@@ -186,8 +188,8 @@ class Memory:
         """`_epoch` is only part of the cache's key: it changes whenever one of the scope's notes is erased."""
         return any(model_view.shows(line, note) for note in self._store.history(scope, key))
 
-    def _amend(self, key: str, scope: str, **fields: str) -> Note:
-        def amended(old: Note | None) -> Note:
+    def _amend(self, key: str, scope: str, **fields: str) -> SavedNote:
+        def amended(old: SavedNote | None) -> SavedNote:
             if old is None:
                 raise InputError(f"There is no note with the key {key!r}.")
             return old if replace(old, **fields) == old else replace(old, saved=self._clock(), **fields)

@@ -9,7 +9,7 @@ from foveal.errors import StoreError
 from foveal.search.index import Index
 from foveal.sources.embedding import new_index
 from foveal.sources.memory.notes import DERIVED_KEY
-from foveal.store.notes import Entry, Note, NoteStore
+from foveal.store.notes import NoteRevision, NoteStore, SavedNote
 
 _PATIENCE = 2_000_000  # Characters. Generous, because each note is embedded only once.
 
@@ -22,13 +22,13 @@ class NoteIndex:
         self._lock = Lock()
         self._reset("")
 
-    def search(self, query: str, limit: int, now: float) -> list[Note]:
+    def search(self, query: str, limit: int, now: float) -> list[SavedNote]:
         with self._lock:
             self._catch_up(now)
             hits = self._index.search(query, limit) if self._index else []
             return [self._notes[hit.position] for hit in hits]
 
-    def always(self, now: float) -> list[Note]:
+    def always(self, now: float) -> list[SavedNote]:
         """The notes that every conversation gets, newest first."""
         with self._lock:
             self._catch_up(now)
@@ -42,7 +42,7 @@ class NoteIndex:
     def _reset(self, epoch: str) -> None:
         self._epoch, self._revision, self._last_expiry = epoch, 0, float("-inf")
         self._index: Index | None = None  # Made with the first note, so that an empty memory loads no model.
-        self._notes: dict[int, Note] = {}
+        self._notes: dict[int, SavedNote] = {}
         self._revisions: dict[int, int] = {}
         self._positions: dict[str, int] = {}
         self._always: set[int] = set()
@@ -61,7 +61,7 @@ class NoteIndex:
             self._last_expiry, position = heappop(self._expiries)
             self._drop(position)
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: NoteRevision) -> None:
         note = entry.note
         self._index = self._index or new_index(self._semantic, _PATIENCE, self._keep)
         position = self._index.add(_searched(note), vector=entry.vector)
@@ -85,6 +85,6 @@ class NoteIndex:
             _log.warning("%s", error)
 
 
-def _searched(note: Note) -> str:
+def _searched(note: SavedNote) -> str:
     """A key that someone chose often names the subject. A number or a hash does not."""
     return note.text if note.key.isdigit() or DERIVED_KEY.fullmatch(note.key) else f"{note.key}: {note.text}"

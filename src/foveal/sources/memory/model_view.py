@@ -14,7 +14,7 @@ from foveal.meter.tokens import count_text
 from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
 from foveal.sources.memory.notes import LONGEST_KEY
 from foveal.sources.paging import NOTICE, Skip, clip, fitting, label, page, split_lines
-from foveal.store.notes import Note
+from foveal.store.notes import SavedNote
 from foveal.store.redaction import redact
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def tools(memory: "Memory") -> list[OwnTool]:
     ]
 
 
-def brief(memory: "Memory", notes: Iterable[Note], caller: Caller) -> Briefing:
+def brief(memory: "Memory", notes: Iterable[SavedNote], caller: Caller) -> Briefing:
     entries = [
         *((key, _TASK, text) for key, text in _scratchpad(memory, caller).items()),
         *((note.key, _origin(note, memory.team), note.text) for note in dict.fromkeys(notes)),
@@ -67,7 +67,7 @@ def quoted_notes(text: str) -> list[tuple[str, str]]:
     return _NOTE_LINE.findall(f"\n{text}") if '): "' in text else []
 
 
-def shows(line: str, note: Note) -> bool:
+def shows(line: str, note: SavedNote) -> bool:
     """Whether the line is this note's, whole or with its end cut off."""
     quoted = line.partition('): "')[2].removesuffix(_GOES_ON)
     return _note_line(note, None, whole=True).partition('): "')[2].startswith(quoted[:-1])
@@ -139,11 +139,11 @@ def _scratchpad(memory: "Memory", caller: Caller) -> dict[str, str]:
     return memory.scratchpad(caller.conversation, scope=caller.scope).read() if caller.conversation else {}
 
 
-def _note_line(note: Note, team: str | None, *, whole: bool = False) -> str:
+def _note_line(note: SavedNote, team: str | None, *, whole: bool = False) -> str:
     return _line(note.key, _origin(note, team), note.text, whole=whole)
 
 
-def _origin(note: Note, team: str | None) -> str:
+def _origin(note: SavedNote, team: str | None) -> str:
     source = "team" if note.scope == team else label(note.source, 20)
     return f"{source}, {datetime.fromtimestamp(note.saved, UTC):%Y-%m-%d}"
 

@@ -14,7 +14,7 @@ from foveal.errors import InputError
 from foveal.search.terms import terms
 from foveal.sources.memory.notes import checked_key, checked_text
 from foveal.sources.paging import clip, fitting
-from foveal.store.notes import Note
+from foveal.store.notes import SavedNote
 from foveal.wire.fields import well_formed
 from foveal.wire.model import Message
 
@@ -45,7 +45,7 @@ class Proposal(msgspec.Struct, frozen=True):
 
 
 def propose(
-    messages: Sequence[Message], model: Callable[[str], str], search: Callable[[str], list[Note]]
+    messages: Sequence[Message], model: Callable[[str], str], search: Callable[[str], list[SavedNote]]
 ) -> list[Proposal]:
     """A long conversation is read in parts, one call each."""
     spoken = [message for message in messages if message.role in ("user", "assistant") and message.text]

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from foveal.errors import InputError
 from foveal.sources.files import with_newlines
-from foveal.store.notes import Note, NoteStore
+from foveal.store.notes import NoteStore, SavedNote
 from foveal.wire.fields import well_formed
 
 LONGEST_TEXT, LONGEST_KEY = 100_000, 200
@@ -44,7 +44,7 @@ def derived_key(text: str) -> str:
     return f"note-{sha256(text.encode()).hexdigest()[:12]}"
 
 
-def superseding(new: Note, old: Note | None) -> Note:
+def superseding(new: SavedNote, old: SavedNote | None) -> SavedNote:
     """Saying the same again adds no history, and does not end a quarantine."""
     if old is None or old.text != new.text:
         return new
@@ -66,10 +66,10 @@ class Scratchpad(MutableMapping[str, str]):
         return self.read()[checked_key(key)]
 
     def __setitem__(self, key: str, text: str) -> None:
-        self._store.jot(self._scope, self._task, checked_key(key), checked_text(text))
+        self._store.set_scratch(self._scope, self._task, checked_key(key), checked_text(text))
 
     def __delitem__(self, key: str) -> None:
-        if not self._store.strike(self._scope, self._task, checked_key(key)):
+        if not self._store.delete_scratch(self._scope, self._task, checked_key(key)):
             raise KeyError(key)
 
     def __iter__(self) -> Iterator[str]:

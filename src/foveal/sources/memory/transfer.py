@@ -25,7 +25,7 @@ from foveal.sources.memory.notes import (
     storable,
     superseding,
 )
-from foveal.store.notes import Note, NoteStore
+from foveal.store.notes import NoteStore, SavedNote
 
 _UNDATED = math.inf
 _VERSION = 1
@@ -49,7 +49,7 @@ class _Details(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     quarantine: str = ""
 
 
-def export(notes: Iterable[Note]) -> str:
+def export(notes: Iterable[SavedNote]) -> str:
     sections = [f"# Memory\n<!-- foveal-memory {_VERSION} -->\n"]
     for note in notes:
         expires = None if note.expires is None else datetime.fromtimestamp(note.expires, UTC)
@@ -60,12 +60,12 @@ def export(notes: Iterable[Note]) -> str:
     return "\n".join(sections)
 
 
-def _read(text: str) -> list[Note]:
+def _read(text: str) -> list[SavedNote]:
     """Each `##` section is a note. Outside them, each bullet or paragraph is one, with no key of its own.
 
     `saved` is `_UNDATED` where the text does not give it, as an export always does.
     """
-    notes: dict[str, Note] = {}
+    notes: dict[str, SavedNote] = {}
     for number, key, lines in _sections(with_newlines(storable(text).removeprefix("\ufeff"))):
         if not any(map(str.strip, lines)):
             continue
@@ -97,12 +97,12 @@ def _sections(text: str) -> Iterator[tuple[int, str, list[str]]]:
     yield start, key, body
 
 
-def _note(key: str, lines: list[str]) -> Note:
+def _note(key: str, lines: list[str]) -> SavedNote:
     first, _, rest = (body := "\n".join(lines).strip()).partition("\n")
     comment = _DETAILS.fullmatch(first)
     details = msgspec.json.decode(comment[1], type=_Details) if comment else _Details()
     text = checked_text(_UNESCAPE.sub("", rest if comment else body))
-    return Note(
+    return SavedNote(
         checked_key(key) if key else derived_key(text),
         text,
         source=storable(details.source),
@@ -117,19 +117,19 @@ def _seconds(moment: datetime) -> float:
     return min(max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0), LAST_MOMENT)
 
 
-def import_all(store: NoteStore, scope: str, text: str, now: float) -> tuple[list[Note], list[Note]]:
+def import_all(store: NoteStore, scope: str, text: str, now: float) -> tuple[list[SavedNote], list[SavedNote]]:
     """The notes now stored, and those that a newer version outranks.
 
     An export dates its notes, so the later of two wins. A heading that a person wrote, such as "Testing", may well be
     in another file too, so an undated note is stored beside the one that has its key.
     """
     notes = _read(text)
-    stored: list[Note] = []
-    outranked: list[Note] = []
+    stored: list[SavedNote] = []
+    outranked: list[SavedNote] = []
     notices: list[tuple[str, str]] = []
-    clashes: list[Note] = []
+    clashes: list[SavedNote] = []
 
-    def settle(note: Note, old: Note | None) -> Note:
+    def settle(note: SavedNote, old: SavedNote | None) -> SavedNote:
         new = replace(note, scope=scope, saved=min(note.saved, now))
         if old is None or old.text == new.text:
             stored.append(old if old and _is_later(old, new) else superseding(new, old))
@@ -146,7 +146,7 @@ def import_all(store: NoteStore, scope: str, text: str, now: float) -> tuple[lis
         stored.append(new)
         return new
 
-    def changes() -> Iterator[tuple[str, partial[Note]]]:
+    def changes() -> Iterator[tuple[str, partial[SavedNote]]]:
         """The store makes each change before it asks for the next."""
         for note in notes:
             yield note.key, partial(settle, note)
@@ -163,5 +163,5 @@ def import_all(store: NoteStore, scope: str, text: str, now: float) -> tuple[lis
     return stored, outranked
 
 
-def _is_later(one: Note, other: Note) -> bool:
+def _is_later(one: SavedNote, other: SavedNote) -> bool:
     return one.saved > other.saved + 1e-5  # An export's times are rounded to the microsecond.
