@@ -11,7 +11,7 @@ import pytest
 
 from foveal.cli import main
 from foveal.cli.flags import since, until
-from foveal.measure.report.period import project_name
+from foveal.measure.report.calls import project_name
 from tests.cli.test_report import write_log
 from tests.cli.test_tune import conversation
 from tests.support.logs import reply_row, text, user_row, write_json, write_lines

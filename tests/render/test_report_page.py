@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from foveal.logs.read import read_log
 from foveal.measure.batch import Outcome
 from foveal.measure.report.build import Options, build_report
+from foveal.measure.report.calls import Period
 from foveal.measure.report.overview import build_overview
-from foveal.measure.report.period import Period
 from foveal.render.page import html
 from foveal.render.report import report_document
 from tests.logs.samples import trace

@@ -21,15 +21,16 @@ from foveal.logs.read import ACCEPTED, read_log, read_traces
 from foveal.measure.anonymous import anonymous
 from foveal.measure.batch import Job, Outcome, map_logs
 from foveal.measure.report.build import Options, build_report
-from foveal.measure.report.exact import Count, Service, counter
+from foveal.measure.report.calls import Period
+from foveal.measure.report.exact import Count, counter
 from foveal.measure.report.overview import build_overview
-from foveal.measure.report.period import Period
 from foveal.measure.report.values import By, Overview, Report
 from foveal.render.replay.words import verdict
 from foveal.render.report import report_document
 from foveal.render.text import one_line
 from foveal.store.database import is_url
 from foveal.traces.files import SUFFIX, TraceFiles
+from foveal.wire.formats import COUNTERS
 from foveal.wire.model import Json
 
 
@@ -63,7 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "exact counts", "These send the log's prompts to the endpoint, with ANTHROPIC_API_KEY or OPENAI_API_KEY."
     ).add_argument
-    add("--count", choices=get_args(Service), help="count the largest call and each tool exactly")
+    add("--count", choices=list(COUNTERS), help="count the largest call and each tool exactly")
     add("--count-url", metavar="URL", help="the endpoint's address (needed for llama-server)")
     add("--count-model", default="", metavar="NAME", help="the model to count for (default: the log's)")
     add("--count-all", action="store_true", help="count every call, at about ten requests each")

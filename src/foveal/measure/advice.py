@@ -14,7 +14,7 @@ from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.clients import CLIENTS, Client
 from foveal.measure.estimates import estimate
 from foveal.measure.replay_results import BASELINE, Choice, Comparison, Paid, Run, Score
-from foveal.measure.report.prices import price_of
+from foveal.measure.report.calls import price_of
 from foveal.measure.report.values import Alternative, Cost, Saving
 from foveal.measure.setup import Setup
 from foveal.measure.sketch import Sketch

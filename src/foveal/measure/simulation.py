@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from foveal.measure.hindsight import Quote
 from foveal.measure.replay_results import Score, Step
-from foveal.measure.report.prices import day_of
+from foveal.measure.report.calls import day_of
 from foveal.measure.setup import Setup
 from foveal.measure.sketch import SizedCall, Sketch
 from foveal.meter.baseline import SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from foveal.measure.report.period import project_name, zone_at
-from foveal.measure.report.prices import day_of
+from foveal.measure.report.calls import day_of, project_name, zone_at
 from foveal.measure.report.values import DATES, Bill, CallRow, Cost, Finding, LogRow, Overview, Report, TextSearch
 from foveal.render.blocks import (
     PAGE_ONLY,

@@ -10,24 +10,20 @@ from msgspec.structs import replace
 
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
-from foveal.measure.report import losses, tables
-from foveal.measure.report.cache import cache_breaks, cache_evidence
-from foveal.measure.report.exact import Count, exact_buckets, marginal_costs, request_of
-from foveal.measure.report.exchanges import exchanges_in
+from foveal.measure.report import tables
+from foveal.measure.report.cache import mark_cache_breaks
+from foveal.measure.report.calls import DEARER_TIERS, Period, billed
+from foveal.measure.report.exact import Count, count_steps, marginal_costs
 from foveal.measure.report.find import find
-from foveal.measure.report.findings import findings_of
-from foveal.measure.report.health import health
-from foveal.measure.report.period import Period, names_in, unknown_name
-from foveal.measure.report.prices import DEARER_TIERS
-from foveal.measure.report.profile import piece_at, profile_log
+from foveal.measure.report.findings import findings_of, waste_in
+from foveal.measure.report.health import health, quote_scores, refetches
+from foveal.measure.report.profile import profile_log
 from foveal.measure.report.saving import saving, saving_evidence
-from foveal.measure.report.selection import billed, with_traces
 from foveal.measure.report.timeline import CallStep, Timeline
-from foveal.measure.report.traced import traced
+from foveal.measure.report.traced import traced, with_traces
 from foveal.measure.report.values import VERSION, By, Report
-from foveal.measure.report.waste import waste_in
 from foveal.measure.setup import Setup
-from foveal.wire.model import Call, Text, Usage
+from foveal.wire.model import Call, Text
 
 _LEAST_SHORTFALL = 1_000
 _LONGEST_ITEM, _EXCERPT = 20_000, 300  # Characters.
@@ -35,6 +31,7 @@ _LONGEST_ITEM, _EXCERPT = 20_000, 300  # Characters.
 
 class Options(Struct, frozen=True):
     find: str = ""
+    """A text to follow from call to call."""
     items: bool = False
     """Include the text of each history, for a page."""
     hindsight: bool = True
@@ -53,15 +50,16 @@ class Options(Struct, frozen=True):
 
 
 def build_report(name: str, recordings: Sequence[Recording], options: Options | None = None) -> Report:
+    """Raises `InputError` if the log has no call to report, or no text for an option that needs it."""
     options = options or Options()
-    period = options.period
-    if period.only and recordings and not any(period.names(each, call) for each in recordings for call in each.calls):
-        raise unknown_name(period.only, names_in(recordings))
-    if not (inside := period.of(billed(recordings))) and billed(recordings):
+    period, counted = options.period, billed(recordings)
+    if names := period.other_names(recordings):
+        raise period.unknown_name(names)
+    if not (inside := period.of(counted)) and counted:
         undated = " Its calls have no dates." * bool(period.undated(recordings))
         raise InputError(f"{name} holds no call that --since, --until and --only leave.{undated}")
     report, _ = report_on(name, recordings, options)
-    if outside := sum(len(each.calls) for each in billed(recordings)) - sum(len(each.calls) for each in inside):
+    if outside := sum(len(each.calls) for each in counted) - sum(len(each.calls) for each in inside):
         report.notes.append(f"Calls outside what was asked for ({outside:,}) are left out.")
     return report
 
@@ -69,33 +67,29 @@ def build_report(name: str, recordings: Sequence[Recording], options: Options | 
 def report_on(name: str, whole: Sequence[Recording], options: Options) -> tuple[Report, Timeline]:
     """The whole log is measured, so that a period's first call is seen against the one before it."""
     whole = with_traces(whole, options.traces)
-    recordings, counted = options.period.of(whole), billed(whole)
-    if not counted:
+    if not (counted := billed(whole)):
         raise InputError(f"{name} holds no model call, so there is nothing to report.")
     has_text = any(recording.messages for recording in counted)
     if (options.find or options.count) and not has_text:
         raise InputError(f"{name} holds no text to search or count.{_how_to_record_text(counted)}")
-    is_wanted = options.period.holds if options.period != Period() else None
-    timeline = Timeline(profile_log(counted, quick=options.quick), is_wanted)
-    largest = max(timeline.main, key=lambda step: step.usage.input)
+    timeline = Timeline(profile_log(counted, quick=options.quick), whole, options.period)
+    recordings, largest = timeline.recordings, max(timeline.main, key=lambda step: step.usage.input)
     marginal, refused = {}, []
     if options.count:
-        refused = list(_count(timeline.steps if options.count_all else [largest], options.count))
-        marginal = marginal_costs(request_of(largest.track.recording, largest.call), options.count)
-    exchanges, breaks = exchanges_in(timeline), cache_breaks(timeline)
-    refetched = list(losses.refetches(timeline, exchanges))
-    scores, lost = losses.quote_scores(timeline) if options.hindsight and has_text else (None, [])
+        refused = count_steps(timeline.steps if options.count_all else [largest], options.count)
+        marginal = marginal_costs(largest, options.count)
+    refetched = list(refetches(timeline))
+    scores, lost = quote_scores(timeline) if options.hindsight and has_text else (None, [])
     saved = saving(recordings, options.setup) if options.hindsight else None
     evidence = chain(
-        waste_in(timeline, exchanges, marginal),
-        cache_evidence(timeline, breaks),
+        waste_in(timeline, marginal),
+        mark_cache_breaks(timeline),
         (("compaction_losses", each) for each in refetched + lost),
         saving_evidence(saved),
     )
-    causes = {number: each.cause for number, each in breaks.items()}
-    shortfalls = list(_shortfalls(recordings, timeline))
-    calls = [tables.call_row(step, causes.get(step.number), too_low=bool(shortfalls)) for step in timeline.steps]
-    histories = tables.histories(timeline, exchanges, (_EXCERPT if options.quick else _LONGEST_ITEM) * options.items)
+    shortfalls, indexes = list(_shortfalls(timeline)), {track: at for at, track in enumerate(timeline.tracks)}
+    calls = [tables.call_row(step, indexes[step.track], too_low=bool(shortfalls)) for step in timeline.steps]
+    histories = tables.histories(timeline, (_EXCERPT if options.quick else _LONGEST_ITEM) * options.items)
     grouped = ((by, tables.group_name(by, call, histories[call.history]), call) for by in options.by for call in calls)
     bill = tables.bill_of(calls)
     if all(recording.total_usage for recording in counted):
@@ -111,13 +105,13 @@ def report_on(name: str, whole: Sequence[Recording], options: Options) -> tuple[
         largest_call=largest.number,
         times_paid=paid / sum(endings) if any(endings) else None,
         findings=findings_of(evidence, lambda _: recordings[0].client),
-        health=health(timeline, exchanges, len(refetched)),
+        health=health(timeline, len(refetched)),
         proxy=scores,
-        traced=traced(recordings, timeline),
+        traced=traced(timeline),
         saving=saved,
-        tools=[] if options.quick else tables.tool_rows(timeline, exchanges, marginal),
+        tools=[] if options.quick else tables.tool_rows(timeline, marginal),
         search=find(timeline, options.find) if options.find else None,
-        notes=[*_notes(recordings, timeline), *shortfalls, *refused[:1]],
+        notes=[*_notes(timeline), *shortfalls, *refused[:1]],
         gaps=list(dict.fromkeys(gap.reason for recording in recordings for gap in recording.gaps)),
         histories=histories,
         calls=calls,
@@ -127,24 +121,9 @@ def report_on(name: str, whole: Sequence[Recording], options: Options) -> tuple[
     return report, timeline
 
 
-def _count(steps: Sequence[CallStep], count: Count) -> Iterator[str]:
-    """Puts exact buckets in place of the estimates. Yields a note for each count that could not be used."""
-    for step in steps:
-        buckets, results = exact_buckets(request_of(step.track.recording, step.call), count)
-        total = sum(buckets.values())
-        if not (step.call.usage or step.track.recording.total_usage):
-            step.usage = Usage(total, step.usage.output)
-        if total <= step.usage.input:
-            step.buckets, step.results, step.is_exact = buckets | {"unlogged": step.usage.input - total}, results, True
-        else:
-            yield (
-                f"The endpoint counted {total:,} tokens for call {step.number}, which was billed {step.usage.input:,}. "
-                "Where it counts more, the estimate stands."
-            )
-
-
-def _notes(recordings: Sequence[Recording], timeline: Timeline) -> Iterator[str]:
+def _notes(timeline: Timeline) -> Iterator[str]:
     """What a reader should know about the log before trusting the figures."""
+    recordings = timeline.recordings
     unbilled = sum(len(recording.calls) for recording in recordings) - len(timeline.steps)
     if unbilled:
         yield f"Replies with no usage in the log ({unbilled:,}) are left out of the calls and the totals."
@@ -170,9 +149,9 @@ def _how_to_record_text(recordings: Sequence[Recording]) -> str:
     return " Add --trace-content to foveal serve to record it." if is_ours else ""
 
 
-def _shortfalls(recordings: Sequence[Recording], timeline: Timeline) -> Iterator[str]:
+def _shortfalls(timeline: Timeline) -> Iterator[str]:
     """Why the log as a whole is known to show less than was billed."""
-    yield from dict.fromkeys(gap.reason for recording in recordings for gap in recording.gaps if gap.too_low)
+    yield from dict.fromkeys(gap.reason for each in timeline.recordings for gap in each.gaps if gap.too_low)
     reported, held = sum(step.usage.output for step in timeline.steps), sum(map(_reply, timeline.steps))
     if held > max(2 * reported, reported + _LEAST_SHORTFALL):
         yield f"The log reports {reported:,} tokens out but holds ≈{round(held, -2):,}: the true cost is higher."
@@ -181,5 +160,5 @@ def _shortfalls(recordings: Sequence[Recording], timeline: Timeline) -> Iterator
 def _reply(step: CallStep) -> int:
     """The tokens of a reply that are plain to see."""
     track = step.track
-    pieces = range(step.end, piece_at(track.pieces, step.call.reply_end))
+    pieces = range(step.end, track.piece_at(step.call.reply_end))
     return sum(track.sizes[at] for at in pieces if isinstance(track.pieces[at].part, Text | Call))

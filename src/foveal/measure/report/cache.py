@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct
-
-from foveal.measure.report.profile import piece_at
 from foveal.measure.report.timeline import CallStep, Timeline
 from foveal.measure.report.values import Cost, Evidence, Found
 from foveal.measure.sketch import shared_prefix
@@ -13,35 +10,29 @@ from foveal.meter.models import LONG_LIFETIME, model_named
 _LEAST_TOKENS, _LEAST_SHARE = 2_048, 0.05  # Caches keep whole blocks, so a little is always sent again.
 
 
-class CacheBreak(Struct, frozen=True):
-    kind: str
-    cause: str
-    cost: Cost
+def mark_cache_breaks(timeline: Timeline) -> list[Found]:
+    """Sets `cache_break` on each step that had one, and returns the evidence.
 
-
-def cache_breaks(timeline: Timeline) -> dict[int, CacheBreak]:
-    """By call number. A model that never read from a cache in this log has none to break."""
+    A model that never read from a cache in this log has none to break, and a cut is meant to break it.
+    """
     # In a period, the call before the first is not among the steps.
     reported = [each.call for step in timeline.steps for each in (step, step.previous) if each]
     caching = {call.model for call in reported if call.usage and call.usage.cache_read}
     long_lived = any(call.usage and call.usage.cache_write_long for call in reported)
-    breaks = {}
+    found = []
     for step in timeline.steps:
-        before = step.previous
-        if not before or not before.call.usage or not step.call.usage:
-            continue
-        planned = step.cut == "compaction" or (step.cut and step.call.curated)
-        if planned or before.call.model not in caching:
+        before, is_planned = step.previous, step.cut == "compaction" or (step.cut and step.call.curated)
+        if is_planned or not (step.call.usage and before and before.call.usage and before.call.model in caching):
             continue
         lost = _resent(step, before) - step.usage.cache_read
         if lost >= max(_LEAST_TOKENS, _LEAST_SHARE * step.usage.input):
-            breaks[step.number] = CacheBreak(*_cause(step, before, long_lived), _premium(step, lost))
-    return breaks
+            kind, step.cache_break = _cause(step, before, long_lived)
+            note = f"{lost:,} tokens sent afresh: {step.cache_break}"
+            found.append((kind, Evidence(note, _premium(step, lost), (step.number,))))
+    return [*found, *_unused(timeline)]
 
 
-def cache_evidence(timeline: Timeline, breaks: dict[int, CacheBreak]) -> Iterator[Found]:
-    for number, each in breaks.items():
-        yield each.kind, Evidence(f"{each.cost.tokens:,} tokens sent afresh: {each.cause}", each.cost, (number,))
+def _unused(timeline: Timeline) -> Iterator[Found]:
     if any(step.usage.cache_read for step in timeline.steps):
         return
     missed = [
@@ -68,7 +59,7 @@ def _newest_turn(step: CallStep) -> int:
     """The first piece of the last reply in the prompt."""
     messages = step.track.recording.messages
     replies = (at for at in reversed(range(step.call.prompt_end)) if messages[at].role == "assistant")
-    return piece_at(step.track.pieces, next(replies, step.call.prompt_end))
+    return step.track.piece_at(next(replies, step.call.prompt_end))
 
 
 def _premium(step: CallStep, tokens: int) -> Cost:

@@ -8,8 +8,7 @@ from itertools import accumulate
 
 from foveal.measure.hindsight import readable
 from foveal.measure.report.pieces import Piece
-from foveal.measure.report.profile import was_cut
-from foveal.measure.report.timeline import CallStep, Timeline, Track
+from foveal.measure.report.timeline import CallStep, Timeline, Track, was_cut
 from foveal.measure.report.values import Cost, Evidence, Sighting, TextSearch
 from foveal.wire.model import Call, Message
 

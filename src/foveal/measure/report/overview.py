@@ -16,10 +16,9 @@ from foveal.measure.advice import saving_of
 from foveal.measure.batch import Outcome
 from foveal.measure.replay_results import Comparison, Replayed
 from foveal.measure.report.build import Options, report_on
+from foveal.measure.report.calls import billed
 from foveal.measure.report.findings import findings_of
-from foveal.measure.report.period import names_in, unknown_name
 from foveal.measure.report.saving import estimates, saving_evidence
-from foveal.measure.report.selection import billed
 from foveal.measure.report.tables import bill_of, groups_of
 from foveal.measure.report.values import (
     VERSION,
@@ -57,10 +56,8 @@ def summarise(options: Options, recordings: list[Recording], *, thorough: bool =
     """The job for one file. Each finding keeps only its dearest evidence, so that little crosses between processes."""
     period = options.period
     undated = period.undated(recordings)
-    if not any(period.names(each, call) for each in recordings for call in each.calls):
-        return LogTotals(None, undated, other_names=frozenset(names_in(recordings)))
     if not (inside := period.of(recordings)) or not period.of(billed(recordings)):
-        return LogTotals(None, undated)
+        return LogTotals(None, undated, other_names=period.other_names(recordings))
     first = inside[0]
     report, timeline = report_on(first.name, recordings, replace(options, hindsight=False, quick=True))
     requests = (_users_words(piece.text) for piece in timeline.main[0].track.pieces if piece.bucket == "user")
@@ -99,7 +96,7 @@ def build_overview(
     if not summaries:
         raise InputError(f"No file in {name} could be read. {min(unread, key=lambda file: file.harmless).text}")
     if all(each.other_names for each in summaries.values()):
-        raise unknown_name(options.period.only, {name for each in summaries.values() for name in each.other_names})
+        raise options.period.unknown_name({name for each in summaries.values() for name in each.other_names})
     logs, bills, evidence = [], [], []
     for each in outcomes:
         if not (each.value and (counted := each.value.row)):

@@ -70,10 +70,10 @@ class Splitter:
         for index, message in enumerate(recording.messages):
             names.update((call.id, call.name) for call in message.calls)
             frame = MESSAGE_FRAME
-            for part, bucket in bucketed(message, is_typed=bool(names)):
+            for part, bucket in _bucketed(message, is_typed=bool(names)):
                 if recording.summaries and isinstance(part, Text) and part.text in recording.summaries:
                     bucket = "summary"
-                tool = tool_of(part, names) if bucket in ("arguments", "results") else ""
+                tool = _tool_of(part, names) if bucket in ("arguments", "results") else ""
                 size = frame + self._count(part, model)
                 pieces.append(Piece(bucket, _text_of(part), size, index, tool, part))
                 frame = 0
@@ -100,7 +100,7 @@ def _sampled(text: str) -> int:
     return count_text("".join(text[start : start + _SLICE] for start in starts)) * len(text) // (_SLICES * _SLICE)
 
 
-def bucketed(message: Message, *, is_typed: bool = False) -> Iterator[tuple[Part, Bucket]]:
+def _bucketed(message: Message, *, is_typed: bool) -> Iterator[tuple[Part, Bucket]]:
     """Each part with its kind of content. An image or a file is taken out of the result that carried it."""
     for part, (kind, reading) in zip(message.parts, speakers(message, is_typed=is_typed), strict=True):
         if isinstance(part, Result) and part.extras:
@@ -109,11 +109,6 @@ def bucketed(message: Message, *, is_typed: bool = False) -> Iterator[tuple[Part
             yield from ((extra, "media") for extra in part.extras if isinstance(extra, Media))
         else:
             yield part, _bucket_of(part, message, kind, reading)
-
-
-def bucket_of(part: Part, message: Message) -> Bucket:
-    """Going by the part alone."""
-    return _bucket_of(part, message, *next(speakers(Message(message.role, (part,)))))
 
 
 def _bucket_of(part: Part, message: Message, kind: Kind, reading: Reading | None) -> Bucket:
@@ -129,7 +124,7 @@ def _bucket_of(part: Part, message: Message, kind: Kind, reading: Reading | None
     return _BY_KIND[kind]
 
 
-def tool_of(part: Part, names: dict[str, str]) -> str:
+def _tool_of(part: Part, names: dict[str, str]) -> str:
     """The tool behind a call or a result, given the name for each call id."""
     match part:
         case Call(_, name):

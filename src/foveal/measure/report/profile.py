@@ -5,25 +5,20 @@ them. Each difference is shared among the new pieces by their counted size, and 
 What the pieces cannot explain is `unlogged`. So the buckets of a call always add up to its input.
 """
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from operator import attrgetter
 from statistics import median
-from typing import Literal, TypeAlias, TypeVar
-
-from msgspec import Struct
+from typing import TypeVar
 
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.measure.report.pieces import BUCKETS, NO_TOOL, Bucket, Piece, Splitter
+from foveal.measure.report.pieces import BUCKETS, NO_TOOL, Bucket, Splitter
+from foveal.measure.report.timeline import CallStep, Track, was_cut
+from foveal.measure.report.values import Cut
 from foveal.meter.models import model_named
-from foveal.traces.records import CallTrace
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Usage
 
-Cut: TypeAlias = Literal["compaction", "cleared"]
-_MESSAGE = attrgetter("message")
 _Key = TypeVar("_Key")
 
 # Between these multiples of its estimate, give or take the slack, a change in usage is put down to the new pieces.
@@ -33,55 +28,27 @@ _MOST_DENSITY = 3  # No tokenizer makes this many tokens of one of the counter's
 _TELLING_STEP = 200  # A smaller step says more about a provider's framing than about its tokenizer.
 
 
-class Moment(Struct):
-    """What one call's prompt held."""
-
-    call: RecordedCall
-    usage: Usage
-    """As reported, or else an estimate."""
-    buckets: dict[Bucket, int]
-    results: dict[str, int]
-    """The `results` bucket, by tool."""
-    cut: Cut | None
-    end: int = 0
-    """`pieces[:end]` had arrived."""
-    reasoning_from: int = 0
-    """The provider no longer read reasoning that came before this piece."""
-    cleared: int = 0
-    """Tokens that have vanished from the history with no trace in the log."""
-    arrived: dict[str, int] = {}
-    """The results that are new on this call, by tool. Only for a trace without text, which has no pieces."""
-
-
-class Profile(Struct, frozen=True):
-    recording: Recording
-    pieces: list[Piece]
-    sizes: list[int]
-    """Each piece in the model's tokens."""
-    moments: list[Moment]
-
-
-def profile_log(recordings: Sequence[Recording], *, quick: bool = False) -> list[Profile]:
+def profile_log(recordings: Sequence[Recording], *, quick: bool = False) -> list[Track]:
     """The recordings must each have a call. `quick` only samples long results, if usage will correct them."""
     splitter = Splitter(sampling=quick and all(call.usage for recording in recordings for call in recording.calls))
-    split = [splitter.split(recording) for recording in recordings]
-    densities = _densities(recordings, split)
+    tracks = [Track(each, [] if _is_bare_trace(each) else splitter.split(each)) for each in recordings]
+    densities = _densities(tracks)
     omitted: dict[str, int] = {}
-    profiles = []
-    for recording, pieces in zip(recordings, split, strict=True):
-        if not recording.messages and all(call.trace for call in recording.calls):
-            profiles.append(Profile(recording, [], [], list(_from_traces(recording))))
+    for track, recording in zip(tracks, recordings, strict=True):
+        if _is_bare_trace(recording):
+            track.steps = list(_from_traces(track))
             continue
-        reconciler = _Reconciler(recording, pieces, omitted.get(recording.agent, 0))
-        moments = [reconciler.advance(call, densities[call.model]) for call in recording.calls]
-        reconciler.admit(len(pieces), densities[recording.calls[-1].model])  # The last reply, which no prompt holds.
+        reconciler = _Reconciler(track, omitted.get(recording.agent, 0))
+        track.steps = [reconciler.advance(call, densities[call.model]) for call in recording.calls]
+        reconciler.admit(len(track.pieces), densities[recording.calls[-1].model])  # No prompt holds the last reply.
         if recording.total_usage and not any(call.usage for call in recording.calls):
-            scale = recording.total_usage.input / (sum(moment.usage.input for moment in moments) or 1)
-            _share(recording.total_usage, moments)
-            reconciler.sizes = _apportion(round(scale * sum(reconciler.sizes)), reconciler.sizes)
-        omitted.setdefault(recording.agent, moments[0].buckets["unlogged"])
-        profiles.append(Profile(recording, pieces, reconciler.sizes, moments))
-    return profiles
+            _share(recording.total_usage, track)
+        omitted.setdefault(recording.agent, track.steps[0].buckets["unlogged"])
+    return tracks
+
+
+def _is_bare_trace(recording: Recording) -> bool:
+    return not recording.messages and all(call.trace for call in recording.calls)
 
 
 def _apportion(total: int, weights: Sequence[float]) -> list[int]:
@@ -90,16 +57,7 @@ def _apportion(total: int, weights: Sequence[float]) -> list[int]:
     return [high - low for low, high in pairwise(round(total * mark / (marks[-1] or 1)) for mark in marks)]
 
 
-def piece_at(pieces: Sequence[Piece], message: int) -> int:
-    """The index of the first piece in that message or after it."""
-    return bisect_left(pieces, message, key=_MESSAGE)
-
-
-def was_cut(trace: CallTrace | None) -> bool:
-    return bool(trace and trace.cut and not trace.observed)
-
-
-def _from_traces(recording: Recording) -> Iterator[Moment]:
+def _from_traces(track: Track) -> Iterator[CallStep]:
     """For calls that Foveal traced without their text.
 
     A trace sizes five regions. One of them, the buffer, holds the results that answer the call before, which names
@@ -108,7 +66,7 @@ def _from_traces(recording: Recording) -> Iterator[Moment]:
     """
     results: Counter[str] = Counter()
     tool, before, replied = NO_TOOL, 0, None
-    for call, trace in ((call, call.trace) for call in recording.calls if call.trace):
+    for call, trace in ((call, call.trace) for call in track.recording.calls if call.trace):
         sent, regions = trace.original_tokens if trace.observed else trace.tokens, Counter(trace.regions)
         buckets: dict[Bucket, int] = dict.fromkeys(BUCKETS, 0)
         buckets["system"], buckets["tools"] = regions["system"], regions["tools"]
@@ -131,7 +89,8 @@ def _from_traces(recording: Recording) -> Iterator[Moment]:
         buckets = _rescaled(buckets, explained)
         buckets["unlogged"] = usage.input - explained
         new = {tool: arrived * explained // counted} if arrived else {}
-        yield Moment(call, usage, buckets, _rescaled(+results, buckets["results"]), _cut(recording, call), arrived=new)
+        by_tool = _rescaled(+results, buckets["results"])
+        yield CallStep(track, call, usage, buckets, by_tool, _cut(track.recording, call), arrived=new)
 
         called = {use.name for use in (*trace.tool_calls, *trace.recalls)}
         replied = trace.usage.output if called and trace.usage else None
@@ -145,27 +104,28 @@ def _cut(recording: Recording, call: RecordedCall) -> Cut | None:
     return "cleared" if was_cut(call.trace) else None
 
 
-def _share(total: Usage, moments: list[Moment]) -> None:
+def _share(total: Usage, track: Track) -> None:
     """Scales the estimates so that they add up to the usage of the whole recording."""
-    inputs, outputs = [moment.usage.input for moment in moments], [moment.usage.output or 1 for moment in moments]
+    inputs, outputs = [step.usage.input for step in track.steps], [step.usage.output or 1 for step in track.steps]
+    track.sizes = _apportion(round(total.input / (sum(inputs) or 1) * sum(track.sizes)), track.sizes)
     columns = (_apportion(total.input, inputs), _apportion(total.output, outputs))
     cached = (_apportion(tokens, inputs) for tokens in (total.cache_read, total.cache_write))
-    for moment, *tokens in zip(moments, *columns, *cached, strict=True):
-        moment.usage, moment.buckets = Usage(*tokens), _rescaled(moment.buckets, tokens[0])
-        moment.results = _rescaled(moment.results, moment.buckets["results"])
+    for step, *tokens in zip(track.steps, *columns, *cached, strict=True):
+        step.usage, step.buckets = Usage(*tokens), _rescaled(step.buckets, tokens[0])
+        step.results = _rescaled(step.results, step.buckets["results"])
 
 
-def _densities(recordings: Sequence[Recording], split: Sequence[list[Piece]]) -> dict[str, float]:
+def _densities(tracks: Sequence[Track]) -> dict[str, float]:
     """Each model's tokens for one of the counter's. The median ignores steps where something unlogged came or went."""
     ratios = defaultdict(list)
-    for recording, pieces in zip(recordings, split, strict=True):
-        totals = [0, *accumulate(piece.counted for piece in pieces)]
-        for before, after in pairwise(recording.calls):
-            step = totals[piece_at(pieces, after.prompt_end)] - totals[piece_at(pieces, before.prompt_end)]
+    for track in tracks:
+        totals = [0, *accumulate(piece.counted for piece in track.pieces)]
+        for before, after in pairwise(track.recording.calls):
+            step = totals[track.piece_at(after.prompt_end)] - totals[track.piece_at(before.prompt_end)]
             if before.usage and after.usage and step >= _TELLING_STEP:
                 ratios[after.model].append((after.usage.input - before.usage.input) / step)
     plausible = {model: [ratio for ratio in found if 0.5 < ratio < _MOST_DENSITY] for model, found in ratios.items()}
-    models = {call.model for recording in recordings for call in recording.calls}
+    models = {call.model for track in tracks for call in track.recording.calls}
     return {
         model: median(plausible[model]) if len(plausible.get(model, ())) >= 3 else model_named(model).density
         for model in models
@@ -175,17 +135,16 @@ def _densities(recordings: Sequence[Recording], split: Sequence[list[Piece]]) ->
 class _Reconciler:
     """Follows one recording call by call, and sizes each piece as it arrives."""
 
-    def __init__(self, recording: Recording, pieces: list[Piece], omitted: int) -> None:
-        self.sizes: list[int] = []
-        self._recording, self._pieces = recording, pieces
+    def __init__(self, track: Track, omitted: int) -> None:
+        self._track, self._recording, self._pieces, self._sizes = track, track.recording, track.pieces, track.sizes
         self._omitted = omitted  # The unlogged system prompt and tools, which stay whatever else goes.
         self._buckets: dict[Bucket, int] = dict.fromkeys(BUCKETS, 0)
         self._results: Counter[str] = Counter()
         self._reasoning_from = self._cleared = 0
         self._last: RecordedCall | None = None
 
-    def advance(self, call: RecordedCall, density: float) -> Moment:
-        end = piece_at(self._pieces, call.prompt_end)
+    def advance(self, call: RecordedCall, density: float) -> CallStep:
+        end = self._track.piece_at(call.prompt_end)
         cut = _cut(self._recording, call)
         if call.usage is None:
             self.admit(end, density)
@@ -194,11 +153,10 @@ class _Reconciler:
         elif (vanished := self._grow(end, density, call.usage.input)) > _LEAST_CUT * call.usage.input:
             cut, self._cleared = "cleared", self._cleared + vanished
         self._last = call
-        reply = self._pieces[end : piece_at(self._pieces, call.reply_end)]
+        reply = self._pieces[end : self._track.piece_at(call.reply_end)]
         usage = call.usage or Usage(self._held(), round(density * sum(piece.counted for piece in reply)))
-        return Moment(
-            call, usage, dict(self._buckets), dict(self._results), cut, end, self._reasoning_from, self._cleared
-        )
+        buckets, results = dict(self._buckets), dict(self._results)
+        return CallStep(self._track, call, usage, buckets, results, cut, end, self._reasoning_from, self._cleared)
 
     def admit(self, end: int, density: float) -> None:
         """Adds the new pieces at their estimated size."""
@@ -206,6 +164,7 @@ class _Reconciler:
         self._add(round(sum(weights)), weights)
 
     def _open(self, end: int, density: float, billed: int) -> None:
+        """The first call. A log that lacks the tools' definitions lacks as much as its first recording did."""
         weights = self._weights(end, density)
         expected = round(sum(weights))
         if self._recording.tools is not None:
@@ -220,7 +179,7 @@ class _Reconciler:
         """Returns how many tokens of history vanished with no trace in the log."""
         weights = self._weights(end, density)
         if self._reasoning_left(weights, billed - self._held()):
-            new = self._pieces[len(self.sizes) : end]
+            new = self._pieces[len(self._sizes) : end]
             weights = [0 if p.bucket == "reasoning" else weight for p, weight in zip(new, weights, strict=True)]
             self._buckets["reasoning"], self._reasoning_from = 0, end
         expected, room = round(sum(weights)), billed - self._held()
@@ -232,7 +191,7 @@ class _Reconciler:
         return self._shed(-surplus)
 
     def _weights(self, end: int, density: float) -> list[float]:
-        new = self._pieces[len(self.sizes) : end]
+        new = self._pieces[len(self._sizes) : end]
         weights = [density * piece.counted for piece in new]
         thoughts = [index for index, piece in enumerate(new) if piece.bucket == "reasoning"]
         if self._last and self._last.usage and (reported := self._last.usage.reasoning):
@@ -242,7 +201,7 @@ class _Reconciler:
 
     def _reasoning_left(self, weights: list[float], room: int) -> bool:
         """Many providers stop reading earlier reasoning when the user speaks again, and some never read it."""
-        new = list(zip(self._pieces[len(self.sizes) : len(self.sizes) + len(weights)], weights, strict=True))
+        new = list(zip(self._pieces[len(self._sizes) : len(self._sizes) + len(weights)], weights, strict=True))
         may_never_read = DIALECTS[self._recording.api].may_ignore_reasoning and not self._buckets["reasoning"]
         if not (may_never_read or any(piece.bucket == "user" for piece, _ in new)):
             return False
@@ -252,8 +211,8 @@ class _Reconciler:
 
     def _add(self, total: int, weights: list[float]) -> None:
         for size in _apportion(total, weights):
-            piece = self._pieces[len(self.sizes)]
-            self.sizes.append(size)
+            piece = self._pieces[len(self._sizes)]
+            self._sizes.append(size)
             self._buckets[piece.bucket] += size
             if piece.bucket == "results":
                 self._results[piece.tool] += size

@@ -5,17 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from foveal.measure.report.exchanges import Exchange
+from foveal.measure.report.calls import DEARER_TIERS, day_of
 from foveal.measure.report.pieces import BUCKETS, Piece
-from foveal.measure.report.prices import DEARER_TIERS, day_of
-from foveal.measure.report.timeline import CallStep, Timeline, Track
-from foveal.measure.report.traced import curation
+from foveal.measure.report.timeline import CallStep, Timeline, Track, recalls_in
 from foveal.measure.report.values import (
     DATES,
     Bill,
     By,
     CallRow,
     Charges,
+    Curation,
     Group,
     HistoryItem,
     HistoryRow,
@@ -23,16 +22,17 @@ from foveal.measure.report.values import (
     ToolRow,
 )
 from foveal.meter.models import model_named
+from foveal.traces.records import CallTrace
 
 
-def call_row(step: CallStep, cache_break: str | None, *, too_low: bool) -> CallRow:
+def call_row(step: CallStep, history: int, *, too_low: bool) -> CallRow:
     call, usage = step.call, step.usage
     window = model_named(call.model).window
     if window and window < usage.input:
         window = None  # The account had a longer one than the model's listing says.
     return CallRow(
         number=step.number,
-        history=step.track.index,
+        history=history,
         agent=step.track.recording.agent,
         model=call.model,
         time=call.time,
@@ -50,8 +50,22 @@ def call_row(step: CallStep, cache_break: str | None, *, too_low: bool) -> CallR
         free_tokens=window - usage.input if window else None,
         cut=step.cut,
         cleared_tokens=step.cleared,
-        cache_break=cache_break,
-        curation=curation(call.trace) if call.trace else None,
+        cache_break=step.cache_break,
+        curation=_curation(call.trace) if call.trace else None,
+    )
+
+
+def _curation(trace: CallTrace) -> Curation:
+    return Curation(
+        observed=trace.observed,
+        hidden=trace.hidden,
+        budget=trace.budget,
+        tokens=trace.tokens,
+        original_tokens=trace.original_tokens,
+        reason=trace.cut,
+        shaped=trace.shaped,
+        brought_back=trace.brought_back,
+        recalls=recalls_in(trace),
     )
 
 
@@ -102,12 +116,12 @@ def group_name(by: By, call: CallRow, history: HistoryRow) -> str:
     return f"{day:%Y-%m}" if by == "month" else str(day - timedelta(day.weekday() if by == "week" else 0))
 
 
-def tool_rows(timeline: Timeline, exchanges: Sequence[Exchange], exact: Mapping[str, int]) -> list[ToolRow]:
+def tool_rows(timeline: Timeline, exact: Mapping[str, int]) -> list[ToolRow]:
     """The tools that took most room come first. `exact` holds what a counting endpoint gave for their definitions."""
     sized = (pair for track in timeline.tracks for pair in zip(track.pieces, track.sizes, strict=True))
     definitions = {piece.tool: size for piece, size in sized if piece.message < 0} | dict(exact)
     calls, failures, arguments, results, traced = (Counter[str]() for _ in range(5))
-    for exchange in exchanges:
+    for exchange in timeline.exchanges:
         name = exchange.call.name
         calls[name] += 1
         failures[name] += exchange.failed
@@ -131,10 +145,10 @@ def tool_rows(timeline: Timeline, exchanges: Sequence[Exchange], exact: Mapping[
     )
 
 
-def histories(timeline: Timeline, exchanges: Sequence[Exchange], longest: int) -> list[HistoryRow]:
+def histories(timeline: Timeline, longest: int) -> list[HistoryRow]:
     """`longest` is the most characters of an item's text. At 0 there are no items."""
     subjects: dict[tuple[Track, int], str] = {}
-    for exchange in exchanges if longest else ():
+    for exchange in timeline.exchanges if longest else ():
         for place in exchange.places:
             subjects[place.track, place.call] = subjects[place.track, place.result] = exchange.subject
     since = _in_view_since(timeline) if longest else {}

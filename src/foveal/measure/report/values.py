@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from foveal.measure.report.holdout import Holdout
 from foveal.measure.report.pieces import Bucket
-from foveal.measure.report.profile import Cut
 
 VERSION = 1
+Cut: TypeAlias = Literal["compaction", "cleared"]
 By: TypeAlias = Literal["day", "week", "month", "project", "model", "agent"]
 DATES: tuple[By, ...] = ("day", "week", "month")
 

@@ -1,10 +1,10 @@
-"""Chooses the calls of a period, project or model. Days are those of the user's clock."""
+"""Which of a log's calls a report counts, and the day and the price of each. Days are those of the user's clock."""
 
 import re
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from datetime import UTC, datetime, timedelta, timezone
 from difflib import get_close_matches
-from itertools import chain
+from itertools import chain, groupby
 from math import inf, isinf
 
 from msgspec import Struct
@@ -12,13 +12,56 @@ from msgspec.structs import replace
 
 from foveal.errors import InputError
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.measure.report.prices import day_of
+from foveal.meter.models import price
+from foveal.wire.model import Usage
 
+DEARER_TIERS = ("fast", "priority")
+"""Their premium differs from model to model and is not listed, so they get the standard price, which is too low."""
+_DISCOUNTS = {"batch": 0.5, "flex": 0.5}
+_EARLIEST, _LATEST = 10**9, 2**32  # Seconds. A log's clock may be wrong, or count from its own start.
 _WORKTREES = re.compile(r"(?:^|[-_.])worktrees?$")
 _NAMES_OFFERED = 8
 
 
+def day_of(time: float | None) -> datetime | None:
+    """None where a log has no time, or one that is no date."""
+    return datetime.fromtimestamp(time, UTC) if time and _EARLIEST < time < _LATEST else None
+
+
+def price_of(call: RecordedCall, usage: Usage) -> float | None:
+    """What that usage would have cost on this call. None if the model is unknown."""
+    listed = price(call.model, usage, day_of(call.time))
+    return listed and listed * _DISCOUNTS.get(call.tier, 1)
+
+
+def billed(recordings: Sequence[Recording]) -> list[Recording]:
+    """Where a log records usage, a reply with none is left out, so that every total is the provider's own."""
+    if any(call.usage for recording in recordings for call in recording.calls):
+        recordings = [
+            each if each.total_usage else replace(each, calls=tuple(call for call in each.calls if call.usage))
+            for each in recordings
+        ]
+    return [part for recording in recordings for part in _split_by_head(recording)]
+
+
+def _split_by_head(recording: Recording) -> Iterator[Recording]:
+    """One recording for each run of calls that sent the same system prompt and tools."""
+    messages, opening = recording.messages, recording.opening
+    for (system, tools), run in groupby(recording.calls, lambda call: (call.system, call.tools)):
+        head, calls = messages[:opening] if system is None else system, list(run)
+        shift = len(head) - opening
+        yield replace(
+            recording,
+            messages=head + messages[opening : None if calls[-1] is recording.calls[-1] else calls[-1].reply_end],
+            calls=tuple(replace(c, prompt_end=c.prompt_end + shift, reply_end=c.reply_end + shift) for c in calls),
+            tools=recording.tools if tools is None else tools,
+            compacted_from=recording.compacted_from if calls[0] is recording.calls[0] else "",
+        )
+
+
 class Period(Struct, frozen=True):
+    """What `--since`, `--until` and `--only` ask for."""
+
     since: float = -inf
     until: float = inf
     """Seconds since the epoch. A call at `until` is outside."""
@@ -33,9 +76,9 @@ class Period(Struct, frozen=True):
         # A total cannot be divided, so it all falls to the day on which it began.
         call = recording.calls[0] if recording.total_usage else call
         is_in_time = not self.has_dates or (bool(day_of(call.time)) and self.since <= (call.time or 0) < self.until)
-        return is_in_time and self.names(recording, call)
+        return is_in_time and self._has_name(recording, call)
 
-    def names(self, recording: Recording, call: RecordedCall) -> bool:
+    def _has_name(self, recording: Recording, call: RecordedCall) -> bool:
         if not (sought := self.only.casefold().rstrip("/\\")):
             return not self.only or self.only == recording.project
         short = project_name(recording.project)
@@ -48,8 +91,19 @@ class Period(Struct, frozen=True):
 
     def undated(self, recordings: Sequence[Recording]) -> int:
         """The calls that are left out only because nobody can tell when they were made."""
-        calls = (call for each in recordings for call in each.calls if self.names(each, call))
+        calls = (call for each in recordings for call in each.calls if self._has_name(each, call))
         return sum(not day_of(call.time) for call in calls) if self.has_dates else 0
+
+    def other_names(self, recordings: Sequence[Recording]) -> frozenset[str]:
+        """If no call has the name that was asked for, the names that could have been. Otherwise nothing."""
+        if not self.only or any(self._has_name(each, call) for each in recordings for call in each.calls):
+            return frozenset()
+        names = ((project_name(r.project), r.client or r.source, *(call.model for call in r.calls)) for r in recordings)
+        return frozenset(filter(None, chain.from_iterable(names)))
+
+    def unknown_name(self, names: Set[str]) -> InputError:
+        nearest = ", ".join(get_close_matches(self.only, sorted(names), n=_NAMES_OFFERED, cutoff=0))
+        return InputError(f"--only {self.only}: no project, model or agent has that name. The nearest: {nearest}.")
 
     def _trimmed(self, recording: Recording) -> Recording:
         calls = tuple(call for call in recording.calls if self.holds(recording, call))
@@ -86,14 +140,3 @@ def project_name(folder: str) -> str:
         return "".join(parts[-1:])
     names = (_WORKTREES.sub("", part) for part in parts)
     return "/".join([name for name in names if name and not name.startswith(".")][-2:])
-
-
-def names_in(recordings: Iterable[Recording]) -> set[str]:
-    """What `only` can choose among."""
-    names = ((project_name(r.project), r.client or r.source, *(call.model for call in r.calls)) for r in recordings)
-    return set(filter(None, chain.from_iterable(names)))
-
-
-def unknown_name(only: str, names: Set[str]) -> InputError:
-    nearest = get_close_matches(only, sorted(names), n=_NAMES_OFFERED, cutoff=0)
-    return InputError(f"--only {only}: no project, model or agent has that name. The nearest: {', '.join(nearest)}.")
