@@ -245,7 +245,7 @@ def test_a_pin_stands_after_the_task_or_at_the_end_and_a_new_one_keeps_the_cache
     after = talk.sent_items(accepted(api, context.prepare(talk.work(1).body, pins=pins)))
     assert after[: len(before)] == before
     assert "First pin." in json.dumps(after[-1])
-    items = talk.sent_items(accepted(api, context.prepare(talk.work(20).body)))
+    items = talk.sent_items(accepted(api, context.prepare(talk.work(20).body, pins=pins)))
     assert "First pin." in json.dumps(items[1])
     assert "Last pin." in json.dumps(items[-1])
 

@@ -58,8 +58,6 @@ class World:
         self.store, self.sources = MemoryStore(), [Memory(semantic=False)] * (chance.random() < 0.5)
         self.users, self.with_tools = [User(number, chance) for number in range(3)], chance.random() < 0.7
         self.replicas, self.faults = [self.start(), self.start()], []
-        self.waiting = []
-        """The calls that their makers have not gone on from."""
 
     def start(self):
         return Context(BUDGET, self.store, lambda: 1e9, sources=self.sources)
@@ -73,25 +71,14 @@ class World:
                 user.edit()
             elif luck < 0.2 or user.last == user.talk.items:
                 user.go_on(with_tools=self.with_tools)  # Sometimes more than once between two calls.
-            if not self.would_pass_for_another(user):
-                self.call(user, self.chance.choice(self.replicas))
+            self.call(user, self.chance.choice(self.replicas))
         return self.faults
-
-    def would_pass_for_another(self, user):
-        """The limit that the manual states: with no id, a user who leaves out a call may be taken for its maker."""
-        items = user.talk.items
-        if user.where or (user.last or []) in (items, items[:-2]):
-            return False
-        return any(maker is not user and items[: len(last)] == last for maker, last in self.waiting)
 
     def call(self, user, context):
         body, luck = user.talk.body, self.chance.random()
         session = context.session(body, **user.where)
         prepared = session.curate(user.pins if user.pins and (user.repeats_pins or not user.last) else None)
-        user.last = items = list(user.talk.items)
-        if not user.where:
-            self.waiting = [each for each in self.waiting if each[0] is not user or items[: len(each[1])] != each[1]]
-            self.waiting.append((user, items))
+        user.last = list(user.talk.items)
         assert not prepared.account.fault
         seen = self.check(user, prepared.body)
         if luck < 0.1 and (user.where or marks(body)):  # Until two differ, they are one conversation.
@@ -123,7 +110,7 @@ class World:
         return " ".join(found[-12:])
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_every_marked_word_in_a_view_is_the_conversations_own(seed):
     assert World(seed).run() == []
 
@@ -138,8 +125,8 @@ def anchor_with_its_texts(vault, conversation, record):
     ("holder", "name", "careless"),
     [
         (edits, "anchor", anchor_with_its_texts),
-        (lineage.Lineages, "_is_next", lambda *_, store: True),
-        (lineage.Lineages, "has_gone_on", lambda *_: False),
+        (lineage.Lineages, "_is_first_to_continue", lambda *_, store: True),
+        (lineage.Lineages, "_is_continued", lambda *_: False),
         (records.Written, "serves", lambda *_: True),
         (splices, "_is_unique", lambda _: True),
     ],

@@ -36,8 +36,8 @@ def test_under_two_prompts_each_keeps_its_own_pins_however_long_they_run_alike(a
     context, ann, bob = Context(), Talk(api, "Hi", system="Customer 1"), Talk(api, "Hi", system="Customer 2")
     pins = {"Ann": ["Pin of Ann"], "Bob": pins_of_bob}
     for _ in range(3):
-        assert names_in(context, ann, pins=pins.pop("Ann", None)) == ["Ann"]
-        assert names_in(context, bob, pins=pins.pop("Bob", None)) == (["Bob"] if pins_of_bob else [])
+        assert names_in(context, ann, pins=pins.pop("Ann", None), scope="shop") == ["Ann"]
+        assert names_in(context, bob, pins=pins.pop("Bob", None), scope="shop") == (["Bob"] if pins_of_bob else [])
         for talk in (ann, bob):
             talk.work(1, 1)
 
@@ -56,13 +56,15 @@ def test_under_one_prompt_the_pins_passed_now_win_and_doubtful_ones_are_not_inhe
 
 @pytest.mark.parametrize(
     "bob",
-    [Talk("chat", "Hi"), Talk("chat", "Hi").reply("Hello.").say("Me?"), Talk("chat", "Hi").work(5)],
-    ids=["the same call", "a chat met at its second call", "a run met late"],
+    [lambda talk: talk, lambda talk: talk.reply("Hello.").say("Me?"), lambda talk: talk.work(1), lambda t: t.work(5)],
+    ids=["the same call", "a chat's next call", "a run's next call", "a run met late"],
 )
-def test_pins_of_a_first_call_do_not_reach_a_look_alike(bob):
+@pytest.mark.parametrize("steps", [0, 3])
+def test_with_no_id_or_scope_pins_hold_for_their_own_request_alone(bob, steps, caplog):
     context = Context()
-    context.prepare(Talk("chat", "Hi").body, pins=["Pin of Ann"])
-    assert names_in(context, bob) == []
+    context.prepare(Talk("chat", "Hi").work(steps).body, pins=["Pin of Ann"])
+    assert names_in(context, bob(Talk("chat", "Hi").work(steps))) == []
+    assert "Pass conversation=" in caplog.text
 
 
 @pytest.mark.parametrize("proof", [{"conversation": "ann-1"}, {"scope": "ann"}])
@@ -76,12 +78,12 @@ def test_a_chats_pins_last_under_an_id_or_a_scope(proof):
 def test_two_runs_of_one_task_part_where_they_differ():
     context, ann, bob, ids = Context(), Talk("chat"), Talk("chat"), []
     for number in range(3):
-        ids.append(context.curate(ann.body, pins=None if number else ["Pin of Ann"]).account.conversation)
+        ids.append(context.curate(ann.body, pins=None if number else ["Pin of Ann"], scope="s").account.conversation)
         ann.work(1)
-    assert names_in(context, ann) == ["Ann"]
-    other = context.curate(bob.work(2).use("run", {}, "Something else.").body)
+    assert names_in(context, ann, scope="s") == ["Ann"]
+    other = context.curate(bob.work(2).use("run", {}, "Something else.").body, scope="s")
     assert "Ann" not in text_of(other.body)
-    assert other.account.conversation != context.curate(ann.work(1).body).account.conversation == ids[0]
+    assert other.account.conversation != context.curate(ann.work(1).body, scope="s").account.conversation == ids[0]
 
 
 @pytest.mark.parametrize(("call_id", "is_kept"), [("call_Xq3LmT8vR1pZc6NwK0aYd4Hs", True), ("call_0", False)])
@@ -95,19 +97,20 @@ def test_a_hidden_exchange_beside_pins_is_kept_with_no_id_only_if_its_reply_is_u
 
 
 def test_a_client_that_retries_after_a_hidden_round_keeps_its_conversation():
-    context, ann = Context(), Talk("chat").work(1)
-    own = (first := context.session(ann.body)).curate(["Pin of Ann"]).account.conversation
+    context, ann, pins = Context(), Talk("chat").work(1), ["Pin of Ann"]
+    own = (first := context.session(ann.body)).curate(pins).account.conversation
     hidden = Talk("chat").work(5).use("recall", {"query": "x"}, "Nothing.").items[-2:]
-    for prepared in (first.continued(hidden, []).curate(), context.curate(ann.body), context.curate(ann.work(1).body)):
+    second = first.continued(hidden, []).curate()
+    for prepared in (second, context.curate(ann.body, pins=pins), context.curate(ann.work(1).body, pins=pins)):
         assert (prepared.account.conversation, "Pin of Ann" in text_of(prepared.body)) == (own, True)
 
 
 def test_a_reply_that_is_continued_keeps_its_conversation():
     context, ann = Context(), Talk("messages").work(1)
-    context.prepare(ann.body, pins=["Pin of Ann"])
-    assert names_in(context, ann.reply("It is")) == ["Ann"]
+    context.prepare(ann.body, pins=["Pin of Ann"], scope="s")
+    assert names_in(context, ann.reply("It is"), scope="s") == ["Ann"]
     ann.items.pop()
-    assert names_in(context, ann.reply("It is done.").say("Thanks.")) == ["Ann"]
+    assert names_in(context, ann.reply("It is done.").say("Thanks."), scope="s") == ["Ann"]
 
 
 def test_a_rewind_to_a_call_that_another_has_since_made_gets_none_of_their_pins():
@@ -118,11 +121,11 @@ def test_a_rewind_to_a_call_that_another_has_since_made_gets_none_of_their_pins(
     assert names_in(context, Talk("chat").work(2)) == []
 
 
-def test_pins_outlast_a_clock_in_the_prompt_once_a_tool_has_been_called():
+def test_pins_outlast_a_clock_in_the_prompt_under_an_id():
     context, ann = Context(), Talk("chat", system="It is 9:59.").work(1)
-    context.prepare(ann.body, pins=["Pin of Ann"])
+    context.prepare(ann.body, pins=["Pin of Ann"], conversation="s")
     ann.system = "It is 10:00."
-    assert names_in(context, ann.work(1)) == ["Ann"]
+    assert names_in(context, ann.work(1), conversation="s") == ["Ann"]
 
 
 @pytest.mark.parametrize("conversation", ["", "session"])

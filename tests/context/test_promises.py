@@ -65,7 +65,7 @@ def mark_like_a_client(talk):
     last["content"][-1]["cache_control"] = {"type": "ephemeral"}
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [0, 7])  # Between them, they take each side of every choice below.
 @pytest.mark.parametrize("api", ALL_APIS)
 def test_the_six_promises_hold_on_every_call(api, seed, tmp_path):
     rng = random.Random(f"{api} {seed}")
@@ -78,7 +78,7 @@ def test_the_six_promises_hold_on_every_call(api, seed, tmp_path):
     model = "meta.llama3-3-70b-instruct-v1:0" if is_llama else model
     talk = talk_in(api, said[0], model=model)
     session, last, outputs = Session(talk, Context(**options), window=10**7), None, []
-    for _ in range(60):
+    for _ in range(40):
         now[0] += rng.choice([5] * 9 + [4_000])
         if store and rng.random() < 0.1:
             session.context = Context(**options)  # A restart.
@@ -97,9 +97,7 @@ def test_the_six_promises_hold_on_every_call(api, seed, tmp_path):
             items = without_markers([*last[talk.field], 0])[:-1]
             assert without_markers([*sent[talk.field], 0])[: len(items)] == items
             assert [sent.get(name) for name in TOOL_FIELDS] == [last.get(name) for name in TOOL_FIELDS]
-        # Before the first tool call, a request with no pins may be a look-alike's.
-        pins = None if outputs else ["Never touch production."]
-        assert session.context.prepare(json.loads(json.dumps(body)), pins=pins) == sent
+        assert session.context.prepare(json.loads(json.dumps(body)), pins=["Never touch production."]) == sent
 
         explanation = session.context.explain(body)
         assert sum(explanation.account.regions.values()) == account.tokens

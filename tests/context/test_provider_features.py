@@ -102,10 +102,10 @@ def test_a_summary_is_made_from_the_whole_history_if_the_window_takes_it(api):
 
 def test_what_precedes_a_compaction_is_neither_counted_nor_changed_and_pins_follow_it():
     talk, context = Talk("messages").work(2), Context(6_000)
-    context.prepare(talk.body, pins=[PIN])
+    context.prepare(talk.body, pins=[PIN], conversation="s")
     before = list(talk.work(30).items)
     talk.reply([{"type": "compaction", "content": "So far."}, {"type": "text", "text": "Next?"}]).say("Go on.")
-    sent = curated(talk, context)["messages"]
+    sent = curated(talk, context, conversation="s")["messages"]
     assert sent[: len(before)] == before
     assert PIN in json.dumps(sent[len(before) + 1 :])
     assert bulk(40, 3).split("\n")[6] in context.recall(talk.body, "job 3 3/7")

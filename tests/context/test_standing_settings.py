@@ -12,11 +12,11 @@ RULE = "Never touch production."
 @pytest.mark.parametrize("api", APIS)
 def test_a_contexts_pin_is_in_view_once_on_every_call_beside_the_conversations_own(api):
     talk, context = Talk(api), Context(6_000, pins=[RULE])
-    assert text_of(sent(talk, context, pins=["Answer in French."])).count(RULE) == 1
+    assert text_of(sent(talk, context, pins=["Answer in French."], conversation="s")).count(RULE) == 1
     for _ in range(30):
-        view = text_of(sent(talk.work(1), context))
+        view = text_of(sent(talk.work(1), context, conversation="s"))
         assert (view.count(RULE), view.count("Answer in French.")) == (1, 1)
-    assert context.curate(talk.body).account.cuts > 1
+    assert context.curate(talk.body, conversation="s").account.cuts > 1
 
 
 def test_a_pinned_tool_keeps_all_its_results_until_they_crowd_out_the_work():

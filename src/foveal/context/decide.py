@@ -1,7 +1,5 @@
 """From the last call's decision to this one's: the policy's plan, and what the engine adds to any plan."""
 
-from itertools import pairwise
-
 from msgspec.structs import replace
 
 from foveal.context import deferral, toolbox
@@ -16,11 +14,11 @@ from foveal.curate.pins import replaced
 from foveal.curate.plan import Note, Plan
 from foveal.curate.policies import wants_summary
 from foveal.curate.regions import room_for_config
-from foveal.curate.turn import Turn
+from foveal.curate.turn import Turn, check_plan
 from foveal.meter.images import image_limits
-from foveal.meter.tokens import count_text
-from foveal.wire.fields import well_formed
+from foveal.sources.base import Briefing, brief_all
 
+_NOTE_FRAME = 8  # Tokens.
 _LEAST_FOR_MESSAGES = 0.15
 """When tools leave less of the budget than this, the budget requires that they be deferred."""
 
@@ -109,7 +107,8 @@ def _next(last: Draft, pins: Pins, now: float) -> Decision:
         plan, is_cut = replace(plan, reason="the tool list changed"), True
     toolset = draft.decision.toolset
     starts_over = is_cut or plan.start != before.plan.start or toolset.defers != before.toolset.defers
-    is_edited = before.is_carried or was.is_fallback  # If so again, a summary of this history could not be used.
+    # If the client does the same on its next call, a summary of this history could not be used.
+    is_edited = before.is_carried or was.is_fallback or (before.is_anothers and was.prompt != prompt)
     record = replace(
         was if last.is_same_model else replace(was, gauge=last.gauge, window=0, limit=0),
         at=now,
@@ -139,13 +138,15 @@ def _current(draft: Draft, pins: Pins) -> Plan:
     plan = _without_erased(draft, draft.decision.plan)
     if _may_have_other_sources(draft) and not draft.options.is_baseline:
         before = next((note.before for note in plan.notes if note.kind == "config"), 0)
-        text = _briefing(draft, room_for_config(draft.turn))[0]
+        text = _briefing(draft, room_for_config(draft.turn)).text
         config = [Note(before, text, "config")] if text else []
         if config != [note for note in plan.notes if note.kind == "config"]:
             notes = (*config, *(note for note in plan.notes if note.kind != "config"))
             plan = replace(plan, notes=notes, reason="the sources had changed")
     if _drops_a_pin(draft.decision.pins, pins):
-        plan = replace(replaced(draft.turn_with(pins=pins.pins), plan), reason="a pin was dropped")
+        plan = replace(
+            replaced(replace(draft.turn, pins=draft.options.with_pins(pins.pins)), plan), reason="a pin was dropped"
+        )
     return plan
 
 
@@ -186,21 +187,23 @@ def _planned(draft: Draft, pins: Pins, now: float) -> tuple[Plan, Turn, tuple[st
 
     def brief(room: int) -> str:
         nonlocal left_out
-        text, left_out = _briefing(draft, room)
-        return text
+        briefing = _briefing(draft, room)
+        left_out = briefing.left_out
+        return briefing.text
 
-    record = draft.decision.record
+    record, every = draft.decision.record, draft.options.with_pins(pins.pins)
     is_retry = record.length == len(draft.conversation.history)
-    turn = draft.turn_with(
+    turn = replace(
+        draft.turn,
         warm=is_retry or not record.length or now - record.at < draft.cache.lifetime,
-        pins=pins.pins,
-        new_pins=tuple(pin for pin in pins.pins if not record.length or pin not in draft.decision.pins.pins),
+        pins=every,
+        new_pins=tuple(pin for pin in every if not record.length or pin not in draft.turn.pins),
         brief=brief if draft.options.sources else None,
     )
     plan = _with_images_that_fit(draft, turn, draft.options.policy(turn))
     if plan is not turn.plan:
         plan = _without_erased(draft, plan)
-        _check_plan(plan, turn)
+        check_plan(plan, turn)
     return plan, turn, left_out
 
 
@@ -212,19 +215,10 @@ def _with_images_that_fit(draft: Draft, turn: Turn, plan: Plan) -> Plan:
     )
 
 
-def _briefing(draft: Draft, room: int) -> tuple[str, tuple[str, ...]]:
-    """If the sources do not all fit, each gets an equal part of the room, and the shorter ones lend what they leave."""
+def _briefing(draft: Draft, room: int) -> Briefing:
     said = [segment.text for segment in draft.conversation.history.of_kind("user")]
     task = "\n".join(dict.fromkeys(said[:1] + said[-1:]))
-    sources, room = draft.options.sources, room - 8
-    briefings = [source.brief(task, draft.caller(room)) for source in sources] if room > 0 else []
-    sizes = [count_text(briefing.text) + 2 for briefing in briefings]
-    for rank, at in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__) if sum(sizes) > room else ()):
-        if sizes[at] > (part := room // (len(sizes) - rank)):
-            briefings[at] = sources[at].brief(task, draft.caller(max(0, part - 2)))
-        room -= count_text(briefings[at].text) + 2
-    text = "\n\n".join(briefing.text for briefing in briefings if briefing.text)
-    return well_formed(text), tuple(name for briefing in briefings for name in briefing.left_out)
+    return brief_all(draft.options.sources, task, draft.caller(room - _NOTE_FRAME))
 
 
 def _may_declare_at_once(last: Draft) -> bool:
@@ -260,20 +254,3 @@ def _loads_a_tool(draft: Draft, sent: int) -> bool:
         return False
     known = {name for (index, _), names in found.items() if index < sent for name in names}
     return any(name not in known for names in found.values() for name in names)
-
-
-def _check_plan(plan: Plan, turn: Turn) -> None:
-    """What a plan must get right before a view can be written from it."""
-    history = turn.history
-    if (plan.start, plan.kept) != (turn.plan.start, turn.plan.kept):
-        edges, shown = {0, len(history), *history.boundaries}, set(plan.shown(len(history)))
-        if not 0 <= plan.start <= len(history) or list(plan.kept) != sorted(shown.intersection(range(plan.start))):
-            raise ValueError("the plan keeps messages that do not exist, or out of order")
-        for start, end in pairwise(sorted(edge for edge in {*edges, history.opening} if edge >= history.opening)):
-            # An instruction that arrived during a call outlives it.
-            if end - start > 1 and len({at in shown for at in range(start, end) if history[at].role != "system"}) > 1:
-                raise ValueError("the plan parts a call from its result, or cuts inside a reply")
-    if any(not note.text.strip() for note in plan.notes):
-        raise ValueError("the plan has an empty note")
-    if not all(turn.editable(each.message) for each in plan.rewrites if each not in turn.plan.rewrites):
-        raise ValueError("the plan rewrites a message that is neither the user's nor a result")

@@ -14,7 +14,7 @@ from foveal.context.options import Options
 from foveal.context.records import Toolset
 from foveal.curate import regions
 from foveal.curate.account import Account
-from foveal.curate.settings import DEFAULT_BUDGET, Pin
+from foveal.curate.settings import DEFAULT_BUDGET
 from foveal.curate.turn import Turn, voided
 from foveal.errors import BudgetError
 from foveal.lazy import cached_property
@@ -161,16 +161,6 @@ class Draft(Struct, frozen=True, dict=True):
     @cached_property
     def turn(self) -> Turn:
         """The call as it stands under its decision."""
-        return self.turn_with(pins=self.decision.pins.pins)
-
-    def turn_with(
-        self,
-        *,
-        pins: tuple[Pin, ...],
-        new_pins: tuple[Pin, ...] = (),
-        warm: bool = True,
-        brief: Callable[[int], str] | None = None,
-    ) -> Turn:
         options, conversation, record = self.options, self.conversation, self.decision.record
         dialect, history = conversation.dialect, conversation.history
         binds = conversation.model.binds_reasoning or bool(record.unbound)
@@ -190,10 +180,7 @@ class Draft(Struct, frozen=True, dict=True):
             unbound=record.unbound,
             provider_clears=dialect.clears_results(conversation.body),
             can_recall=self.can_recall,
-            pins=tuple(dict.fromkeys(options.pins + pins)),
-            new_pins=new_pins if record.length else options.pins + new_pins,
-            warm=warm,
-            brief=brief,
+            pins=options.with_pins(self.decision.pins.pins),
             shares=options.shares,
             tuning=replace(options.tuning, early=1) if self.wants_all else options.tuning,
             caps=options.caps and not self.wants_all,
@@ -244,7 +231,7 @@ class Draft(Struct, frozen=True, dict=True):
     def account(self, fault: str = "") -> Account:
         conversation, record, plan = self.conversation, self.decision.record, self.decision.plan
         history = conversation.history
-        riders = [note.tokens for note in plan.notes if note.kind == "excerpts" and note.before >= history.unanswered]
+        excerpts = [note.tokens for note in plan.notes if note.kind == "excerpts" and note.before >= history.unanswered]
         appended = [each.tokens for each in plan.rewrites if each.appends and each.message >= history.unanswered]
         return Account(
             conversation=self.id,
@@ -263,7 +250,7 @@ class Draft(Struct, frozen=True, dict=True):
                 self.gauge.density * sum(n.tokens for n in plan.notes if n.kind in ("ledger", "summary"))
             ),
             shaped=sum(rewrite.shortens and plan.shows(rewrite.message) for rewrite in plan.rewrites),
-            brought_back=round(self.gauge.density * sum(riders + appended)),
+            brought_back=round(self.gauge.density * sum(excerpts + appended)),
             reasoning_removed=len(voided(history, plan, record.unbound)),
             summary_tokens=plan.summary_tokens,
             wants_summary=record.wants_summary and not self.turn.has_new_summary and self.may_ask,

@@ -11,9 +11,9 @@ from foveal.context.options import Options
 from foveal.context.records import Pins
 from foveal.context.runtime import Receipt, Runtime
 from foveal.context.session import Prepared, Session
-from foveal.context.toolbox import AS_TEXT_ONLY
 from foveal.curate.account import Explanation
 from foveal.curate.policies import policy_named
+from foveal.curate.recall import AS_TEXT_ONLY
 from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.curate.turn import Policy, Summariser
 from foveal.meter.models import CachePrices

@@ -4,8 +4,9 @@ A decision is found by its messages, and anyone may send the same ones. What was
 them all. The rest is private: pins, the scratchpad, and whatever the model wrote while it could see those.
 
 - With an id from the caller, what is private belongs to that id.
-- Without one, it passes from a call to the first request that goes on from it, and to no other.
-- If two callers make the same call with different pins, it passes to neither.
+- Without one, it passes from a call only to the first request that continues it: one that holds the call's messages,
+  system prompt and pins. Only in a scope of the caller's may that request leave the pins out.
+- If two callers make the same call and are sent different things, no request continues it.
 """
 
 import logging
@@ -26,6 +27,7 @@ from foveal.errors import StoreError
 from foveal.store.vault import Place, Vault
 
 _RETRY_SECONDS = 300
+_PINS_LEFT_OUT = "Earlier pins were left out. Pass conversation= to make them last, or pass pins= on every call."
 
 
 def pin_places(scope: str, conversation: str) -> dict[str, Place]:
@@ -77,8 +79,7 @@ class Pinboard(Struct, frozen=True):
         if not self.is_record:
             self.vault.write(self.place, new)
         elif (record := self.vault.read(self.place, Record)) and record.lineage.step == self.step:
-            lineage = replace(record.lineage, next_pins=new, passed_pins=False)
-            self.vault.write(self.place, replace(record, lineage=lineage))
+            self.vault.write(self.place, replace(record, lineage=replace(record.lineage, next_pins=new)))
         if fault := self.vault.store.fault:
             raise StoreError(fault)
 
@@ -88,54 +89,45 @@ class Lineages:
         self._vault, self._journal = vault, journal
 
     def trace(self, last: Draft, given: Pins | None, *, store: bool) -> tuple[Lineage, Pins]:
-        """A request's lineage and pins. With `store`, it takes the place of the one that goes on from the last call."""
-        old = last.decision
+        """A request's lineage and pins. With `store`, no other request can then continue the same call."""
         if last.conversation.id_given:
             return self._by_id(last, given, store=store)
+        old = last.decision
         if last.is_decided:
-            lineage, pins = self._again(last, given, store=store)
-            if lineage.id != old.record.lineage.id and (old.record.lineage.is_reused or (given or pins) != old.pins):
-                lineage = replace(lineage, is_reused=True)
+            lineage, stored = self._repeating(last, given, store=store)
         else:
-            lineage, pins = self._after(last, old, store=store)
-        if given is None and old.pins.pins and not pins.pins and not old.record.lineage.next_pins and store:
-            logging.getLogger("foveal").warning(
-                "Pins were left out, since nothing proves that they are this conversation's. "
-                "Pass conversation=, or pass pins= on every call."
-            )
+            lineage, stored = self._continuing(last, old, given, store=store)
+        if given is None and old.record.lineage.passed_pins and not stored.pins and store:
+            logging.getLogger("foveal").warning(_PINS_LEFT_OUT)
         if given is not None and lineage is not old.record.lineage:
             lineage = replace(lineage, passed_pins=bool(given.pins))
-        return lineage, given or pins
-
-    def has_gone_on(self, scope: str, lineage: Lineage) -> bool:
-        return bool(self._vault.fetch([_successor(scope, lineage)]))
+        return lineage, given or stored
 
     def pinboard(self, draft: Draft) -> Pinboard:
         conversation, lineage = draft.conversation, draft.decision.record.lineage
         place = _pin_place(conversation, lineage) if conversation.id_given else draft.decision.slot.place
         return Pinboard(self._vault, place, not conversation.id_given, lineage.step)
 
-    def parted(self, draft: Draft) -> Decision | None:
-        """A call's decision under a new id, if a conversation that ran alike has since gone on with the scratchpad."""
+    def forked(self, draft: Draft) -> Decision:
+        """A call's decision, under a new id if a look-alike has since continued the call and taken its scratchpad."""
         old, was = draft.decision, draft.decision.record.lineage
-        if was.name or not old.stored or not self.has_gone_on(draft.conversation.scope, was):
-            return None
+        if was.name or not old.stored or not self._is_continued(draft, was):
+            return old
         record = replace(old.record, lineage=_begun(draft, None, was.parent))
         return replace(self._journal.amend(old, record), record=record)
 
-    def is_rebriefed(self, last: Draft, new: Decision) -> bool:
+    def has_other_sources(self, last: Draft, new: Decision) -> bool:
         """Whether a first call now gets other text from the sources, while its first maker may yet come back."""
-        old, conversation = last.decision, last.conversation
-        before, now = ([note.text for note in each.plan.notes if note.kind == "config"] for each in (old, new))
-        is_changed = before != now and is_opening(conversation.history, old)
-        return is_changed and not self.has_gone_on(conversation.scope, old.record.lineage)
+        before, now = ([n.text for n in each.plan.notes if n.kind == "config"] for each in (last.decision, new))
+        is_changed = before != now and is_opening(last.conversation.history, last.decision)
+        return is_changed and not self._is_continued(last, last.decision.record.lineage)
 
     def _by_id(self, last: Draft, given: Pins | None, *, store: bool) -> tuple[Lineage, Pins]:
         conversation, old, was = last.conversation, last.decision, last.decision.record.lineage
         work, chores = pin_places(conversation.scope, conversation.id_given)
         name, pins, own = conversation.name, old.pins, work if conversation.preamble.is_for_work else chores
-        if was.id and not was.serial and (heir := self._after(last, old, store=store))[0].id == was.id:
-            was, pins = replace(was, name=name, serial=1), heir[1]  # It began before Foveal took ids.
+        if was.id and not was.serial and (heir := self._continuing(last, old, given, store=store))[0].id == was.id:
+            was, pins = replace(was, name=name, serial=1), heir[1]  # It was stored by a release that took no ids.
         elif was.name != name or (was.id == chores and own == work):
             was, pins = Lineage(own, own, name, serial=1), pins if was.name == name else Pins()
         elif not (was.parent or last.is_decided):
@@ -147,51 +139,61 @@ class Lineages:
             self._vault.write(place, given or pins)
         return was, given or pins
 
-    def _after(self, last: Draft, parent: Decision, *, store: bool) -> tuple[Lineage, Pins]:
-        """For a request that has more messages than the call that `parent` was made for."""
-        conversation, history, record = last.conversation, last.conversation.history, parent.record
-        was, is_same_prompt = record.lineage, record.prompt in ("", conversation.preamble.fingerprint)
+    def _continuing(self, last: Draft, parent: Decision, given: Pins | None, *, store: bool) -> tuple[Lineage, Pins]:
+        """For a request with more messages than the call that `parent` was made for. The pins are the stored ones."""
+        history, record, was = last.conversation.history, parent.record, parent.record.lineage
         replies = history[history.prefill - 1].turn - history[record.length - 1].turn if record.length else 0
-        is_early = is_young(history, record.length)
-        is_open = was.id and not (was.name or was.is_shared) and (is_same_prompt or not (is_early or replies > 1))
-        if is_open and history.prefill <= record.length and not self.has_gone_on(conversation.scope, was):
-            return was, was.next_pins or parent.pins  # The same call again, with the start of its reply.
-        if not (is_open and self._is_next(last, was, store=store)):
-            has_parted = parent.is_displaced or (was.id and is_same_prompt and replies <= 1)
-            return _begun(last, None if has_parted else was.label, was.step if was.id else ""), Pins()
-        # Many chats open alike, and Foveal may meet one of them only later. A scope keeps other users' away.
-        is_direct = replies <= 1 and (history[-1].has_tools or not is_opening(history, parent))
-        is_sure = is_direct or not is_early or (conversation.scope and was.passed_pins)
+        is_alike = was.id and record.prompt in ("", last.conversation.preamble.fingerprint)
+        stored, is_scoped = _stored_pins(parent), bool(last.conversation.scope and was.passed_pins)
+        if not is_alike or (_has_own_pins(parent) and not set(parent.pins.pins) <= set((given or stored).pins)):
+            return _begun(last, None if parent.is_displaced else was.label, was.step if was.id else ""), Pins()
+        is_free = not (was.name or was.is_shared)
+        if is_free and history.prefill <= record.length and not self._is_continued(last, was):
+            return was, stored  # The same call again, with the start of its reply.
+        if not (is_free and self._is_first_to_continue(last, was, store=store)):
+            return _begun(last, was.label if replies > 1 and not parent.is_displaced else None, was.step), Pins()
         lineage = Lineage(was.id, was.label, serial=was.serial + 1, parent=was.step, has_seen_more=was.has_seen_more)
-        return lineage, (was.next_pins or parent.pins) if is_sure else Pins()
+        # Many chats open alike, and Foveal may meet one of them only later.
+        is_direct = replies <= 1 and (history[-1].has_tools or not is_opening(history, parent))
+        return lineage, stored if is_direct or is_scoped or not is_young(history, record.length) else Pins()
 
-    def _again(self, last: Draft, given: Pins | None, *, store: bool) -> tuple[Lineage, Pins]:
+    def _repeating(self, last: Draft, given: Pins | None, *, store: bool) -> tuple[Lineage, Pins]:
         """For a request that has been made before. It is a retry, or another conversation that has run alike."""
         conversation, history, old = last.conversation, last.conversation.history, last.decision
-        was, has_gone_on = old.record.lineage, self.has_gone_on(conversation.scope, old.record.lineage)
+        was, is_continued = old.record.lineage, self._is_continued(last, old.record.lineage)
         before = self._journal.latest(conversation.scope, history, conversation.owner, history.unanswered - 1, {})
         other = before.record.lineage
-        # A rival has made the call before this one, since this one was decided.
-        has_rival = bool(other.id) and other.step != was.parent
-        if has_rival and has_gone_on:
-            return self._after(last, before, store=store)
-        # With no pins of its own, a request gets the stored ones only if they cannot be a look-alike's.
-        is_common = was.is_reused or (was.passed_pins and is_young(history, len(history)) and not conversation.scope)
-        is_unsure = (has_rival and before.pins != old.pins) or (bool(old.pins.pins) and (is_common or other.is_shared))
-        has_same_pins = not is_unsure if given is None else given == old.pins
+        has_rival = bool(other.id) and other.step != was.parent  # Another has since made the call before this one.
+        is_doubtful = (has_rival and before.pins != old.pins) or (other.is_shared and old.pins.pins)
+        has_same_pins = given == old.pins if given else not (is_doubtful or _has_own_pins(old))
         is_late = is_opening(history, old) and self._vault.clock() - old.record.at > _RETRY_SECONDS
-        if has_same_pins and was.id and not (has_gone_on or was.is_shared or is_late):
-            return was, was.next_pins or old.pins
-        pins = given or Pins()
-        is_harmless = has_gone_on or (pins == old.pins and (has_same_pins or not has_rival))
-        is_shared = was.is_shared or not is_harmless
-        return replace(_begun(last, None, other.step if other.id else ""), is_shared=is_shared), pins
+        if has_same_pins and was.id and not (is_continued or was.is_shared or is_late):
+            return was, _stored_pins(old)
+        if has_rival and is_continued:
+            lineage, stored = self._continuing(last, before, given, store=store)
+        else:
+            lineage, stored = _begun(last, None, other.step if other.id else ""), Pins()
+        is_shared = was.is_shared or (given or stored) != old.pins or not (has_same_pins or is_continued)
+        return replace(lineage, is_shared=is_shared), stored
 
-    def _is_next(self, last: Draft, parent: Lineage, *, store: bool) -> bool:
+    def _is_continued(self, draft: Draft, lineage: Lineage) -> bool:
+        return bool(self._vault.fetch([_successor(draft.conversation.scope, lineage)]))
+
+    def _is_first_to_continue(self, last: Draft, parent: Lineage, *, store: bool) -> bool:
         place = _successor(last.conversation.scope, parent)
         request = last.conversation.history[-1].key + last.conversation.owner
         ours = blake2b(request.encode(), key=place.secret, digest_size=16).digest()
         return ours == (self._vault.settle(place, ours) if store else self._vault.fetch([place]).get(place.key, ours))
+
+
+def _has_own_pins(decision: Decision) -> bool:
+    """Whether its pins came with its request, and nothing says whose that was. They hold for that request alone."""
+    return decision.record.lineage.passed_pins and not decision.slot.place.scope
+
+
+def _stored_pins(decision: Decision) -> Pins:
+    """What a request that continues the call gets if it passes none."""
+    return decision.record.lineage.next_pins or (Pins() if _has_own_pins(decision) else decision.pins)
 
 
 def _pin_place(conversation: Conversation, lineage: Lineage) -> Place:
@@ -200,7 +202,7 @@ def _pin_place(conversation: Conversation, lineage: Lineage) -> Place:
 
 
 def _successor(scope: str, lineage: Lineage) -> Place:
-    """Where the first request that goes on from a call leaves a digest of itself."""
+    """Where the first request that continues a call leaves a digest of itself."""
     return Place(scope, f"2s{lineage.step}", lineage.id.encode())
 
 

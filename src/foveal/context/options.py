@@ -55,6 +55,9 @@ class Options:
         best = max(matching, key=lambda pattern: (pattern == model, len(pattern)), default=None)
         return self.budget if best is None else self.budgets[best]
 
+    def with_pins(self, own: tuple[Pin, ...]) -> tuple[Pin, ...]:
+        return tuple(dict.fromkeys(self.pins + own))
+
     @cached_property
     def is_baseline(self) -> bool:
         return isinstance(self.policy, Baseline)

@@ -54,9 +54,7 @@ class Lineage(Struct, frozen=True, omit_defaults=True):
     has_seen_more: bool = False
     """The model has been shown pins or another system prompt, and may repeat them in whatever it writes."""
     is_shared: bool = False
-    """Two callers with the same messages were sent different things, so nobody can tell who goes on from here."""
-    is_reused: bool = False
-    """Another conversation made the same call earlier, with other pins."""
+    """Two callers with the same messages were sent different things, so nobody can tell which of them comes next."""
     next_pins: Pins | None = None
     """Pins that were set after the call."""
 

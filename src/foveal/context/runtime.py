@@ -96,7 +96,7 @@ class Runtime:
     def settle(self, draft: Draft, new: Decision) -> Decision:
         """Stores the decision that follows a draft's. If another caller was first, returns theirs."""
         conversation, old, lineage = draft.conversation, draft.decision, new.record.lineage
-        if not lineage.name and draft.is_decided and self.lineages.is_rebriefed(draft, new):
+        if not lineage.name and draft.is_decided and self.lineages.has_other_sources(draft, new):
             new = replace(new, record=replace(new.record, lineage=replace(lineage, is_shared=True)))
         settled = self.journal.settle(conversation.scope, conversation.history, new, old)
         is_worth_keeping = new.plan.start or (new.plan.rewrites and lineage.name)

@@ -156,8 +156,8 @@ class Session:
         draft = self._settled(store=False)
         if name := toolbox.resolve(draft.conversation, draft.decision.toolset, call.name):
             tools = draft.options.source_tools
-            if name in tools and draft.is_decided and (parted := self._runtime.lineages.parted(draft)):
-                draft = self._hold(draft.under(parted))
+            if name in tools and draft.is_decided:
+                draft = self._hold(draft.under(self._runtime.lineages.forked(draft), is_fresh=draft.is_fresh))
             return toolbox.answer(draft.conversation, name, call, draft.caller(), tools, draft.hides)
         return self.held_back(call)
 

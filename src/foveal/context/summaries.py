@@ -67,9 +67,8 @@ class Question(Struct, frozen=True):
 class Summaries:
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
-        self._asked: Bounded[Place, Question] = Bounded()
-        """Without their bodies, for a caller that hands over only the response and its own request."""
-        self._erased: Bounded[str, bool] = Bounded()
+        self._watched: Bounded[Place | str, bool] = Bounded()
+        """The scopes that were erased here, and the summaries that were asked for here after their call was stored."""
 
     def ask(self, draft: Draft) -> Question | None:
         """The view as it is sent, so that it is read from the cache, and then the question."""
@@ -84,19 +83,18 @@ class Summaries:
             check(asking)
         except BrokenRuleError:
             return None
-        question = self._question(asking, needs_decision=decision.slot.length == len(conversation.history))
-        # If two callers with the same messages ask, there is no telling whose response comes.
-        earlier = (self._asked.get(question.place) or question).written
-        is_alike = earlier.serves(decision.record.lineage, conversation.preamble.fingerprint)
-        nobodys = replace(question, written=replace(earlier, lineage="", prompt=""))
-        self._asked.put(question.place, question if is_alike else nobodys)
+        if decision.slot.length == len(conversation.history):
+            self._watched.put(_place(conversation.scope, conversation.history[-1]), True)
         room = min(_REPLY, asking.window - asking.tokens) if asking.window else _REPLY
-        return replace(question, body=conversation.dialect.with_room_to_reply(asking.body(), room))
+        return replace(self.asked(asking), body=conversation.dialect.with_room_to_reply(asking.body(), room))
 
     def asked(self, draft: Draft) -> Question:
-        """The question about a request, even if this process never put it."""
-        question = self._question(draft, needs_decision=bool(self._erased.get(draft.conversation.scope)))
-        return self._asked.get(question.place) or question
+        """The question about a request, for a caller that hands over only that request and the response."""
+        conversation, scope, history = draft.conversation, draft.conversation.scope, draft.conversation.history
+        place = _place(scope, history[-1])
+        decision = place_of(scope, history[-1]) if self._watched.get(scope) or self._watched.get(place) else None
+        written = Written(Summary("", draft.tokens), draft.decision.record.lineage.id, draft.open_prompt)
+        return Question({}, len(history), history[-1].key, conversation.dialect, written, place, decision, self._vault)
 
     def newest(self, draft: Draft, found: dict[str, bytes] | None) -> Written | None:
         """A summary that covers more than the draft's. `found` spares a trip to the store, but has only the latest."""
@@ -109,15 +107,7 @@ class Summaries:
         return next((place.open(found[place.key], Written) for place in reversed(places) if place.key in found), None)
 
     def forget(self, scope: str) -> None:
-        self._asked.drop_where(lambda place, _: place.scope == scope)
-        self._erased.put(scope, True)
-
-    def _question(self, draft: Draft, *, needs_decision: bool) -> Question:
-        conversation, scope, history = draft.conversation, draft.conversation.scope, draft.conversation.history
-        decision = place_of(scope, history[-1]) if needs_decision else None
-        written = Written(Summary("", draft.tokens), draft.decision.record.lineage.id, draft.open_prompt)
-        place = _place(scope, history[-1])
-        return Question({}, len(history), history[-1].key, conversation.dialect, written, place, decision, self._vault)
+        self._watched.put(scope, True)
 
 
 def summary_places(scope: str, history: History, start: int) -> list[Place]:

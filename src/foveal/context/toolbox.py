@@ -10,16 +10,14 @@ from foveal.context import deferral
 from foveal.context.conversation import Conversation
 from foveal.context.records import Toolset
 from foveal.curate import recall
-from foveal.curate.history import History
-from foveal.errors import FovealError, InputError
+from foveal.errors import FovealError
 from foveal.meter.sizes import count_tool
 from foveal.signals.segments import Segment
 from foveal.sources.base import Caller, OwnTool
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import well_formed
-from foveal.wire.model import Call, Json, Result, Tool
+from foveal.wire.model import Call, Result, Tool
 
-AS_TEXT_ONLY = "That is an attachment, which cannot be shown as text."
 _PREFIX = "foveal_"
 
 
@@ -91,7 +89,7 @@ def answer(
         if name == recall.TOOL.name:
             if media := recall.attachment(conversation.whole, str(arguments.get("handle") or "")):
                 return Result(call.id, f"That is the {media.kind}, which comes as an attachment.", extras=(media,))
-            return Result(call.id, _recall(conversation.whole, arguments, caller.room, is_hidden))
+            return Result(call.id, recall.answer(conversation.whole, arguments, caller.room, is_hidden))
         if name == deferral.SEARCH:
             return Result(call.id, deferral.search(deferral.deferrable(conversation), arguments))
         if name in others:
@@ -99,19 +97,3 @@ def answer(
         return Result(call.id, f"Error: {name} is no longer available.")
     except FovealError as error:
         return Result(call.id, f"Error: {error}")
-
-
-def _recall(history: History, arguments: Json, room: int, is_hidden: Callable[[Segment], bool]) -> str:
-    handle, query, page = arguments.get("handle"), arguments.get("query"), arguments.get("page") or 1
-    if not isinstance(page, int) or page < 1:
-        raise InputError("page must be a whole number from 1.")
-    if isinstance(query, list):
-        query = " ".join(f'"{phrase}"' for phrase in query)
-    if query is not None and str(query).strip():
-        room = min(room, recall.SEARCH_ROOM)
-        return recall.find(history, str(query), is_hidden, handle=str(handle or ""), page=page, room=room)
-    if not handle:
-        raise InputError("Give a query, a handle or both.")
-    text = recall.open_handle(history, str(handle), arguments.get("lines"))
-    is_media = any(segment.original == text for segment in history.of_kind("media"))
-    return AS_TEXT_ONLY if is_media else recall.page_of(text, page, room)

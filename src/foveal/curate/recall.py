@@ -10,7 +10,7 @@ from foveal.curate.search import MOST_PLACES, fitting, quoted, search
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.signals.segments import RECALL, Segment
-from foveal.wire.model import Media, Tool
+from foveal.wire.model import Json, Media, Tool
 
 TOOL = Tool(
     RECALL,
@@ -26,9 +26,27 @@ TOOL = Tool(
         },
     },
 )
+AS_TEXT_ONLY = "That is an attachment, which cannot be shown as text."
 SEARCH_ROOM = 2_500
 _HANDLES = re.compile(r"h?(\d{6,})(?:\s*\.\.+\s*h?(\d{6,}))?")
 _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:([-:–,])\s*(\d{1,9})?)?\s*")
+
+
+def answer(history: History, arguments: Json, room: int, is_hidden: Callable[[Segment], bool]) -> str:
+    """The result for a call to `TOOL`. Raises `InputError` to tell the model what to correct."""
+    handle, query, page = arguments.get("handle"), arguments.get("query"), arguments.get("page") or 1
+    if not isinstance(page, int) or page < 1:
+        raise InputError("page must be a whole number from 1.")
+    if isinstance(query, list):
+        query = " ".join(f'"{phrase}"' for phrase in query)
+    if query is not None and str(query).strip():
+        room = min(room, SEARCH_ROOM)
+        return find(history, str(query), is_hidden, handle=str(handle or ""), page=page, room=room)
+    if not handle:
+        raise InputError("Give a query, a handle or both.")
+    text = open_handle(history, str(handle), arguments.get("lines"))
+    is_media = any(segment.original == text for segment in history.of_kind("media"))
+    return AS_TEXT_ONLY if is_media else page_of(text, page, room)
 
 
 def open_handle(history: History, handle: str, lines: str | Sequence[int] | None = None) -> str:

@@ -1,6 +1,7 @@
 """What a policy is given, and the one signature that every policy has."""
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -138,6 +139,23 @@ class Turn(Struct, frozen=True, dict=True):
 
     def share(self, fraction: float) -> int:
         return int(fraction * self.budget)
+
+
+def check_plan(plan: Plan, turn: Turn) -> None:
+    """What a plan must get right before a view can be written from it."""
+    history = turn.history
+    if (plan.start, plan.kept) != (turn.plan.start, turn.plan.kept):
+        edges, shown = {0, len(history), *history.boundaries}, set(plan.shown(len(history)))
+        if not 0 <= plan.start <= len(history) or list(plan.kept) != sorted(shown.intersection(range(plan.start))):
+            raise ValueError("the plan keeps messages that do not exist, or out of order")
+        for start, end in pairwise(sorted(edge for edge in {*edges, history.opening} if edge >= history.opening)):
+            # An instruction that arrived during a call outlives it.
+            if end - start > 1 and len({at in shown for at in range(start, end) if history[at].role != "system"}) > 1:
+                raise ValueError("the plan parts a call from its result, or cuts inside a reply")
+    if any(not note.text.strip() for note in plan.notes):
+        raise ValueError("the plan has an empty note")
+    if not all(turn.editable(each.message) for each in plan.rewrites if each not in turn.plan.rewrites):
+        raise ValueError("the plan rewrites a message that is neither the user's nor a result")
 
 
 def voided(history: History, plan: Plan, unbound: int) -> list[Entry]:

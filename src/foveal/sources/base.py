@@ -6,9 +6,11 @@ from typing import Concatenate, Protocol, runtime_checkable
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from foveal.errors import InputError
-from foveal.wire.fields import repaired
+from foveal.meter.tokens import count_text
+from foveal.wire.fields import repaired, well_formed
 from foveal.wire.model import Json, Tool
 
 USUAL_ROOM = 4_000
@@ -55,6 +57,19 @@ class Erasable(Protocol):
 
     def erased(self, text: str, scope: str) -> set[str]:
         """The lines of `text` that have the form of this source's, but that it does not hold."""
+
+
+def brief_all(sources: Sequence[Source], task: str, caller: Caller) -> Briefing:
+    """If the sources do not all fit, each gets an equal part of the room, and the shorter ones lend what they leave."""
+    room = caller.room
+    briefings = [source.brief(task, caller) for source in sources] if room > 0 else []
+    sizes = [count_text(briefing.text) + 2 for briefing in briefings]
+    for rank, at in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__) if sum(sizes) > room else ()):
+        if sizes[at] > (part := room // (len(sizes) - rank)):
+            briefings[at] = sources[at].brief(task, replace(caller, room=max(0, part - 2)))
+        room -= count_text(briefings[at].text) + 2
+    text = "\n\n".join(briefing.text for briefing in briefings if briefing.text)
+    return Briefing(well_formed(text), tuple(name for briefing in briefings for name in briefing.left_out))
 
 
 def typed_tool(name: str, description: str, run: Callable[Concatenate[Caller, ...], str]) -> OwnTool:
