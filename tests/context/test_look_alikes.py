@@ -127,7 +127,7 @@ def anchor_with_its_texts(vault, conversation, record):
         (edits, "anchor", anchor_with_its_texts),
         (lineage.Lineages, "_is_first_to_continue", lambda *_, store: True),
         (lineage.Lineages, "_is_continued", lambda *_: False),
-        (records.Written, "serves", lambda *_: True),
+        (records.StoredSummary, "serves", lambda *_: True),
         (splices, "_is_unique", lambda _: True),
     ],
     ids=["a ledger goes by looks", "any fork inherits", "any repeat is a retry", "any summary", "any hidden round"],

@@ -10,11 +10,11 @@ from concurrent.futures import Future
 from contextlib import aclosing
 from functools import partial
 
+from foveal.connect.faults import surviving
 from foveal.connect.headers import RECOVERED
 from foveal.connect.relay import Relay
 from foveal.connect.rounds import Rounds
 from foveal.connect.transport import Response, Transport, Wait, pause_before_retry
-from foveal.context.faults import surviving
 from foveal.wire.events import Event
 from foveal.wire.fields import encode, object_in
 

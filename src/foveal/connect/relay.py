@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from foveal.connect.background import SideCallPlanner
+from foveal.connect.faults import surviving
 from foveal.connect.reporter import FAILED_REPLY, INTERRUPTED, REFUSED, Reporter, Setup, group_of
 from foveal.connect.rounds import Rounds
 from foveal.connect.transport import Transport, Wait
-from foveal.context.faults import surviving
 from foveal.context.session import DISCLOSURES, Session
 from foveal.curate.account import Account
 from foveal.errors import BudgetError, InputError

@@ -10,10 +10,10 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from msgspec import Struct, field
 
+from foveal.connect.faults import surviving
 from foveal.connect.headers import CONVERSATION, credentials_in, ids_in
 from foveal.context import Context
 from foveal.context.draft import Draft
-from foveal.context.faults import surviving
 from foveal.context.session import Session
 from foveal.curate.account import Account
 from foveal.errors import BudgetError

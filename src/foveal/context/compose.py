@@ -76,15 +76,15 @@ def _written(conversation: Conversation, plan: Plan, place: Note | list[Json]) -
 
 
 def _changed_units(conversation: Conversation, decision: Decision, state: deferral.Loaded) -> dict[int, Unit]:
-    dialect, plan, readings = conversation.dialect, decision.plan, conversation.thread.readings
+    dialect, plan, parsed = conversation.dialect, decision.plan, conversation.known.parsed
     rewrites: defaultdict[int, list[Rewrite]] = defaultdict(list)
     for rewrite in plan.rewrites:
         rewrites[rewrite.message].append(rewrite)
     stripped = {entry.index for entry in voided(conversation.history, plan, decision.record.unbound)}
-    repaired = {at for at in plan.shown(len(readings)) if readings[at].is_repaired}
+    repaired = {at for at in plan.shown(len(parsed)) if parsed[at].is_repaired}
     found = state.found if deferral.loads_natively(conversation) else {}
     changed = {
-        at: plain(readings[at].message.items) for at in {*rewrites, *stripped, *repaired, *(at for at, _ in found)}
+        at: plain(parsed[at].message.items) for at in {*rewrites, *stripped, *repaired, *(at for at, _ in found)}
     }
     for at in stripped:
         changed[at] = dialect.without_reasoning(changed[at])
@@ -101,7 +101,7 @@ def _changed_units(conversation: Conversation, decision: Decision, state: deferr
 def _marks(conversation: Conversation, decision: Decision, layout: Sequence[_Place], first: int) -> Marks:
     """Carries a removed marker to the ledger, caches a client that set none, and lets the task outlive the next cut."""
     plan, history = decision.plan, conversation.history
-    lost = [marker for at, marker in conversation.thread.markers if not plan.shows(at)]
+    lost = [marker for at, marker in conversation.known.markers if not plan.shows(at)]
     notes, task = enumerate(layout if lost else (), first), history.opening - 1
     is_uncached = not conversation.markers and decision.record.counted >= _LEAST_CACHED
     return Marks(

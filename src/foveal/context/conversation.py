@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from foveal.context.options import Options
 from foveal.context.preamble import Preamble, Preambles
-from foveal.context.recognise import Recogniser, Thread
+from foveal.context.recognise import KnownHistory, Recogniser
 from foveal.context.splices import Splices, restore
 from foveal.curate.history import History
 from foveal.errors import InputError
@@ -22,7 +22,7 @@ from foveal.wire.fields import map_strings
 from foveal.wire.model import Json
 
 
-class Arrival(Struct, frozen=True):
+class Incoming(Struct, frozen=True):
     """A request as the caller handed it over."""
 
     dialect: Dialect
@@ -50,7 +50,7 @@ class Conversation(Struct, frozen=True, dict=True):
     """The system messages that open the list."""
     units: Units
     """The caller's own items for each message of `history`, with hidden exchanges put back."""
-    thread: Thread
+    known: KnownHistory
     found: dict[str, bytes]
     """The stored values that came with the reading. If any is a record of this history, its newest is."""
     whole: History
@@ -60,7 +60,7 @@ class Conversation(Struct, frozen=True, dict=True):
 
     @cached_property
     def history(self) -> History:
-        return self.thread.history
+        return self.known.history
 
     @cached_property
     def id(self) -> str:
@@ -78,24 +78,24 @@ class Conversation(Struct, frozen=True, dict=True):
     @cached_property
     def markers(self) -> list[Json]:
         """All the client's cache markers, in order."""
-        return [*self.preamble.markers, *[marker for _, marker in self.thread.markers]]
+        return [*self.preamble.markers, *[marker for _, marker in self.known.markers]]
 
 
-class Reader:
+class RequestReader:
     def __init__(self, vault: Vault, splices: Splices, options: Options) -> None:
         self._vault, self._preambles, self._splices, self._options = vault, Preambles(), splices, options
         self._as_sent, self._as_restored, self._since_summary = Recogniser(), Recogniser(), Recogniser()
 
-    def read(self, request: Arrival, wanted: Callable[[History], list[Place]]) -> Conversation:
+    def read(self, request: Incoming, wanted: Callable[[History], list[Place]]) -> Conversation:
         """Also fetches what is `wanted` for the history."""
         dialect, body, scope, model = request.dialect, request.body, request.scope, request.model
         opening, units = _parted(dialect, dialect.items(body))
-        sent = thread = self._as_sent.recognise(scope, dialect, model, units)
+        sent = known = self._as_sent.recognise(scope, dialect, model, units)
         preamble = self._preambles.read(scope, dialect, body, opening)
         name = (
             request.conversation and blake2b(request.conversation.encode(errors="replace"), digest_size=16).hexdigest()
         )
-        splices, found = self._splices.find(scope, name or preamble.fingerprint, thread, wanted(thread.history))
+        splices, found = self._splices.find(scope, name or preamble.fingerprint, known, wanted(known.history))
         if splices:
             if self._options.erasable:
                 clean = partial(map_strings, partial(self._options.without_erased, scope=scope))
@@ -103,16 +103,16 @@ class Reader:
                     at: replace(s, actual=clean(s.actual), pending=clean(s.pending)) for at, s in splices.items()
                 }
             units = restore(dialect, units, splices)
-            thread = self._as_restored.recognise(scope, dialect, model, units, like=thread)
-        whole, restart = thread.history, thread.history.restart
+            known = self._as_restored.recognise(scope, dialect, model, units, like=known)
+        whole, restart = known.history, known.history.restart
         ignored: Sequence[Json] = ()
         if restart:
             ignored, units = units.between(0, restart).items, units.between(restart)
-            thread = self._since_summary.recognise(scope, dialect, model, units)
-        if thread is not sent:
-            found = self._vault.fetch(wanted(thread.history))
+            known = self._since_summary.recognise(scope, dialect, model, units)
+        if known is not sent:
+            found = self._vault.fetch(wanted(known.history))
         head = (body, scope, request.conversation, name, dialect, model_named(model), preamble, opening)
-        return Conversation(*head, units, thread, found, whole, ignored)
+        return Conversation(*head, units, known, found, whole, ignored)
 
     def as_sent(self, dialect: Dialect, items: Sequence[Json], model: str, scope: str) -> History:
         """A history that the client has yet to send."""

@@ -89,16 +89,16 @@ class Draft(Struct, frozen=True, dict=True):
     @cached_property
     def bytes(self) -> int:
         """About the size of the history in view, as JSON."""
-        plan, readings = self.decision.plan, self.conversation.thread.readings
+        plan, parsed = self.decision.plan, self.conversation.known.parsed
         emptied = {each.message for each in plan.rewrites if each.replaces == "all"}
-        return sum(readings[at].size for at in plan.shown(len(readings)) if at not in emptied)
+        return sum(parsed[at].size for at in plan.shown(len(parsed)) if at not in emptied)
 
     @property
     def _within_bytes(self) -> int:
         """A budget that brings the view under the limit on bytes, or 0 if it is. Images are cheap, but bulky."""
         conversation, plan = self.conversation, self.decision.plan
         most = self.decision.record.most_bytes or conversation.dialect.most_bytes * 19 // 20
-        if conversation.thread.most_bytes <= most or self.bytes <= most:
+        if conversation.known.most_bytes <= most or self.bytes <= most:
             return 0
         shown = sum(conversation.history[at].tokens for at in plan.shown(len(conversation.history)))
         return self.gauge.estimate(self._fixed + int(0.9 * shown * most / self.bytes))
@@ -266,7 +266,7 @@ class Draft(Struct, frozen=True, dict=True):
             return 0
         if not conversation.markers:
             return self.gauge.estimate(self.counted_whole)
-        marked = conversation.thread.markers[-1][0] + 1 if conversation.thread.markers else 0
+        marked = conversation.known.markers[-1][0] + 1 if conversation.known.markers else 0
         return round(self.gauge.density * conversation.history.tokens(marked))
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Literal, Protocol, Self, TypedDict, Unpack
 
-from foveal.context.conversation import Arrival, check_scope
+from foveal.context.conversation import Incoming, check_scope
 from foveal.context.options import Options
 from foveal.context.records import Pins
 from foveal.context.runtime import Receipt, Runtime
@@ -88,7 +88,7 @@ class Context:
         self, body: Json, *, scope: str = "", conversation: str = "", api: str | None = None, path: str = ""
     ) -> Session:
         """One request, for a loop that does several things with it. Some formats name the model in the URL's `path`."""
-        request = Arrival(dialect_of(body, api), body, scope, expect(conversation, str, "conversation"), path)
+        request = Incoming(dialect_of(body, api), body, scope, expect(conversation, str, "conversation"), path)
         return Session(self._runtime, request)
 
     def prepare(self, body: Json, *, pins: Iterable[str | Pin] | None = None, **where: Unpack[Where]) -> Json:

@@ -2,12 +2,10 @@
 
 import logging
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from foveal.context.draft import Draft
-from foveal.errors import BudgetError
 from foveal.meter.models import model_named
 from foveal.wire.dialect import Dialect
 from foveal.wire.fields import plain
@@ -24,17 +22,17 @@ class BrokenRuleError(Exception):
 def check(draft: Draft) -> None:
     """Raises `BrokenRuleError` if the view breaks a rule that the caller's request keeps."""
     conversation, body = draft.conversation, draft.body()
-    dialect, readings = conversation.dialect, conversation.thread.readings
+    dialect, parsed = conversation.dialect, conversation.known.parsed
     # Most of a view is the caller's own items, which have been read already.
     known = {
-        tuple(map(id, conversation.units[at])): readings[at].message for at in draft.decision.plan.shown(len(readings))
+        tuple(map(id, conversation.units[at])): parsed[at].message for at in draft.decision.plan.shown(len(parsed))
     }
     units = dialect.units(dialect.items(body)).between(len(conversation.opening))
     if not draft.decision.record.cuts:
-        units = units.between(len(conversation.whole) - len(readings))
+        units = units.between(len(conversation.whole) - len(parsed))
     view = [known.get(tuple(map(id, unit))) or dialect.read_units(units, at) for at, unit in enumerate(units)]
     if broken := _broken(draft, view, body):
-        broken -= _broken(draft, [reading.message for reading in readings], conversation.body)
+        broken -= _broken(draft, [reading.message for reading in parsed], conversation.body)
     if broken:
         raise BrokenRuleError(min(broken))
 
@@ -68,16 +66,3 @@ def fall_back(error: Exception, dialect: Dialect, body: Json, last: Draft | None
             units = dialect.units(plain(dialect.items(body)))
             original[dialect.list_field] = [item for unit in units for item in dialect.without_reasoning(unit)]
     return original, None, fault
-
-
-@contextmanager
-def surviving(doing: str) -> Iterator[None]:
-    """A fault in Foveal must not end the agent's run."""
-    try:
-        yield
-    except BudgetError:
-        raise
-    except Exception as error:
-        # The message may quote the conversation, so it is logged only when debugging.
-        _log.error("Foveal failed to %s (%s). The call goes on.", doing, type(error).__name__)
-        _log.debug("The fault in full:", exc_info=True)

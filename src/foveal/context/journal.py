@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.context.records import Piece, Pins, Record, Toolset, Written
+from foveal.context.records import Pins, Record, StoredSummary, StoredText, Toolset
 from foveal.curate.entry import Entry
 from foveal.curate.history import History
 from foveal.curate.plan import Note, Plan, Rewrite
@@ -20,7 +20,7 @@ DAY = 86_400
 _RECENT = 32
 _FIRST_LOOK = 16  # Messages, from the end. Each further look covers eight times as many.
 _CACHED_BYTES = 12 * 2**20  # Of JSON. In use, a text takes about four times that.
-_PIECE = cast("type[Piece]", Piece)
+_STORED_TEXT = cast("type[StoredText]", StoredText)
 _NO_TOOLS, _NO_PINS = Toolset(), Pins()
 
 
@@ -50,7 +50,7 @@ class Decision(Struct, frozen=True):
     plan: Plan = Plan()
     toolset: Toolset = _NO_TOOLS
     pins: Pins = _NO_PINS
-    written: Written | None = None
+    written: StoredSummary | None = None
     """The newest summary that had arrived when it was made."""
     slot: Slot = Slot()
     stored: bytes | None = None
@@ -63,7 +63,7 @@ class Decision(Struct, frozen=True):
     """Nothing proves that it was made for the conversation that has found it."""
 
     @property
-    def pieces(self) -> list[Piece]:
+    def pieces(self) -> list[StoredText]:
         rest = [each for each in (self.toolset, self.pins, self.written) if each and each not in (_NO_TOOLS, _NO_PINS)]
         return [*self.plan.notes, *self.plan.rewrites, *rest]
 
@@ -75,7 +75,7 @@ def place_of(scope: str, entry: Entry, owner: str = "") -> Place:
 class Journal:
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
-        self._pieces: Bounded[tuple[str, str], Piece] = Bounded(_CACHED_BYTES)
+        self._pieces: Bounded[tuple[str, str], StoredText] = Bounded(_CACHED_BYTES)
         self._written: Bounded[bytes, Decision] = Bounded(most=_RECENT)
         """The newest decisions by their stored form, which spares the next call decoding its predecessor."""
 
@@ -110,7 +110,7 @@ class Journal:
         missing = {name: Place.named(scope, name) for name, piece in pieces.items() if piece is None}
         found = self._vault.fetch(missing.values())
         for name, place in missing.items():
-            if (piece := place.open(found.get(place.key), _PIECE)) is None:
+            if (piece := place.open(found.get(place.key), _STORED_TEXT)) is None:
                 logging.getLogger("foveal").warning("A stored decision has partly expired. It is made afresh.")
                 return None
             vars(piece)["name"], pieces[name] = name, piece
@@ -123,7 +123,7 @@ class Journal:
             Plan(record.start, record.kept, notes, rewrites, record.reason, record.summary_tokens),
             next((piece for piece in texts if isinstance(piece, Toolset)), _NO_TOOLS),
             next((piece for piece in texts if isinstance(piece, Pins)), _NO_PINS),
-            next((piece for piece in texts if isinstance(piece, Written)), None),
+            next((piece for piece in texts if isinstance(piece, StoredSummary)), None),
         )
 
     def forget(self, scope: str) -> None:
@@ -196,7 +196,7 @@ class Journal:
         return replace(decision or Decision(), slot=slot, stored=stored)
 
 
-def _named(pieces: list[Piece], last: Decision, secret: bytes) -> dict[str, Piece]:
+def _named(pieces: list[StoredText], last: Decision, secret: bytes) -> dict[str, StoredText]:
     """A name opens its piece, so it cannot be worked out from the text alone. It is kept on the piece."""
     if unnamed := [piece for piece in pieces if "name" not in vars(piece)]:
         known = {msgspec.json.encode(piece): vars(piece).get("name") for piece in last.pieces}

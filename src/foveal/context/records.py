@@ -63,7 +63,7 @@ class Lineage(Struct, frozen=True, omit_defaults=True):
         return f"{self.id}/{self.serial}"
 
 
-class Written(Struct, frozen=True, dict=True, tag=True):
+class StoredSummary(Struct, frozen=True, dict=True, tag=True):
     """A summary by the conversation's own model."""
 
     summary: Summary
@@ -76,7 +76,7 @@ class Written(Struct, frozen=True, dict=True, tag=True):
         return self.lineage == lineage.id or self.prompt == prompt
 
 
-Piece: TypeAlias = Note | Rewrite | Toolset | Pins | Written
+StoredText: TypeAlias = Note | Rewrite | Toolset | Pins | StoredSummary
 
 
 class Record(Struct, frozen=True, omit_defaults=True):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.context import edits
-from foveal.context.conversation import Arrival, Conversation, Reader
+from foveal.context.conversation import Conversation, Incoming, RequestReader
 from foveal.context.decide import decide, restarted
 from foveal.context.draft import Draft
 from foveal.context.journal import DAY, Decision, Journal, place_of
@@ -53,7 +53,7 @@ class Runtime:
         self.options, self.store, self.clock = options, store, clock
         self.vault = vault = Vault(store, clock)
         self.journal, self.splices, self.summaries = Journal(vault), Splices(vault), Summaries(vault)
-        self.reader, self.lineages = Reader(vault, self.splices, options), Lineages(vault, self.journal)
+        self.reader, self.lineages = RequestReader(vault, self.splices, options), Lineages(vault, self.journal)
 
     def calibrate(self, receipt: Receipt, response: Any) -> Decision:
         billed, last = receipt.dialect.billed_prompt(expect(plain(response), dict, "The response")), receipt.decision
@@ -65,7 +65,7 @@ class Runtime:
             return last
         return self.journal.amend(last, replace(last.record, gauge=gauge.observe(counted, billed)))
 
-    def read(self, request: Arrival, known: Decision | None) -> Draft:
+    def read(self, request: Incoming, known: Decision | None) -> Draft:
         """The request under the last decision for its messages, which may be another conversation's."""
 
         def wanted(history: History) -> list[Place]:

@@ -7,14 +7,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.context import toolbox
-from foveal.context.conversation import Arrival, check_scope
+from foveal.context.conversation import Incoming, check_scope
 from foveal.context.draft import Draft
 from foveal.context.faults import fall_back
 from foveal.context.journal import Decision
 from foveal.context.lineage import Pinboard, under_lineage
 from foveal.context.records import Pins, Record, Redirect, Splice
 from foveal.context.runtime import AFTER_OVERFLOW, Receipt, Runtime
-from foveal.context.summaries import Question
+from foveal.context.summaries import SummaryRequest
 from foveal.curate import account, overwrites, recall
 from foveal.curate.account import Account, Explanation
 from foveal.curate.history import History
@@ -50,7 +50,7 @@ class Prepared(Struct, frozen=True):
 class Session:
     """For one thread at a time. Any method may block on the store. `Context` documents those that it shares."""
 
-    def __init__(self, runtime: Runtime, request: Arrival, first_round: Decision | None = None) -> None:
+    def __init__(self, runtime: Runtime, request: Incoming, first_round: Decision | None = None) -> None:
         self.dialect, self.body, self.scope = request.dialect, request.body, request.scope
         self._runtime, self._request, self._first_round = runtime, request, first_round
         self._draft: Draft | None = None
@@ -114,7 +114,7 @@ class Session:
         covered = new.written.summary.length if new.written else 0
         return new.plan.start > last.decision.plan.start and covered <= last.decision.record.cut_at
 
-    def summary_request(self) -> Question | None:
+    def summary_request(self) -> SummaryRequest | None:
         """The request for a summary, with the means to take in its response from any thread."""
         return self._runtime.summaries.ask(self._settled(store=False))
 

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from foveal.context.journal import DAY
-from foveal.context.recognise import Thread
+from foveal.context.recognise import KnownHistory
 from foveal.context.records import Redirect, Splice
 from foveal.curate.entry import Entry
 from foveal.curate.history import History
@@ -51,13 +51,13 @@ class Splices:
             self._vault.write(_place(scope, whose, history[-1]), repaired(msgspec.to_builtins(splice)))
 
     def find(
-        self, scope: str, whose: str, thread: Thread, also: Sequence[Place]
+        self, scope: str, whose: str, sent: KnownHistory, also: Sequence[Place]
     ) -> tuple[dict[int, Splice], dict[str, bytes]]:
         """The history's splices, and the values in the places `also`, which one trip to the store fetches too.
 
         Only new messages are looked up: an exchange is stored before its reply ends, so none can appear later.
         """
-        history, today, key = thread.history, self._vault.clock() // DAY, (scope, whose, thread.serial)
+        history, today, key = sent.history, self._vault.clock() // DAY, (scope, whose, sent.serial)
         known = self._known.get(key) or _Known()
         replies = [entry for entry in history.entries[known.length :] if entry.role == "assistant"]
         wanted = {entry.index: _place(scope, whose, entry) for entry in replies}

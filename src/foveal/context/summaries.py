@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from foveal.context.draft import Draft
 from foveal.context.faults import BrokenRuleError, check
 from foveal.context.journal import place_of
-from foveal.context.records import Written
+from foveal.context.records import StoredSummary
 from foveal.curate import summary
 from foveal.curate.entry import Entry
 from foveal.curate.history import History
@@ -31,7 +31,7 @@ _KIND = "2m"
 _REPLY = 4_096  # Tokens. Some models refuse a higher limit.
 
 
-class Question(Struct, frozen=True):
+class SummaryRequest(Struct, frozen=True):
     """A request for a summary. It holds no history, and any thread may use it at any later time."""
 
     body: Json
@@ -40,7 +40,7 @@ class Question(Struct, frozen=True):
     key: str
     """That of the last of them."""
     dialect: Dialect
-    written: Written
+    written: StoredSummary
     """The summary, but for its text."""
     place: Place
     decision: Place | None
@@ -70,7 +70,7 @@ class Summaries:
         self._watched: Bounded[Place | str, bool] = Bounded()
         """The scopes that were erased here, and the summaries that were asked for here after their call was stored."""
 
-    def ask(self, draft: Draft) -> Question | None:
+    def ask(self, draft: Draft) -> SummaryRequest | None:
         """The view as it is sent, so that it is read from the cache, and then the question."""
         if not draft.may_ask:
             return None
@@ -88,15 +88,17 @@ class Summaries:
         room = min(_REPLY, asking.window - asking.tokens) if asking.window else _REPLY
         return replace(self.asked(asking), body=conversation.dialect.with_room_to_reply(asking.body(), room))
 
-    def asked(self, draft: Draft) -> Question:
+    def asked(self, draft: Draft) -> SummaryRequest:
         """The question about a request, for a caller that hands over only that request and the response."""
         conversation, scope, history = draft.conversation, draft.conversation.scope, draft.conversation.history
         place = _place(scope, history[-1])
         decision = place_of(scope, history[-1]) if self._watched.get(scope) or self._watched.get(place) else None
-        written = Written(Summary("", draft.tokens), draft.decision.record.lineage.id, draft.open_prompt)
-        return Question({}, len(history), history[-1].key, conversation.dialect, written, place, decision, self._vault)
+        written = StoredSummary(Summary("", draft.tokens), draft.decision.record.lineage.id, draft.open_prompt)
+        return SummaryRequest(
+            {}, len(history), history[-1].key, conversation.dialect, written, place, decision, self._vault
+        )
 
-    def newest(self, draft: Draft, found: dict[str, bytes] | None) -> Written | None:
+    def newest(self, draft: Draft, found: dict[str, bytes] | None) -> StoredSummary | None:
         """A summary that covers more than the draft's. `found` spares a trip to the store, but has only the latest."""
         if found is not None and not any(key.startswith(_KIND) for key in found):
             return None
@@ -104,7 +106,9 @@ class Summaries:
         start = max(old.record.cut_at, old.written.summary.length if old.written else 0)
         places = summary_places(draft.conversation.scope, history, start)
         found = self._vault.fetch(places) if found is None else found
-        return next((place.open(found[place.key], Written) for place in reversed(places) if place.key in found), None)
+        return next(
+            (place.open(found[place.key], StoredSummary) for place in reversed(places) if place.key in found), None
+        )
 
     def forget(self, scope: str) -> None:
         self._watched.put(scope, True)

@@ -23,7 +23,7 @@ def bring_back(turn: Turn, plan: Plan) -> Plan:
             plan = _if_it_fits(turn, plan, Rewrite(stub.index, stub.part, f"{_HEADING}\n{text}", "nothing"))
     share = _WITHOUT_RECALL * (not turn.can_recall) if turn.tuning.ahead is None else turn.tuning.ahead
     asked = history.of_kind("user", max(new, history.unanswered)) if share else []
-    if asked and history[at := asked[-1].index].role == "user" and not history[at].links[1]:
+    if asked and history[at := asked[-1].index].role == "user" and not history[at].traits.closes:
         room = min(turn.share(share), turn.budget - turn.size(plan)) - _FRAME
         if text := _answers(turn, plan, " ".join(each.body for each in asked), room):
             return _if_it_fits(turn, plan, Note(at, f"{_HEADING}\n{text}", "excerpts"))

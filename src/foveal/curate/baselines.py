@@ -50,7 +50,7 @@ def words(turn: Turn) -> Plan:
     history = turn.history
     if (start := _recent_start(turn)) <= history.opening:
         return turn.plan
-    said = (index for index in range(start) if history[index].role == "user" and not history[index].links[1])
+    said = (index for index in range(start) if history[index].role == "user" and not history[index].traits.closes)
     return Plan(start, tuple(sorted({*history.standing(start), *said})), reason="a turn aged out")
 
 

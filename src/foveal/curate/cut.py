@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from foveal.curate import pins
 from foveal.curate.buffer import shape_answered_task, shape_large_results, squeeze
 from foveal.curate.ledger.build import handover
-from foveal.curate.ledger.in_force import standing, without_lapsed_modes
+from foveal.curate.ledger.in_force import never_cut, without_lapsed_modes
 from foveal.curate.ledger.words import open_request
 from foveal.curate.plan import Note, Plan, Rewrite
 from foveal.curate.regions import Room, just_sent, room_for_config
@@ -17,7 +17,7 @@ from foveal.curate.turn import Summary, Turn
 
 def cut(turn: Turn, reason: str) -> Plan:
     history = turn.history
-    plan = Plan(len(history), standing(history, len(history)), reason=reason, summary_tokens=turn.plan.summary_tokens)
+    plan = Plan(len(history), never_cut(history, len(history)), reason=reason, summary_tokens=turn.plan.summary_tokens)
     plan = plan.adding(*config_notes(turn, 0), *(shape_answered_task(turn) or without_lapsed_modes(turn)))
     plan = plan.adding(*pins.after_a_cut(turn, plan))
     room = Room.of(turn, plan)
@@ -25,7 +25,7 @@ def cut(turn: Turn, reason: str) -> Plan:
     start, rewrites = _newest(turn, room, summary)
     if start == history.opening:  # Nothing is old enough to remove, so shortening the newest had to do.
         return replace(plan, start=0, kept=()).adding(*rewrites)
-    plan = replace(plan, start=start, kept=standing(history, start)).adding(*rewrites)
+    plan = replace(plan, start=start, kept=never_cut(history, start)).adding(*rewrites)
     plan = pins.without_repeats(turn, plan.adding(*_beside_provider_state(turn, plan)))
     plan = replace(plan, kept=tuple(sorted({*plan.kept, *_pictures(turn, start, (room.total - turn.size(plan)) // 3)})))
     spent = turn.summary.spent if turn.summary and turn.has_new_summary else 0

@@ -63,11 +63,6 @@ class Entry:
         parts = zip(self.message.parts, self.sizes, strict=True)
         return sum(max(size, 1) for part, size in parts if isinstance(part, Reasoning) and part.seal)
 
-    @property
-    def links(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The ids of the calls that this message opens, and of those that it closes."""
-        return self.traits.opens, self.traits.closes
-
 
 def chain_key(digest: bytes, earlier: Sequence[Entry]) -> str:
     return blake2b(digest + (earlier[-1].key.encode() if earlier else b""), digest_size=16).hexdigest()

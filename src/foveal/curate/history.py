@@ -44,7 +44,7 @@ class Outline(Struct, frozen=True):
     """Where each call was made, by its id."""
     lingering: dict[str, tuple[int, float]] = {}
     """The calls that stayed open while the conversation went on: where each was made, and where it ended if it has."""
-    may_stand: list[Entry] = []
+    uncuttable: list[Entry] = []
     """Instructions and the provider's own state."""
 
     def plus(self, entries: Sequence[Entry]) -> "Outline":
@@ -60,15 +60,18 @@ class Outline(Struct, frozen=True):
             if segment.kind not in ("system", "notice", "media"):
                 reply = segment if segment.kind == "reply" else None
         by_tool |= {tool: [*by_tool.get(tool, ()), *new] for tool, new in results.items()}
-        standing = [*self.may_stand, *(each for each in entries if each.role == "system" or each.traits.is_compaction)]
-        return Outline(by_kind, by_tool, answers, reply, *self._calls_with(entries), standing)
+        uncuttable = [
+            *self.uncuttable,
+            *(each for each in entries if each.role == "system" or each.traits.is_compaction),
+        ]
+        return Outline(by_kind, by_tool, answers, reply, *self._calls_with(entries), uncuttable)
 
     def _calls_with(self, entries: Sequence[Entry]) -> tuple[list[int], dict[str, int], dict[str, tuple[int, float]]]:
         boundaries, opened, lingering = [*self.boundaries], dict(self.opened), dict(self.lingering)
         for entry in entries:
             if entry.role != "tool" and not entry.continues_reply:
                 boundaries.append(entry.index)
-            opens, closes = entry.links
+            opens, closes = entry.traits.opens, entry.traits.closes
             opened.update(dict.fromkeys(opens, entry.index))
             # Orphans bind nothing, and nor does a late result: its call is kept on its own.
             made = [opened.get(link, entry.index) for link in closes if link not in lingering]
@@ -188,7 +191,7 @@ class History(Sequence[Entry]):
         stays = set(range(self.opening))
         instructions: dict[bytes, int] = {}
         compacted = range(0)
-        for entry in (entry for entry in self._outline.may_stand if self.opening <= entry.index < end):
+        for entry in (entry for entry in self._outline.uncuttable if self.opening <= entry.index < end):
             if entry.traits.is_compaction:
                 compacted = range(*self.exchange(entry.index))  # Each such summary takes in the one before.
             elif not (entry.traits.lapses and entry.index < self.unanswered - 1):
@@ -196,7 +199,7 @@ class History(Sequence[Entry]):
         stays.update(compacted, instructions.values())
         # Newest first, since the exchange that stays for one call may hold a late result of an older one.
         for link, (made, ended) in reversed(self._outline.lingering.items()):
-            if ended >= end or any(link in self.entries[at].links[1] for at in stays):
+            if ended >= end or any(link in self.entries[at].traits.closes for at in stays):
                 stays.update(range(*self.exchange(made)))
         return tuple(sorted(index for index in stays if index < end))
 
@@ -212,8 +215,8 @@ class History(Sequence[Entry]):
 
     def calls_answered(self, start: int) -> Iterator[int]:
         """Where the calls were made that the messages from `start` on answer."""
-        opened = {link: entry.index for entry in self.entries[start:] for link in entry.links[0]}
-        for link in (link for entry in self.entries[start:] for link in entry.links[1]):
+        opened = {link: entry.index for entry in self.entries[start:] for link in entry.traits.opens}
+        for link in (link for entry in self.entries[start:] for link in entry.traits.closes):
             if (made := opened[link] if link in opened else self._outline.opened.get(link)) is not None:
                 yield made
 

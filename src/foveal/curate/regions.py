@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from foveal.curate.ledger.in_force import standing
+from foveal.curate.ledger.in_force import never_cut
 from foveal.curate.ledger.words import least_for_words
 from foveal.curate.plan import Plan
 from foveal.curate.settings import Region
@@ -107,7 +107,7 @@ def history_cap(turn: Turn, pinned: int) -> int:
 def pinned_tokens(turn: Turn, plan: Plan) -> int:
     """What a cut would leave: the task, system messages, pins and what the user has just sent."""
     history = turn.history
-    stays = [index for index in standing(history, len(history)) if history[index].role != "tool"]
+    stays = [index for index in never_cut(history, len(history)) if history[index].role != "tool"]
     shortened = sum(turn.growth(rewrite) for rewrite in plan.rewrites if rewrite.message < history.opening)
     pins = {note.text: note.tokens for note in plan.notes if note.kind in ("pins", "config")}
     return sum(history[index].tokens for index in stays) + shortened + sum(pins.values()) + just_sent(turn)

@@ -40,7 +40,7 @@ class Frame:
         self.match = re.compile(rf"\s*+(?:{pattern})", re.DOTALL).match
 
 
-class Client(Struct, frozen=True, kw_only=True):
+class ClientTable(Struct, frozen=True, kw_only=True):
     wrappers: dict[str, str] = {}
     """The marks before and after what the client adds to someone else's text."""
     attachments: dict[str, str] = {}
@@ -76,7 +76,7 @@ _REFUSAL = (
 )
 """The shape of a sentence in which the user stops a call. Clients reword theirs from one release to the next."""
 
-_CLAUDE_CODE = Client(
+_CLAUDE_CODE = ClientTable(
     wrappers={"<system-reminder>": "</system-reminder>"},
     texts=(
         Frame(
@@ -123,7 +123,7 @@ _CLAUDE_CODE = Client(
     ends=(r"<status>(?:completed|failed|killed|stopped)", r"Successfully (?:killed|stopped)"),
 )
 
-_CODEX = Client(
+_CODEX = ClientTable(
     texts=(
         Frame("setting", r"<(?P<name>environment_context|skills_instructions)>"),
         Frame("setting", r"<(?P<name>(?:collaboration|multi_agent|persistent)_mode|multi_agent_role|git_attribution)>"),
@@ -153,7 +153,7 @@ _CODEX = Client(
     ends=(r"Process exited with code|[Uu]nknown (?:process|session) id", r'"(?:completed|errored|previous_status)":'),
 )
 
-_OPENCODE = Client(
+_OPENCODE = ClientTable(
     wrappers={"<system-reminder>": "</system-reminder>", "<system-update>": "</system-update>"},
     attachments={r"Called the \w+ tool with the following input: \{[^\n]*\Z|Reading MCP resource: [^\n]*\Z": ""},
     texts=(
@@ -185,7 +185,7 @@ _FROM_THE_USER = (
     Frame("words", rf"(?:{_RESULT})?(?:The user (?:has )?(?:provided|approved)[^<]*)?{_FEEDBACK}"),
     Frame("words", r"Command is still running in the user's terminal.*<feedback>(?P<quote>.*?)</feedback>"),
 )
-_CLINE = Client(
+_CLINE = ClientTable(
     wrappers={"<environment_details>": "</environment_details>"},
     texts=(
         *_FROM_THE_USER,
@@ -202,7 +202,7 @@ _CLINE = Client(
 
 # Gemini CLI, and Qwen Code, which derives from it.
 _FOLDER_RULES = "--- Newly Discovered Project Context ---"
-_GEMINI_CLI = Client(
+_GEMINI_CLI = ClientTable(
     wrappers={"<hook_context>": "</hook_context>", _FOLDER_RULES: "--- End Project Context ---"},
     attachments={r"\s*(?:--- Content from referenced .*|Content from @.*:)\s*\Z": r"\s*--- End of content ---\Z"},
     texts=(
@@ -232,7 +232,7 @@ _GEMINI_CLI = Client(
     ends=(r"background-\d+\.log\]",),
 )
 
-_PI = Client(
+_PI = ClientTable(
     texts=(
         Frame("instructions", r"The conversation history before this point was compacted", "summary"),
         Frame("mode", r"\[PLAN MODE ACTIVE\]", "plan"),
@@ -247,7 +247,7 @@ _PI = Client(
 )
 
 # aider, which has no tools and says everything in the user's role, even the requests in its worked examples.
-_AIDER = Client(
+_AIDER = ClientTable(
     texts=(
         Frame("instructions", r"(?:I have|These files have been) \*added these files to the", "files in the chat"),
         Frame("instructions", r"These are some files we have been discussing that we may", "files in the chat"),
@@ -268,7 +268,7 @@ _AIDER = Client(
 )
 
 # Conventions that many agents share, for those that have no table of their own.
-_COMMON = Client(
+_COMMON = ClientTable(
     wrappers={"<system_reminder>": "</system_reminder>"},
     texts=(
         Frame("output", r"(?i:<(?:returncode|output|observation|(?:tool|function)[-_](?:response|results?|output))\b)"),

@@ -44,7 +44,7 @@ def in_force(material: Material, room: int) -> list[Line]:
     return lines
 
 
-def standing(history: History, end: int) -> tuple[int, ...]:
+def never_cut(history: History, end: int) -> tuple[int, ...]:
     """The messages before `end` that a cut leaves, less the client's that have lapsed or that the ledger tells."""
     lapsed = {(each.source, each.remark) for each in history.bindings.lapsed}
 
