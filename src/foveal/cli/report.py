@@ -3,8 +3,8 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -141,16 +141,13 @@ def _overview(args: argparse.Namespace, found: Survey) -> Overview:
     return build_overview(name, found.logs, _options(args), each_log, folder, inputs.left_out(found))
 
 
-@contextmanager
-def _counter(args: argparse.Namespace) -> Iterator[Count | None]:
+def _counter(args: argparse.Namespace) -> AbstractContextManager[Count | None]:
     if not args.count:
-        yield None
-        return
+        return nullcontext()
     from foveal.cli.endpoint import address_and_key
 
     url, key = address_and_key(args.count.upper(), args.count_url, "--count-url")
-    with counter(args.count, url, key, args.count_model) as count:
-        yield count
+    return counter(args.count, url, key, args.count_model)
 
 
 def _data(report: Report | Overview) -> Json:

@@ -58,8 +58,9 @@ def report_document(report: Report | Overview, *, for_page: bool = False) -> Doc
     if found:  # On the terminal, the answer to --find stands alone.
         blocks = [found, Only("page", blocks)]
     blocks += _files(report) if isinstance(report, Overview) else ()
-    notes = ["≈ marks an estimate."] * for_page + report.notes
-    return Document("report", report.name, _lead(report), blocks, notes, hint="--html FILE shows all the evidence.")
+    blocks.append(Only("page", [Paragraph("≈ marks an estimate.", "soft")]))
+    hint = "--html FILE shows all the evidence."
+    return Document("report", report.name, _lead(report), blocks, report.notes, hint=hint)
 
 
 def _one_log(report: Report, for_page: bool) -> tuple[Panel | None, Blocks]:
@@ -166,8 +167,8 @@ def _groups(report: Report | Overview) -> Iterator[Panel]:
         groups, rows = list(each), []
         most = max(size(group.bill) for group in groups) or 1
         for group in groups:
-            name = Styled(pasteable(group.name), kind="copy") if group.name else Styled("not in the log", "soft")
-            bill = group.bill
+            bill, name = group.bill, Styled(pasteable(group.name), kind="" if by in DATES else "copy")
+            name = name if group.name else Styled("not in the log", "soft")
             more = percent(bill.cache_read_tokens / (bill.input_tokens or 1)), compact(bill.output_tokens)
             rows.append(TableRow([name, *_figures(bill), *more, Bar(size(bill) / most, width=24)]))
         zone = f" ({zone_at(None)})" if by in DATES and not report.period else ""  # A period names its own.
@@ -255,7 +256,7 @@ def _evidence(finding: Finding, dearest: Cost, places: Mapping[str, str], *, is_
     for each in finding.evidence[:_EVIDENCE]:
         address = "-".join(filter(None, [places.get(each.name), *(f"call-{number}" for number in each.calls[:1])]))
         label = ", ".join(filter(None, (each.name, call_numbers(each.calls)))) or "this log"
-        link = (Styled(label, link=address), " ") if address else None
+        link = (Styled(label, link=address), " · ") if address else None
         said = link, _named(each.tool, each.note), " ", Styled(one_line(each.quote, 300), kind="quote")
         rows.append(TableRow([Styled(_cost(each.cost), "soft"), said]))
     more = len(finding.evidence) - len(rows)
