@@ -11,7 +11,7 @@ from foveal.cli import main
 COMMANDS = [
     ["report", "--example", "--find", "shard-07"],
     ["replay", "--example", "--policy", "full"],
-    ["probe", "--policy", "full"],
+    ["probe", "--policy", "full", "--policies-only"],
     ["eval", "isolate", "--size", "10k"],
     ["tune", "--example", "--only", "system"],
 ]

@@ -23,9 +23,11 @@ questions = [%s]
 def conversation(number):
     """Each reply quotes only the result before it, so a smaller budget saves money and loses nothing."""
     messages = [{"role": "user", "content": f"Audit warehouse {number}."}]
-    for step in range(36):
+    for step in range(18):
         call = {"id": f"c{step}", "type": "function", "function": {"name": "look", "arguments": f'"shelf_{step}"'}}
-        output = "\n".join([*(f"bin {row} of aisle {step} is in order" for row in range(70)), f"next shelf_{step + 1}"])
+        output = "\n".join(
+            [*(f"bin {row} of aisle {step} is in order" for row in range(140)), f"next shelf_{step + 1}"]
+        )
         messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
         messages.append({"role": "tool", "tool_call_id": f"c{step}", "content": output})
     return [*messages, {"role": "assistant", "content": "Done."}]

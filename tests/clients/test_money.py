@@ -137,14 +137,14 @@ def test_codex_past_its_compaction_threshold(tmp_path):
 def test_an_sdk_client(tmp_path, api, fields, runs):
     def work(**options):
         """Returns the provider, and what Foveal claims if there are `options` for it."""
-        with provider_for(job(lambda part: Call("read", {"path": f"f{part}.py"}), 90)) as provider:
+        with provider_for(job(lambda part: Call("read", {"path": f"f{part}.py"}), 45)) as provider:
             agent, claimed = Agent(None, api, read=partial(file_text, lines=200)), [0, 0]
             agent.history.append({"role": "user", "content": "Read the files."})
             for _ in range(runs):
-                with Context(store=tmp_path / f"{len(options)}.db") as context:
+                with Context(50_000, tmp_path / f"{len(options)}.db") as context:
                     client, meter = client_for(api, provider.url), Meter()
                     agent.client = wrap(client, context=context, meter=meter, **options) if options else client
-                    for _ in range(90 // runs):
+                    for _ in range(45 // runs):
                         agent.step(**fields)
                         settle(context)
                 net = meter.totals().net

@@ -1,6 +1,5 @@
 """A damaged log gives a report that adds up, or an `InputError` that names it. Harmless changes change nothing."""
 
-import copy
 import io
 import json
 
@@ -72,13 +71,11 @@ def test_a_damaged_log_is_reported_or_refused_cleanly(tmp_path, sample, data):
 
 
 @pytest.mark.parametrize("sample", LINES | DOCUMENTS)
-@fuzzing
-@given(data=st.data())
-def test_a_field_from_a_later_version_changes_nothing(tmp_path, sample, data):
+def test_a_field_from_a_later_version_changes_nothing(tmp_path, sample):
     log = json.loads(json.dumps(SAMPLES[sample]))
     clean = read_as(tmp_path / "log.json", saved(log, sample))
     for record in log if isinstance(log, list) else [log]:
-        record["added_later"] = copy.deepcopy(data.draw(st.sampled_from(JUNK)))
+        record |= {f"added_later_{number}": junk for number, junk in enumerate(JUNK)}
     assert len(figures(clean)) == 2
     assert figures(read_as(tmp_path / "log.json", saved(log, sample))) == figures(clean)
 

@@ -29,7 +29,7 @@ def place(request):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    """Waits of one second, and no rest after a failure."""
-    monkeypatch.setattr("foveal.store.sqlite.PATIENCE", 1.0)
+    """Short waits, and no rest after a failure."""
+    monkeypatch.setattr("foveal.store.sqlite.PATIENCE", 0.1)
     monkeypatch.setattr("foveal.store.postgres.PATIENCE", 1.0)
     monkeypatch.setattr("foveal.store.decisions._REST_SECONDS", 0)

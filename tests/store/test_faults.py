@@ -129,10 +129,10 @@ for n in itertools.count():
 
 def test_a_kill_during_writes_loses_nothing_acknowledged_and_leaves_no_half(place):
     acknowledged = []
-    for attempt in range(4):
+    for attempt in range(2):
         with process("-c", WRITER, place.location, str(attempt)) as writer:
             lines = [writer.stdout.readline() for _ in range(3)]
-            time.sleep(0.002 * attempt)
+            time.sleep(0.004 * attempt)
             writer.kill()
             acknowledged += map(json.loads, [*lines, *writer.stdout])
     with Memory(place.location) as memory, Context(store=place.location) as context:

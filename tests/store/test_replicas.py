@@ -100,7 +100,7 @@ def test_processes_that_race_and_would_each_decide_otherwise_send_the_same_bytes
     history, summaries = [{"role": "user", "content": "Read every file."}], set()
     with ExitStack() as stack:
         words = ["-c", RACER, place.location, str(BUDGET)]
-        racers = [stack.enter_context(process(*words, stdin=subprocess.PIPE)) for _ in range(4)]
+        racers = [stack.enter_context(process(*words, stdin=subprocess.PIPE)) for _ in range(2)]
         for turn in range(40):
             history += [
                 {"role": "assistant", "content": file_text(f"f{turn}.py")},

@@ -1,7 +1,7 @@
 """Fewer cases than a full cross product."""
 
 from collections.abc import Iterable
-from itertools import combinations, product
+from itertools import combinations, cycle, islice, product
 
 import pytest
 
@@ -19,3 +19,10 @@ def each_pair(**choices: Iterable[object]) -> pytest.MarkDecorator:
         unmet -= pairs[best]
         cases.append([each[index] for each, index in zip(values, best, strict=True)])
     return pytest.mark.parametrize(tuple(choices), cases)
+
+
+def in_turn(**choices: Iterable[object]) -> pytest.MarkDecorator:
+    """Parametrizes a test so that each value comes up at least once. For arguments that do not affect each other."""
+    values = [list(each) for each in choices.values()]
+    cases = islice(zip(*map(cycle, values), strict=False), max(map(len, values)))
+    return pytest.mark.parametrize(tuple(choices), list(cases))

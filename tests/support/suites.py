@@ -11,7 +11,7 @@ from foveal.measure.suites.suite import Scale, suite_rows
 from tests.support.provider import Provider
 
 MODELS = {"messages": "claude-opus-5-6", "chat": "gpt-5.5", "responses": "gpt-6.3-astra"}
-BUDGET, SCALE = 6_000, Scale(size=30_000)
+BUDGET, SCALE = 6_000, Scale(size=15_000)
 BUILT_IN = built_in()
 
 

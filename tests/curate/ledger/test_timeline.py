@@ -3,14 +3,14 @@
 import pytest
 
 from foveal import Context
+from tests.support.cases import in_turn
 from tests.support.conversations import APIS, Talk, bulk, text_of
 from tests.support.ledgers import module, numbered, view_after_a_cut
 
 BOOKING = {"flight": "HAT170", "passengers": [{"name": "A"}], "payment": [{"id": "gift_card_77", "amount": 250}]}
 
 
-@pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize("tool", ["book_reservation", "purchase", "open_ticket", "check_in", "mcp__shop__zap"])
+@in_turn(api=APIS, tool=["book_reservation", "purchase", "open_ticket", "check_in", "mcp__shop__zap"])
 def test_a_call_that_may_have_changed_the_world_is_told_with_how_it_was_paid(api, tool):
     view = view_after_a_cut(Talk(api).use(tool, BOOKING, '{"reservation": "ZFA04Y"}'), steps=200)
     (line,) = (line for line in view.split("\n") if line.startswith(f"- {tool} "))

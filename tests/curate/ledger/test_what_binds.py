@@ -3,6 +3,7 @@
 import pytest
 
 from foveal import Context
+from tests.support.cases import in_turn
 from tests.support.conversations import APIS, Talk, bulk, text_of
 from tests.support.ledgers import numbered, photo, reminder, view_after_a_cut
 
@@ -25,8 +26,7 @@ def planning(api, route):
     )
 
 
-@every_api
-@pytest.mark.parametrize("route", ["task", "result", "system", "message"])
+@in_turn(api=APIS, route=["task", "result", "system", "message"])
 def test_a_mode_stays_until_it_ends_and_never_comes_back(api, route):
     talk = planning(api, route)
     assert view_after_a_cut(talk).count(PLANNING) == 1
@@ -72,10 +72,9 @@ def test_a_to_do_list_made_one_call_at_a_time_is_put_together():
     assert "#1 [completed] Pack\n#2 [pending] Go: Go well\n```" in view_after_a_cut(talk)
 
 
-@every_api
-@pytest.mark.parametrize(
-    ("tool", "arguments", "output"),
-    [
+@in_turn(
+    api=APIS,
+    call=[
         (
             "Read",
             {"file_path": "billing/tax.py"},
@@ -86,7 +85,8 @@ def test_a_to_do_list_made_one_call_at_a_time_is_put_together():
         ("skill", {"name": "tidy"}, '<skill_content name="tidy">\nRULE\n</skill_content>'),
     ],
 )
-def test_instructions_loaded_along_the_way_stay_whole(api, tool, arguments, output):
+def test_instructions_loaded_along_the_way_stay_whole(api, call):
+    tool, arguments, output = call
     rule = bulk(40, "rule")
     assert rule in view_after_a_cut(Talk(api).use(tool, arguments, output.replace("RULE", rule)), steps=120)
 

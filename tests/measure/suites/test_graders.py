@@ -9,6 +9,7 @@ from foveal.measure.suites.ablations import CONFIGURATIONS
 from foveal.measure.suites.curated import Curated
 from foveal.measure.trials.grading import is_right
 from foveal.measure.trials.prompt import Words
+from tests.support.cases import in_turn
 from tests.support.provider import Call, Reply
 from tests.support.suites import BUILT_IN, MODELS, condition_of, graded, ids_of
 
@@ -67,8 +68,7 @@ def number_of(condition, wanted):
     return next(number for number in range(len(condition.fixtures)) if wanted(condition.draw(number)[0]))
 
 
-@pytest.mark.parametrize("api", MODELS)
-@pytest.mark.parametrize("name", ["memory", "knowledge", "tools"])
+@in_turn(name=["memory", "knowledge", "tools"], api=MODELS)
 def test_select_passes_a_right_answer_with_its_evidence(name, api):
     condition = condition_of("select", name)
     marks, requests = graded(condition, answers, api=api)

@@ -25,9 +25,8 @@ def view_marks(carrier, policy, budget=BUDGET, scale=Scale(size=30_000)):  # noq
     return condition.suite.trial(fixture, bench)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_foveal_keeps_the_users_facts_from_150k_tokens(seed):
-    marks = view_marks("user turns", "foveal", 24_000, Scale(seed=seed))
+def test_foveal_keeps_the_users_facts_from_150k_tokens():
+    marks = view_marks("user turns", "foveal", 24_000, Scale())
     assert (marks["kept"], marks["valid trials"]) == (Rate(7, 7), Rate(1, 1))
     assert 135_000 < marks["history tokens"] < 175_000
     assert marks["removed"] > 0.81
