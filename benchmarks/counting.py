@@ -12,7 +12,7 @@ from statistics import median
 from benchmarks.run import Run
 from benchmarks.timing import percentile
 from foveal.context import Context
-from foveal.measure.replay_views import Requests
+from foveal.measure.replay.views import Requests
 from foveal.meter.models import model_named
 from foveal.meter.sizes import count_message
 

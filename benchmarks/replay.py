@@ -6,7 +6,7 @@ import time
 from benchmarks.run import Run
 from benchmarks.timing import time_command
 from foveal.measure.replay import Replayer, Setup
-from foveal.measure.replay_results import Score
+from foveal.measure.replay.values import Score
 
 LOGS = "conversations/*"
 

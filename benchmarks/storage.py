@@ -17,7 +17,7 @@ from foveal.store.location import open_store
 from benchmarks.run import BUDGET, Run, skip
 from benchmarks.timing import percentile, time_call
 from foveal.context import Context
-from foveal.measure.replay_views import Requests
+from foveal.measure.replay.views import Requests
 from tests.support.postgres import Postgres
 
 

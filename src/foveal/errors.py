@@ -1,6 +1,7 @@
 """The errors that Foveal raises on purpose. Each message names the cause and, where there is one, the remedy."""
 
 from collections.abc import Mapping
+from os import PathLike
 
 
 class FovealError(Exception):
@@ -26,3 +27,10 @@ class BudgetError(FovealError):
         items = ", ".join(f"{region} {count:,}" for region, count in self.tokens.items() if count)
         total = sum(self.tokens.values())
         return f"The smallest request has {total:,} tokens ({items}), over the limit of {self.limit:,}. {self.remedy}"
+
+
+def check_version(path: PathLike[str], found: object, version: int) -> None:
+    """For a file that states the version of its format."""
+    if found != version:
+        advice = " Upgrade." if isinstance(found, int) and found > version else ""
+        raise InputError(f"{path} is of version {found!r}, and this Foveal reads {version}.{advice}")

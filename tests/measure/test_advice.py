@@ -1,8 +1,7 @@
 import pytest
 
-from foveal.measure.advice import advise, choices_for, saving_of
-from foveal.measure.replay_results import Choice, Comparison, Replayed, Run, Score
-from foveal.measure.setup import Setup
+from foveal.measure.replay.advice import advise, choices_for, saving_of
+from foveal.measure.replay.values import Choice, Comparison, PolicyRun, Replayed, Score, Setup
 from foveal.render.replay.words import verdict
 
 GIVEN, SMALL = Choice("foveal", None), Choice("foveal", 50_000)
@@ -14,7 +13,9 @@ def score(bill, extra_calls=0, over=0, heads=0):
 
 
 def comparison(choices, client="Claude Code"):
-    runs = {name: Run(name, 100_000, each, ()) for name, each in (("full", score(100)), ("foveal", choices[GIVEN]))}
+    runs = {
+        name: PolicyRun(name, 100_000, each, ()) for name, each in (("full", score(100)), ("foveal", choices[GIVEN]))
+    }
     return Comparison("logs", (Replayed("log", "test", "", 0, runs, (), choices, client),))
 
 

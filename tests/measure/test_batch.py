@@ -5,7 +5,7 @@ import pytest
 
 from foveal.cli import main
 from foveal.errors import InputError
-from foveal.measure.batch import Cores, map_logs
+from foveal.measure.batch import map_logs
 from tests.support.logs import (
     claude_session,
     count_input,
@@ -76,5 +76,7 @@ def test_a_commands_job_and_its_results_can_go_between_processes(paths, monkeypa
         return capsys.readouterr().out
 
     here = printed()
-    monkeypatch.setattr(Cores, "map", lambda _, attempt, paths: [sent(sent(attempt)(path)) for path in paths])
+    monkeypatch.setattr(
+        "foveal.measure.batch._on_cores", lambda attempt, paths, _: [sent(sent(attempt)(path)) for path in paths]
+    )
     assert printed() == here

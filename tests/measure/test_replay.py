@@ -11,8 +11,9 @@ from foveal.logs.example import FACT_HOST, RULE, RULE_TICKET, example
 from foveal.logs.read import read_log
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.policies import find_policy
-from foveal.measure.replay import Replayer, Setup, replay_log, show_call
-from foveal.measure.replay_views import Requests, View, Views, tokens_of
+from foveal.measure.replay import Replayer, Setup
+from foveal.measure.replay.replayer import replay_log, show_call
+from foveal.measure.replay.views import Requests, View, Views, tokens_of
 from foveal.meter.sizes import count_message, count_tool
 from foveal.wire.formats import DIALECTS, read_request
 from foveal.wire.model import Message, Text, Usage

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 from foveal.curate.plan import Plan
 from foveal.logs.example import example
 from foveal.logs.read import read_log
-from foveal.measure.advice import choices_for, saving_of
-from foveal.measure.estimates import estimate
-from foveal.measure.replay import Replayer, Setup, replay_log
-from foveal.measure.replay_results import Comparison, Score
+from foveal.measure.replay import Replayer, Setup
+from foveal.measure.replay.advice import choices_for, saving_of
+from foveal.measure.replay.estimates import estimate
+from foveal.measure.replay.replayer import replay_log
+from foveal.measure.replay.values import Comparison, Score
 from foveal.meter.baseline import SUMMARY_TOKENS
 from foveal.wire.model import Usage
 from tests.support.diary import Diary, lines

@@ -12,7 +12,7 @@ from foveal.errors import InputError
 from foveal.logs.example import example
 from foveal.measure.rates import Rate
 from foveal.measure.replay import Replayer, Setup
-from foveal.measure.replay_results import Score
+from foveal.measure.replay.values import Score
 from foveal.measure.tune.changes import Change, as_toml, changes_to, differences
 from foveal.measure.tune.corpus import Recordings, split
 from foveal.measure.tune.guardrails import Figures, figures_of, objection

@@ -3,7 +3,7 @@
 import pytest
 
 from foveal import InputError
-from foveal.meter.baseline import CLIENT_SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of
+from foveal.meter.baseline import CLIENT_SUMMARY_TOKENS, SizedPrompt, Unaided, compacts_at, usage_of
 from foveal.meter.models import CachePrices, model_named, price
 from foveal.meter.tariffs import set_prices
 from foveal.wire.model import Usage
@@ -14,13 +14,13 @@ SONNET, CACHE = "claude-sonnet-4-5", CachePrices(minimum=1_024)
 @pytest.mark.parametrize(
     ("prompt", "read", "written"),
     [
-        (Prompt(9_000, 8_000, idle=299), 8_000, 1_000),
-        (Prompt(9_000, 8_000, idle=300), 0, 9_000),
-        (Prompt(9_000, 8_000, idle=300, warm=2_000), 2_000, 7_000),
-        (Prompt(9_000, 8_000, unmarked=9_000), 0, 0),
-        (Prompt(9_000, 8_000, unmarked=6_000), 3_000, 0),
-        (Prompt(1_000, 900), 0, 0),
-        (Prompt(2_000, 900), 0, 2_000),
+        (SizedPrompt(9_000, 8_000, idle=299), 8_000, 1_000),
+        (SizedPrompt(9_000, 8_000, idle=300), 0, 9_000),
+        (SizedPrompt(9_000, 8_000, idle=300, warm=2_000), 2_000, 7_000),
+        (SizedPrompt(9_000, 8_000, unmarked=9_000), 0, 0),
+        (SizedPrompt(9_000, 8_000, unmarked=6_000), 3_000, 0),
+        (SizedPrompt(1_000, 900), 0, 0),
+        (SizedPrompt(2_000, 900), 0, 2_000),
     ],
 )
 def test_the_cache_serves_what_is_shared_marked_warm_and_long_enough(prompt, read, written):
@@ -28,11 +28,11 @@ def test_the_cache_serves_what_is_shared_marked_warm_and_long_enough(prompt, rea
 
 
 def test_an_hours_cache_is_written_at_its_own_rate():
-    assert usage_of(Prompt(5_000), model_named(SONNET).cache_for(3_600)).cache_write_long == 5_000
+    assert usage_of(SizedPrompt(5_000), model_named(SONNET).cache_for(3_600)).cache_write_long == 5_000
 
 
 def growing(calls, **fields):
-    return [Prompt(10_000 + 5_000 * n, 5_000 + 5_000 * n if n else 0, head=9_000, **fields) for n in calls]
+    return [SizedPrompt(10_000 + 5_000 * n, 5_000 + 5_000 * n if n else 0, head=9_000, **fields) for n in calls]
 
 
 def test_a_client_pays_for_a_summary_at_its_threshold_and_goes_on_from_it():
@@ -43,7 +43,7 @@ def test_a_client_pays_for_a_summary_at_its_threshold_and_goes_on_from_it():
     assert billed[10] == [Usage(22_000, 0, 17_000, 5_000)]
 
 
-@pytest.mark.parametrize("prompt", [Prompt(900_000), Prompt(900_000, 10_000), Prompt(900_000, 899_000)])
+@pytest.mark.parametrize("prompt", [SizedPrompt(900_000), SizedPrompt(900_000, 10_000), SizedPrompt(900_000, 899_000)])
 def test_no_prompt_passes_the_threshold(prompt):
     assert max(usage.input for usage in Unaided().call(prompt, CACHE, 52_000)) <= 52_000
 

@@ -8,8 +8,7 @@ import wave
 import pytest
 
 from foveal import Context
-from foveal.meter.images import Picture, image_limits, surplus
-from foveal.meter.media import count_media
+from foveal.meter.media import Picture, count_media, image_limits, surplus
 from foveal.meter.sizes import count_part
 from foveal.wire.formats import read_request
 from foveal.wire.model import Media

@@ -1,7 +1,8 @@
 from foveal.cli import main
 from foveal.logs.example import example
-from foveal.measure.replay import Setup, replay_log
-from foveal.measure.replay_results import Comparison
+from foveal.measure.replay import Setup
+from foveal.measure.replay.replayer import replay_log
+from foveal.measure.replay.values import Comparison
 from foveal.render.replay.html import replay_page
 from tests.support.browser import chromium, spilling, visit
 

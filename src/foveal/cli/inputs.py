@@ -12,8 +12,8 @@ from foveal.logs.read import read_log, survey
 from foveal.logs.recording import Recording
 from foveal.logs.usual import usual_places
 from foveal.measure.batch import Outcome, set_up_process
+from foveal.measure.replay.values import Setup
 from foveal.measure.report.values import Looked
-from foveal.measure.setup import Setup
 
 EXAMPLE_BUDGET = 32_000
 """The example would fit the default budget, and then no policy has much to do."""

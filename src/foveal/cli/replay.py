@@ -16,13 +16,12 @@ from foveal.curate.turn import Summariser
 from foveal.errors import InputError
 from foveal.logs.folders import Survey
 from foveal.logs.read import ACCEPTED
-from foveal.measure.advice import choices_for
 from foveal.measure.anonymous import anonymous
 from foveal.measure.batch import Outcome, map_logs
 from foveal.measure.policies import find_policy
-from foveal.measure.replay import replay_log, show_call
-from foveal.measure.replay_results import BASELINE, Comparison, Replayed
-from foveal.measure.setup import Setup
+from foveal.measure.replay.advice import choices_for
+from foveal.measure.replay.replayer import replay_log, show_call
+from foveal.measure.replay.values import BASELINE, Comparison, Replayed, Setup
 from foveal.render.replay import data, html, terminal
 from foveal.render.replay.words import example_note, featured_among
 from foveal.render.text import plural

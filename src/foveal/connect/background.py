@@ -27,8 +27,7 @@ from foveal.context.session import Session
 from foveal.curate.account import Account
 from foveal.curate.history import History
 from foveal.meter.baseline import SUMMARY_TOKENS
-from foveal.meter.models import CachePrices, model_named
-from foveal.meter.tariffs import list_price
+from foveal.meter.models import CachePrices, model_named, summary_pays
 from foveal.meter.warming import SMALLEST_PROMPT
 from foveal.store.bounded import Bounded
 from foveal.traces.finished import Identity
@@ -285,14 +284,14 @@ class SideCallPlanner:
             self._pause(origin, usage.input, may_ask=may_ask and not asks_now and setup.summary_in_pauses)
 
     def _summary_pays(self, origin: Origin, response: Json, usage: Usage) -> bool:
-        """Whether the model can recall, has known prices, and has just been served by a cache with cheap reads."""
+        """Going by what this response shows of the server and its cache."""
         account, name, cache = origin.account, origin.account.model, origin.cache
         served_by = str(response.get("model") or name)  # A local server takes any name, but answers with its own.
-        is_known = model_named(name).is_hosted and model_named(served_by).is_hosted and list_price(name)
         # A cache that writes for free reports no writes, so one hit is all that can show it.
         is_cached = usage.cache_read + usage.cache_write > (usage.input / 2 if cache.write > 1 else 0)
         would_be_marked = self._setup.observe and account.unmarked_tokens >= account.original_tokens
-        return bool(is_known) and origin.can_recall and cache.read < 1 and (is_cached or would_be_marked)
+        can_summarise = origin.can_recall and model_named(served_by).is_hosted
+        return can_summarise and summary_pays(name, cache, is_cached=is_cached or would_be_marked)
 
     def _pause(self, origin: Origin, prompt: int, *, may_ask: bool) -> None:
         renew = partial(_renew, origin, origin.keep_warm_request) if origin.keep_warm_request else None

@@ -9,8 +9,8 @@ from copy import deepcopy
 from msgspec import Struct, field
 
 from foveal.connect.reporter import INTERRUPTED, REFUSED
-from foveal.meter.net import Net, TwoBills
 from foveal.store.bounded import Bounded
+from foveal.traces.bills import Net, TwoBills
 from foveal.traces.finished import Finished, Identity, trace_of
 from foveal.traces.records import HOLDOUT
 from foveal.wire.model import Usage

@@ -15,7 +15,7 @@ from foveal.curate.plan import Note, Plan
 from foveal.curate.policies import wants_summary
 from foveal.curate.regions import room_for_config
 from foveal.curate.turn import Turn, check_plan
-from foveal.meter.images import image_limits
+from foveal.meter.media import image_limits
 from foveal.sources.base import Briefing, brief_all
 
 _NOTE_FRAME = 8  # Tokens.

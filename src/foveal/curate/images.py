@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from foveal.curate.entry import Entry
 from foveal.curate.plan import Plan, Rewrite
 from foveal.curate.turn import Turn
-from foveal.meter.images import ImageLimits, Picture, surplus
+from foveal.meter.media import ImageLimits, Picture, surplus
 from foveal.signals.segments import Segment
 from foveal.wire.model import Media, Result
 

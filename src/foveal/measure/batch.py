@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,9 +18,6 @@ from foveal.errors import FovealError, InputError
 from foveal.logs.read import NotALogError, read_log
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.meter.tariffs import OwnPrice, own_prices, set_prices
-
-if TYPE_CHECKING:
-    from concurrent.futures import ProcessPoolExecutor
 
 T = TypeVar("T")
 Job = Callable[[list[Recording]], T]
@@ -56,57 +53,37 @@ def map_logs(
     `job` and its result must pickle: use a module's function, or a `functools.partial` of one.
     """
     attempt, counted = partial(_attempt, job), set[str]()
-    with Cores(workers) as cores:
-        for outcome in _on_cluster(job, paths, dask) if dask else cores.map(attempt, paths):
-            repeats = not counted.isdisjoint(outcome.calls)
-            yield replace(attempt(outcome.path, counted), whole=outcome.value) if repeats else outcome
-            counted |= outcome.calls
+    for outcome in _on_cluster(job, paths, dask) if dask else _on_cores(attempt, paths, workers or _cores()):
+        repeats = not counted.isdisjoint(outcome.calls)
+        yield replace(attempt(outcome.path, counted), whole=outcome.value) if repeats else outcome
+        counted |= outcome.calls
 
 
-class Cores:
-    """This machine's, as processes that start when there is first more than one file to read."""
+def _on_cores(attempt: Callable[[Path], Outcome[T]], paths: Sequence[Path], workers: int) -> Iterator[Outcome[T]]:
+    return _in_processes(attempt, paths, workers) if min(workers, len(paths)) > 1 else map(attempt, paths)
 
-    def __init__(self, workers: int | None = None) -> None:
-        self._workers = workers or _cores()
-        self._pool: ProcessPoolExecutor | None = None
 
-    def map(self, attempt: Callable[[Path], Outcome[T]], paths: Sequence[Path]) -> Iterator[Outcome[T]]:
-        is_worth_it = self._pool or min(self._workers, len(paths)) > 1
-        return self._spread(attempt, paths) if is_worth_it else map(attempt, paths)
+def _in_processes(attempt: Callable[[Path], Outcome[T]], paths: Sequence[Path], workers: int) -> Iterator[Outcome[T]]:
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import get_context
 
-    def _spread(self, attempt: Callable[[Path], Outcome[T]], paths: Sequence[Path]) -> Iterator[Outcome[T]]:
-        from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-        from multiprocessing import get_context
-
-        waiting = deque(paths)
-        while waiting:
-            # Forking is unsafe beside a progress bar's thread. On Ctrl-C, workers just stop.
-            self._pool = self._pool or ProcessPoolExecutor(
-                self._workers, get_context("spawn"), _start_worker, (own_prices(),)
-            )
-            try:
-                for outcome in self._pool.map(attempt, list(waiting)):
-                    waiting.popleft()
-                    yield outcome
-            except BrokenProcessPool:
-                self.close()
-                # Any file in progress may have killed the worker, so this one gets a try by itself.
-                suspect = waiting.popleft()
-                if len(paths) > 1:
-                    yield from self._spread(attempt, [suspect])
-                else:
-                    yield Outcome(suspect, problem=f"{suspect}: its process died, perhaps for lack of memory.")
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
-        self._pool = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    waiting = deque(paths)
+    while waiting:
+        # Forking is unsafe beside a progress bar's thread. On Ctrl-C, workers just stop.
+        pool = ProcessPoolExecutor(workers, get_context("spawn"), _start_worker, (own_prices(),))
+        try:
+            for outcome in pool.map(attempt, list(waiting)):
+                waiting.popleft()
+                yield outcome
+        except BrokenProcessPool:
+            # Any file in progress may have killed the worker, so this one gets a try by itself.
+            suspect = waiting.popleft()
+            if len(paths) > 1:
+                yield from _in_processes(attempt, [suspect], 1)
+            else:
+                yield Outcome(suspect, problem=f"{suspect}: its process died, perhaps for lack of memory.")
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _attempt(job: Job[T], path: Path, counted: Set[str] = frozenset()) -> Outcome[T]:

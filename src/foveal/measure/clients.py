@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Client(Struct, frozen=True):
+class ReadyMadeClient(Struct, frozen=True):
     command: str = ""
     hour: str = ""
     """The variable that makes it ask for a cache that lasts an hour."""
@@ -12,7 +12,7 @@ class Client(Struct, frozen=True):
 
 
 CLIENTS = {
-    "Claude Code": Client(
+    "Claude Code": ReadyMadeClient(
         "claude",
         "ENABLE_PROMPT_CACHING_1H=1",
         {
@@ -27,18 +27,18 @@ CLIENTS = {
             "compaction_losses": "Tell /compact what to keep, or use foveal serve, which can recall.",
         },
     ),
-    "Codex": Client(
+    "Codex": ReadyMadeClient(
         "codex",
         remedies={
             "huge_results": "Lower tool_output_token_limit in config.toml, or use foveal serve.",
             "repeated_failures": "Say in AGENTS.md how to do it right.",
         },
     ),
-    "Gemini CLI": Client("gemini", remedies={"repeated_failures": "Say in GEMINI.md how to do it right."}),
-    "OpenCode": Client("opencode", remedies={"repeated_failures": "Say in AGENTS.md how to do it right."}),
-    "pi": Client("pi"),
-    "aider": Client("aider"),
-    **dict.fromkeys(("Qwen Code", "Copilot CLI", "Cline", "Roo Code"), Client()),
+    "Gemini CLI": ReadyMadeClient("gemini", remedies={"repeated_failures": "Say in GEMINI.md how to do it right."}),
+    "OpenCode": ReadyMadeClient("opencode", remedies={"repeated_failures": "Say in AGENTS.md how to do it right."}),
+    "pi": ReadyMadeClient("pi"),
+    "aider": ReadyMadeClient("aider"),
+    **dict.fromkeys(("Qwen Code", "Copilot CLI", "Cline", "Roo Code"), ReadyMadeClient()),
 }
 """By the name that a recording gives."""
 

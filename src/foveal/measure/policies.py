@@ -8,7 +8,7 @@ from pathlib import Path
 from foveal.curate.policies import NEED_A_MODEL, policy_named
 from foveal.curate.turn import Policy, Summariser
 from foveal.errors import InputError
-from foveal.measure.replay_results import BASELINE
+from foveal.measure.replay.values import BASELINE
 
 
 def runnable(wanted: Iterable[str], *, has_model: bool) -> tuple[list[str], tuple[str, ...]]:
@@ -33,7 +33,7 @@ def find_policy(name: str) -> Policy:
     return policy
 
 
-class Watched:
+class WatchedSummariser:
     """A summariser that keeps its failure. The engine carries on without a summary, which must not be scored as one."""
 
     def __init__(self, summarise: Summariser) -> None:

@@ -11,8 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.agent.endpoint import Tally
-from foveal.errors import InputError
-from foveal.measure.formats import check_version
+from foveal.errors import InputError, check_version
 from foveal.measure.rates import Rate, interval_of_mean
 from foveal.measure.suites.suite import ANSWER, CONTROL, Better, Dimension, Metric, Scale, SuiteRow, Unit
 from foveal.measure.trials import RunTotals, Scores

@@ -18,7 +18,7 @@ _RESTORED = {"Claude Code": 3_000}
 """What a client adds again after compacting, at the least. Claude Code describes its environment anew."""
 
 
-class Prompt(Struct, frozen=True):
+class SizedPrompt(Struct, frozen=True):
     """One call, in the model's tokens."""
 
     tokens: int
@@ -39,7 +39,7 @@ class Prompt(Struct, frozen=True):
         return max(0, self.tokens - self.unmarked)
 
 
-def usage_of(prompt: Prompt, cache: CachePrices) -> Usage:
+def usage_of(prompt: SizedPrompt, cache: CachePrices) -> Usage:
     """What a provider would bill for the prompt as it stands."""
     if (marked := prompt.marked) < cache.minimum:
         return Usage(prompt.tokens, prompt.output)
@@ -67,7 +67,7 @@ class Unaided:
         self._kept = CLIENT_SUMMARY_TOKENS + _RESTORED.get(client, 0)
         self._dropped: int | None = None
 
-    def call(self, prompt: Prompt, cache: CachePrices, threshold: int | None = None) -> list[Usage]:
+    def call(self, prompt: SizedPrompt, cache: CachePrices, threshold: int | None = None) -> list[Usage]:
         """The call's usage, after that of the compaction which it would have set off.
 
         Give no threshold where a prompt of this size really went out, since the client then did not compact.
@@ -91,7 +91,7 @@ class Unaided:
         return [usage_of(summary, cache), usage_of(after, cache)]
 
 
-def _without(prompt: Prompt, dropped: int) -> Prompt:
+def _without(prompt: SizedPrompt, dropped: int) -> SizedPrompt:
     """The prompt with that much less of its oldest history."""
 
     def shrunk(start: int) -> int:

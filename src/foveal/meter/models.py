@@ -98,6 +98,14 @@ def price(name: str, usage: Usage, at: datetime | None = None) -> float | None:
     return found.of(usage) if (found := tariff(name, at, usage.input)) else None
 
 
+def summary_pays(name: str, cache: CachePrices, *, is_cached: bool) -> bool:
+    """Whether to ask for summaries by default. The request repeats the whole prompt, so it needs cheap cache reads.
+
+    `is_cached` says that the conversation's calls do use the cache.
+    """
+    return is_cached and cache.read < 1 and model_named(name).is_hosted and list_price(name) is not None
+
+
 def _least_cached(name: str, claude: tuple[int, int], gpt: tuple[int, int]) -> int:
     """By each provider's documentation. Other servers cache a prefix of any length."""
     if claude >= (5, 0):

@@ -15,9 +15,9 @@ from foveal.connect.proxy.board import Cut, ExtraCall, Row, Watched
 from foveal.connect.reporter import FAILED_REPLY, INTERRUPTED, UNUSABLE
 from foveal.connect.tally import Totals
 from foveal.curate.settings import Pin
-from foveal.meter.net import Net
 from foveal.render.page import render_page
 from foveal.render.text import NO_FIGURE, compact, money, net, one_line, percent, plural, safe
+from foveal.traces.bills import Net
 from foveal.wire.model import Json
 
 _MOST_OVERGROWN = 3

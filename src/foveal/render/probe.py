@@ -8,7 +8,7 @@ from foveal.measure.probes import Probed
 from foveal.measure.probes.handover import NOTHING, OWN_SUMMARY, Handover
 from foveal.measure.probes.lookups import CONTROL
 from foveal.measure.rates import Rate
-from foveal.measure.replay_results import BASELINE
+from foveal.measure.replay.values import BASELINE
 from foveal.measure.trials import Scores
 from foveal.measure.trials.grading import ANSWER_KINDS, fails_control
 from foveal.render.blocks import (

@@ -28,9 +28,9 @@ from foveal.curate.plan import Note, Plan, Rewrite
 from foveal.curate.quoting import caption
 from foveal.curate.settings import Pin
 from foveal.errors import InputError
-from foveal.meter.net import Net
 from foveal.meter.tokens import count_text
 from foveal.signals.segments import Segment
+from foveal.traces.bills import Net
 from foveal.traces.finished import Finished, Identity
 from foveal.traces.records import HOLDOUT
 from foveal.wire.formats import DIALECTS

@@ -7,7 +7,7 @@ from msgspec import Struct
 from foveal.measure.probes.handover import Handover
 from foveal.measure.probes.lookups import LOOKUP_PROBES
 from foveal.measure.probes.stories import Fact, Story
-from foveal.measure.replay_results import BASELINE
+from foveal.measure.replay.values import BASELINE
 from foveal.measure.trials import RunTotals, Scores
 
 

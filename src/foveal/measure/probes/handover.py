@@ -19,8 +19,7 @@ from foveal.measure.hindsight import readable
 from foveal.measure.probes.stories import Fact, Story
 from foveal.measure.probes.views import StoryViews, Strategy, views
 from foveal.measure.rates import Rate
-from foveal.measure.replay_results import BASELINE
-from foveal.measure.setup import Setup
+from foveal.measure.replay.values import BASELINE, Setup
 from foveal.measure.trials import Marks, Scores, Trial, TrialResult, digest
 from foveal.measure.trials.grading import AnswerKind, marks_for
 from foveal.measure.trials.prompt import Prompt, Words, user

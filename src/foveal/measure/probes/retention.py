@@ -11,7 +11,7 @@ from msgspec import Struct
 from foveal.agent.endpoint import Endpoint
 from foveal.measure.probes.stories import Story
 from foveal.measure.probes.views import Sight, StoryViews, Strategy
-from foveal.measure.setup import Setup
+from foveal.measure.replay.values import Setup
 from foveal.measure.trials import Condition, Marks, Trial, digest
 from foveal.measure.trials.grading import kind_of, marks_for, passed
 from foveal.measure.trials.replies import REPLY_TOKENS, Answer, Sampling, without_calls

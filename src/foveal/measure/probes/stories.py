@@ -16,7 +16,7 @@ from foveal.measure.fixtures import built_in, draw
 from foveal.measure.fixtures.format import FactTemplate
 from foveal.measure.hindsight import readable
 from foveal.measure.replay import Replayer
-from foveal.measure.replay_views import tokens_of
+from foveal.measure.replay.views import tokens_of
 from foveal.measure.trials import seeded
 from foveal.wire.model import Api, Call, Media, Message, Result, Text, Tool
 

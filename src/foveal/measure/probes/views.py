@@ -18,8 +18,8 @@ from foveal.measure.hindsight import readable
 from foveal.measure.policies import find_policy
 from foveal.measure.probes.stories import Fact, Story
 from foveal.measure.replay import Replayer
-from foveal.measure.replay_views import tokens_of
-from foveal.measure.setup import Setup
+from foveal.measure.replay.values import Setup
+from foveal.measure.replay.views import tokens_of
 from foveal.measure.trials.prompt import Prompt, user
 from foveal.measure.trials.replies import HOW_TO_REPLY, Sampling
 from foveal.wire.formats import DIALECTS

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
+from foveal.measure.replay.values import Setup
 from foveal.measure.report import tables
 from foveal.measure.report.cache import mark_cache_breaks
 from foveal.measure.report.calls import DEARER_TIERS, Period, billed
@@ -22,7 +23,6 @@ from foveal.measure.report.saving import saving, saving_evidence
 from foveal.measure.report.timeline import CallStep, Timeline
 from foveal.measure.report.traced import traced, with_traces
 from foveal.measure.report.values import VERSION, By, Report
-from foveal.measure.setup import Setup
 from foveal.wire.model import Call, Text
 
 _LEAST_SHORTFALL = 1_000

@@ -12,9 +12,9 @@ from msgspec.structs import astuple, replace
 
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
-from foveal.measure.advice import saving_of
 from foveal.measure.batch import Outcome
-from foveal.measure.replay_results import Comparison, Replayed
+from foveal.measure.replay.advice import saving_of
+from foveal.measure.replay.values import Comparison, Replayed
 from foveal.measure.report.build import Options, report_on
 from foveal.measure.report.calls import billed
 from foveal.measure.report.findings import findings_of

@@ -7,19 +7,18 @@ from msgspec.structs import replace
 from foveal.curate.settings import DEFAULT_BUDGET
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
-from foveal.measure.advice import OFFERED, choices_for, paid_for, saving_of, swept
-from foveal.measure.estimates import estimate
 from foveal.measure.hindsight import hindsight
-from foveal.measure.replay_results import BASELINE, Comparison, Paid, Replayed
+from foveal.measure.replay.advice import OFFERED, choices_for, paid_for, saving_of, swept
+from foveal.measure.replay.estimates import estimate
+from foveal.measure.replay.sketch import Sketch, continued, sketch_of
+from foveal.measure.replay.values import BASELINE, Comparison, Paid, Replayed, Setup
 from foveal.measure.report.timeline import Timeline, Track
 from foveal.measure.report.values import Evidence, Found, Saving
-from foveal.measure.setup import Setup
-from foveal.measure.sketch import Sketch, continued, sketch_of
 
 
 def saving(recordings: Sequence[Recording], setup: Setup) -> Saving | None:
     """None if the log has no text, went through Foveal, or holds a request that Foveal would refuse."""
-    from foveal.measure.replay import replay_log
+    from foveal.measure.replay.replayer import replay_log
 
     def under(*policies: str) -> Saving | None:
         replays = replay_log(recordings, policies, setup, choices=choices_for(policies, setup))

@@ -14,7 +14,7 @@ from foveal.measure.report.holdout import holdout_in
 from foveal.measure.report.timeline import Timeline, recalls_in, was_cut
 from foveal.measure.report.values import CutReason, SentInput, Traced
 from foveal.meter.models import price
-from foveal.meter.net import Net, TwoBills
+from foveal.traces.bills import Net, TwoBills
 from foveal.traces.files import SUFFIX
 from foveal.traces.records import HOLDOUT, CallTrace, EventTrace
 from foveal.wire.model import Usage

@@ -13,7 +13,7 @@ from foveal.curate.account import Account
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
 from foveal.curate.settings import Shares, Tuning
 from foveal.errors import FovealError
-from foveal.measure.policies import Watched, find_policy
+from foveal.measure.policies import WatchedSummariser, find_policy
 from foveal.measure.suites.scenario import (
     MAX_TURNS,
     Played,
@@ -86,7 +86,7 @@ class _ScriptedChat(Generic[R]):
         self._messages: list[Message] = []
         self._body: Json = {}
         self._sent: Json = {}
-        self._conversation, self._summariser = "", Watched(self._summarise)
+        self._conversation, self._summariser = "", WatchedSummariser(self._summarise)
         self._context = Context(
             system.budget,
             clock=lambda: 0,  # A slow machine must not let the cache go cold, and so cause a cut.

@@ -17,8 +17,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from foveal.agent.endpoint import Endpoint, EndpointError, SpendingLimitError, Tally
-from foveal.errors import FovealError, InputError, StoreError
-from foveal.measure.formats import check_version
+from foveal.errors import FovealError, InputError, StoreError, check_version
 from foveal.measure.trials import Trial, TrialResult
 from foveal.meter.models import price
 from foveal.sources.files import MEGABYTE, read_text

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from foveal.curate.settings import DEFAULT_BUDGET
 from foveal.errors import InputError
-from foveal.measure.setup import Setup
+from foveal.measure.replay.values import Setup
 
 Value: TypeAlias = float | int
 _TABLES = ("shares", "tuning")

@@ -11,7 +11,7 @@ from typing import Protocol, TypeAlias, TypeVar
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
 from foveal.measure.batch import map_logs
-from foveal.measure.replay import Progress
+from foveal.measure.replay.replayer import Progress
 
 T = TypeVar("T")
 Bar: TypeAlias = Callable[[int], AbstractContextManager[Progress]]

@@ -12,7 +12,7 @@ from foveal.measure.probes.stories import Audience, Story, planted_story
 from foveal.measure.probes.views import Strategy, views
 from foveal.measure.rates import Rate
 from foveal.measure.replay import Replayer, Setup
-from foveal.measure.replay_results import Score
+from foveal.measure.replay.values import Score
 
 
 class Planting(Struct, frozen=True):

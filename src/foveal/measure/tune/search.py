@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.errors import InputError
-from foveal.measure.setup import Setup
+from foveal.measure.replay.values import Setup
 from foveal.measure.tune.changes import Change, values_of
 from foveal.measure.tune.corpus import Corpus
 from foveal.measure.tune.guardrails import Figures, Planting, figures_of, objection

@@ -2,8 +2,8 @@
 
 from msgspec import to_builtins
 
-from foveal.measure.advice import advise, saving_of
-from foveal.measure.replay_results import BASELINE, Comparison, Replayed, Score, Shown
+from foveal.measure.replay.advice import advise, saving_of
+from foveal.measure.replay.values import BASELINE, Comparison, Replayed, Score, Shown
 from foveal.render.replay import words
 from foveal.wire.model import Json
 

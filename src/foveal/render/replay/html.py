@@ -6,8 +6,8 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from foveal.curate.settings import DEFAULT_BUDGET
-from foveal.measure.advice import saving_of
-from foveal.measure.replay_results import BASELINE, Comparison, Replayed, Run
+from foveal.measure.replay.advice import saving_of
+from foveal.measure.replay.values import BASELINE, Comparison, PolicyRun, Replayed
 from foveal.render.blocks import Chart, Series
 from foveal.render.page import render_page
 from foveal.render.replay import words
@@ -56,7 +56,7 @@ def _budgets(comparison: Comparison) -> list[Chart]:
 def _charts(replayed: Replayed) -> list[Chart]:
     whole, runs = replayed.runs[BASELINE].score.bill or 1, replayed.runs.items()
 
-    def series(values: Callable[[Run], Iterable[float]]) -> list[Series]:
+    def series(values: Callable[[PolicyRun], Iterable[float]]) -> list[Series]:
         return [Series(policy, list(zip(replayed.numbers, values(run), strict=True))) for policy, run in runs]
 
     sizes = series(lambda run: (step.tokens for step in run.steps))

@@ -7,8 +7,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from foveal.measure.advice import saving_of
-from foveal.measure.replay_results import BASELINE, Comparison, Shown
+from foveal.measure.replay.advice import saving_of
+from foveal.measure.replay.values import BASELINE, Comparison, Shown
 from foveal.measure.report.values import Saving
 from foveal.render.replay import words
 from foveal.render.terminal import ACCENT, WARNING, figure_table, lines, stacked, title, unbroken

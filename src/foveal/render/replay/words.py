@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.curate.settings import DEFAULT_BUDGET
-from foveal.measure.advice import OFFERED, WORTHWHILE, advise
-from foveal.measure.replay_results import BASELINE, Choice, Comparison, Replayed, Score
+from foveal.measure.replay.advice import OFFERED, WORTHWHILE, advise
+from foveal.measure.replay.values import BASELINE, Choice, Comparison, Replayed, Score
 from foveal.measure.report.values import Saving
 from foveal.render.text import compact, money, net, one_line, pasteable, percent, plural, times
 

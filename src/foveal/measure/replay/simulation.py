@@ -11,13 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.measure.hindsight import Quote
-from foveal.measure.replay_results import Score, Step
+from foveal.measure.replay.sketch import SizedCall, Sketch
+from foveal.measure.replay.values import BilledCall, Score, Setup
 from foveal.measure.report.calls import day_of
-from foveal.measure.setup import Setup
-from foveal.measure.sketch import SizedCall, Sketch
-from foveal.meter.baseline import SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of
-from foveal.meter.models import CachePrices, model_named
-from foveal.meter.tariffs import list_price, tariff
+from foveal.meter.baseline import SUMMARY_TOKENS, SizedPrompt, Unaided, compacts_at, usage_of
+from foveal.meter.models import CachePrices, model_named, summary_pays
+from foveal.meter.tariffs import tariff
 from foveal.meter.warming import Warming, renewal_interval
 from foveal.wire.model import Usage
 
@@ -59,15 +58,13 @@ def summary_size(sketch: Sketch, budget: int) -> int:
 
 
 def gets_summaries(sketch: Sketch, setup: Setup) -> bool:
-    """As for a live call: by default only a hosted model does, whose prices are known and whose cache is in use."""
+    """As a live call would. A log that names no model is taken to be of one that does."""
     if setup.summary is not None:
         return setup.summary
     call = sketch.calls[-1]
-    model = model_named(call.recorded.model)
-    is_uncached = call.caching and call.caching.unmarked == call.tokens and not sketch.lacks_markers
-    return not model.name or bool(
-        model.is_hosted and list_price(model.name) and model.cache.read < 1 and not is_uncached
-    )
+    name = call.recorded.model
+    is_cached = sketch.lacks_markers or not call.caching or call.caching.unmarked != call.tokens
+    return not name or summary_pays(name, model_named(name).cache, is_cached=is_cached)
 
 
 def cache_of(model: str, sketch: Sketch, setup: Setup) -> CachePrices:
@@ -93,7 +90,7 @@ class Simulation:
         self._idle = 0.0
         self.score = Score()
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[BilledCall]:
         score = self.score
         for index, call in enumerate(self._sketch.calls):
             self._call, before = call, score.bill
@@ -116,7 +113,7 @@ class Simulation:
             score.over += sent.tokens > self._budget
             score.cuts += sent.is_cut
             missing = tuple([quote.text for quote in sent.missing]) if sent.missing else ()
-            yield Step(sent.tokens, score.bill - before, sent.is_cut, missing)
+            yield BilledCall(sent.tokens, score.bill - before, sent.is_cut, missing)
 
     def _change_model(self, call: SizedCall) -> None:
         self._model = model = call.recorded.model
@@ -138,7 +135,7 @@ class Simulation:
             served = max(warm, shared - real.lost)
             shared, warm = (shared, served) if real.has_expired else (served, warm if is_first else 0)
             self._unmarked = min(real.unmarked, tokens - min(call.tokens - real.unmarked, head))
-        prompt, self._held = Prompt(tokens, shared, self._idle, head, self._unmarked, warm), tokens
+        prompt, self._held = SizedPrompt(tokens, shared, self._idle, head, self._unmarked, warm), tokens
         if self._client and call.recorded.curated:  # Only Foveal's cuts let so long a history go on.
             threshold = compacts_at(self._sketch.client, call.recorded.model)
             usages = self._client.call(prompt, self._cache, threshold)
@@ -180,7 +177,9 @@ class Simulation:
     def _beside(self, added: int, output: int, idle: float = 0) -> Usage:
         """A request that adds to the last one."""
         unmarked = self._unmarked and self._unmarked + added
-        return usage_of(Prompt(self._held + added, self._held, idle, unmarked=unmarked, output=output), self._cache)
+        return usage_of(
+            SizedPrompt(self._held + added, self._held, idle, unmarked=unmarked, output=output), self._cache
+        )
 
     def _pay(self, usage: Usage) -> float:
         """Returns the amount, in uncached input tokens."""

@@ -1,17 +1,39 @@
-"""What a replay finds, as plain values."""
+"""What a replay runs with and what it finds, as plain values."""
 
 from collections.abc import Callable
 from functools import cached_property
 from operator import add
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from foveal.curate.account import Explanation
+from foveal.curate.settings import DEFAULT_BUDGET, Shares, Tuning
 from foveal.wire.model import Json
 
 BASELINE = "full"
 """The client on its own, as the log has it. Every bill is also given against its bill."""
+
+
+class Setup(Struct, frozen=True):
+    """What a replay runs with. Whatever is None follows the recorded model."""
+
+    budget: int | None = None
+    """As for a live call: it holds the client's system prompt and tools, whether or not a log shows them."""
+    cache_read: float | None = None
+    """The price of a cached token against an uncached one."""
+    cache_lifetime: float | None = None
+    shares: Shares = Shares()
+    tuning: Tuning = Tuning()
+    caps: bool = False
+    keep_warm: bool = False
+    summary: bool | None = None
+    """Whether the model is asked for summaries. By default it is where a live call's would be."""
+
+    def leaving(self, omitted: int) -> "Setup":
+        """For requests that go to a real model without what their log omits: the budget less that, down to half."""
+        budget = self.budget or DEFAULT_BUDGET
+        return replace(self, budget=max(budget - omitted, budget // 2)) if omitted else self
 
 
 class Score(Struct):
@@ -81,7 +103,7 @@ class Score(Struct):
         return self.bill / baseline.bill if baseline.bill else None
 
 
-class Step(Struct, frozen=True):
+class BilledCall(Struct, frozen=True):
     """One call under one policy."""
 
     tokens: int
@@ -91,7 +113,7 @@ class Step(Struct, frozen=True):
     """What the recorded reply quoted and this view did not show."""
 
 
-class Passage(Struct, frozen=True):
+class MovedMessage(Struct, frozen=True):
     """A message that left the view or came into it."""
 
     kind: str
@@ -100,26 +122,26 @@ class Passage(Struct, frozen=True):
     tool: str = ""
 
 
-class Cut(Struct, frozen=True):
+class CutDetail(Struct, frozen=True):
     step: int
-    """An index into `Run.steps`."""
+    """An index into `PolicyRun.steps`."""
     reason: str
-    left: tuple[Passage, ...]
+    left: tuple[MovedMessage, ...]
     """Each by its opening."""
-    came: tuple[Passage, ...]
+    came: tuple[MovedMessage, ...]
     """What the policy wrote: a ledger, a summary, or a shorter form of a result."""
 
 
-class Run(Struct, frozen=True):
+class PolicyRun(Struct, frozen=True):
     """One recording under one policy."""
 
     policy: str
     budget: int
     score: Score
-    steps: tuple[Step, ...]
+    steps: tuple[BilledCall, ...]
     fault: str = ""
     """The first, if there was any."""
-    cuts: tuple[Cut, ...] = ()
+    cuts: tuple[CutDetail, ...] = ()
     """Only where they were asked for."""
     is_estimate: bool = False
     """It was worked out from sizes, and not by the engine."""
@@ -161,7 +183,7 @@ class Replayed(Struct, frozen=True):
     model: str
     omitted: int
     """Tokens that each call was billed for and the log does not hold, such as a client's system prompt and tools."""
-    runs: dict[str, Run]
+    runs: dict[str, PolicyRun]
     numbers: tuple[int, ...]
     """Each step's number among the calls of the whole log."""
     choices: dict[Choice, Score] = {}

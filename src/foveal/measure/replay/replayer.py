@@ -18,22 +18,19 @@ from foveal.curate.settings import Pin
 from foveal.curate.turn import Policy, Summariser
 from foveal.errors import InputError
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.measure.advice import paid_for, swept
-from foveal.measure.estimates import estimate
 from foveal.measure.hindsight import Quote, hindsight, out_of_view
-from foveal.measure.policies import Watched, find_policy
-from foveal.measure.replay_results import BASELINE, Choice, Cut, Paid, Replayed, Run, Shown
-from foveal.measure.replay_views import Piece, Requests, View, Views, tokens_of
-from foveal.measure.setup import Setup
-from foveal.measure.simulation import Sending, Simulation, cache_of, gets_summaries, summary_size
-from foveal.measure.sketch import Sketch, continued, sketch_of
+from foveal.measure.policies import WatchedSummariser, find_policy
+from foveal.measure.replay.advice import paid_for, swept
+from foveal.measure.replay.estimates import estimate
+from foveal.measure.replay.simulation import Sending, Simulation, cache_of, gets_summaries, summary_size
+from foveal.measure.replay.sketch import Sketch, continued, sketch_of
+from foveal.measure.replay.values import BASELINE, Choice, CutDetail, Paid, PolicyRun, Replayed, Setup, Shown
+from foveal.measure.replay.views import Requests, View, ViewPart, Views, tokens_of
 from foveal.meter.models import model_named
 from foveal.meter.tokens import count_text
 from foveal.signals.segments import Segment, segments_of
 from foveal.wire.formats import COMMON_API, write_request
 from foveal.wire.model import Call, Json, Message, Request, Text
-
-__all__ = ["Progress", "Replayer", "Sent", "Setup", "replay_log", "show_call"]
 
 PASTE_TOKENS = 300
 """A longer message from the user is taken to be pasted bulk, which a policy may shorten."""
@@ -114,7 +111,7 @@ class Replayer:
         progress: Progress | None = None,
         *,
         with_cuts: bool = False,
-    ) -> Run:
+    ) -> PolicyRun:
         """Where the policy would ask the conversation's model for a summary, filler of that size is paid for."""
         name = policy if isinstance(policy, str) else getattr(policy, "__name__", "custom")
         if policy in (BASELINE, POLICIES[BASELINE]):  # The engine would have nothing to do.
@@ -130,9 +127,9 @@ class Replayer:
         unsure = [Quote(words, 0) for words, source in self._words if not engine.view.holds(source)]
         said, lost = len(self._words), len(out_of_view(unsure, engine.view.texts))
         score = replace(simulation.score, said=said, kept=said - lost, faults=len(engine.faults))
-        return Run(name, self.budget(setup), score, tuple(steps), "".join(engine.faults[:1]), tuple(engine.cuts))
+        return PolicyRun(name, self.budget(setup), score, tuple(steps), "".join(engine.faults[:1]), tuple(engine.cuts))
 
-    def estimate(self, policy: str, setup: Setup) -> Run:
+    def estimate(self, policy: str, setup: Setup) -> PolicyRun:
         return estimate(self.sketch, policy, setup, self.budget(setup))
 
     def show(self, index: int, policy: str | Policy, setup: Setup, summarise: Summariser | None = None) -> Shown:
@@ -160,7 +157,7 @@ class Replayer:
         return said
 
     @cached_property
-    def _words(self) -> list[tuple[str, Piece]]:
+    def _words(self) -> list[tuple[str, ViewPart]]:
         return [(words, self.views.recorded[at]) for words, at in self._said if count_text(words) <= PASTE_TOKENS]
 
 
@@ -180,11 +177,11 @@ class _Engine:
     ) -> None:
         """So many `cuts` are described. Nothing is done after the call `last`, so that it can be explained."""
         self._replayer, self._most_cuts, self._last = replayer, cuts, last
-        self._watched = Watched(summarise) if summarise else None
+        self._watched = WatchedSummariser(summarise) if summarise else None
         self._summary = summary_size(replayer.sketch, replayer.budget(setup)) * gets_summaries(replayer.sketch, setup)
         self._index = self._summarised = 0
         self.now, self.view = 0.0, View(replayer.views)
-        self.faults, self.cuts = list[str](), list[Cut]()
+        self.faults, self.cuts = list[str](), list[CutDetail]()
         self.context = Context(
             budget=replayer.budget(setup),
             clock=lambda: self.now,
@@ -255,7 +252,7 @@ def replay_log(
     Policies go by name, which can be sent to another process. Those that are `estimated` do without the engine.
     """
 
-    def run(replayer: Replayer, name: str) -> Run:
+    def run(replayer: Replayer, name: str) -> PolicyRun:
         if name in estimated:
             return replayer.estimate(name, setup)
         made = replayer.run(find_policy(name), setup, _summariser(name, summarise), progress, with_cuts=name == cuts_of)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from foveal.meter.net import Net, TwoBills
+from foveal.traces.bills import Net, TwoBills
 from foveal.traces.records import CallTrace, from_json
 from foveal.wire.model import Usage
 

@@ -11,13 +11,12 @@ from msgspec.structs import replace
 
 from foveal.curate.settings import DEFAULT_BUDGET
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.measure.clients import CLIENTS, Client
-from foveal.measure.estimates import estimate
-from foveal.measure.replay_results import BASELINE, Choice, Comparison, Paid, Run, Score
+from foveal.measure.clients import CLIENTS, ReadyMadeClient
+from foveal.measure.replay.estimates import estimate
+from foveal.measure.replay.sketch import Sketch
+from foveal.measure.replay.values import BASELINE, Choice, Comparison, Paid, PolicyRun, Score, Setup
 from foveal.measure.report.calls import price_of
 from foveal.measure.report.values import Alternative, Cost, Saving
-from foveal.measure.setup import Setup
-from foveal.measure.sketch import Sketch
 from foveal.meter.models import LONG_LIFETIME, claude_version
 from foveal.wire.model import Usage
 
@@ -47,11 +46,13 @@ def choices_for(policies: Sequence[str], setup: Setup, budgets: Sequence[int] = 
 
 
 def swept(
-    sketch: Sketch, setup: Setup, default: int, choices: Sequence[Choice], runs: Mapping[str, Run]
+    sketch: Sketch, setup: Setup, default: int, choices: Sequence[Choice], runs: Mapping[str, PolicyRun]
 ) -> dict[Choice, Score]:
     """Each choice's score: that of its run, if it has one, or else an estimate. `default` is the model's budget."""
     # Only Claude sells an hour, and only a client can ask for it.
-    has_hour = bool(claude_version(sketch.calls[-1].recorded.model) and CLIENTS.get(sketch.client, Client()).hour)
+    has_hour = bool(
+        claude_version(sketch.calls[-1].recorded.model) and CLIENTS.get(sketch.client, ReadyMadeClient()).hour
+    )
     scores = {Choice(name, setup.budget, setup.keep_warm): run.score for name, run in runs.items()}
     for choice in choices:
         if choice not in scores and (has_hour or not choice.hour):
@@ -161,7 +162,7 @@ def _gap(paid: Paid, simulated: Score) -> str:
 
 def _command(choice: Choice, comparison: Comparison) -> str:
     first, *others = {each.client for each in comparison.replays}
-    client = Client() if others else CLIENTS.get(first, Client())
+    client = ReadyMadeClient() if others else CLIENTS.get(first, ReadyMadeClient())
     words = (
         choice.hour and client.hour,
         "foveal serve",

@@ -11,8 +11,8 @@ from msgspec import Struct
 from foveal.curate.entry import digest_of
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.hindsight import readable
-from foveal.measure.replay_results import Cut, Passage
-from foveal.measure.sketch import shared_prefix
+from foveal.measure.replay.sketch import shared_prefix
+from foveal.measure.replay.values import CutDetail, MovedMessage
 from foveal.meter.models import model_named
 from foveal.meter.sizes import MESSAGE_FRAME, count_message, count_tool
 from foveal.signals.segments import segments_of
@@ -70,7 +70,7 @@ class Requests:
         return self._heads[key]
 
 
-class Piece(Struct, frozen=True):
+class ViewPart(Struct, frozen=True):
     """A message, or all that stands before the messages."""
 
     identity: Hashable
@@ -81,7 +81,7 @@ class Piece(Struct, frozen=True):
     message: Message | None = None
 
 
-def tokens_of(view: Sequence[Piece], call: RecordedCall) -> int:
+def tokens_of(view: Sequence[ViewPart], call: RecordedCall) -> int:
     """In the model's tokens."""
     return round(model_named(call.model).density * sum([piece.tokens for piece in view]))
 
@@ -91,69 +91,69 @@ class Views:
 
     def __init__(self, recording: Recording) -> None:
         self.dialect, self._model = DIALECTS[recording.api], recording.calls[0].model
-        self._last_head: tuple[list[object], Piece] | None = None
-        self._by_content: dict[str, Piece] = {}
+        self._last_head: tuple[list[object], ViewPart] | None = None
+        self._by_content: dict[str, ViewPart] = {}
         self.recorded = list(map(self._piece, recording.messages))
         # The recording keeps its items alive, so their ids cannot be reused.
         pairs = zip(recording.messages, self.recorded, strict=True)
         self._by_item = {tuple(map(id, message.items)): piece for message, piece in pairs}
 
-    def cut(self, step: int, reason: str, change: "Change", density: float) -> Cut:
+    def cut(self, step: int, reason: str, change: "ViewChange", density: float) -> CutDetail:
         """What a change took out of view, and what the policy wrote in its place."""
         recorded = {piece.identity for piece in self.recorded}
         tools = {call.id: call.name for piece in self.recorded if piece.message for call in piece.message.calls}
         before, after = ({piece.identity for piece in pieces} for pieces in (change.dropped, change.added))
 
-        def passage(piece: Piece, length: int) -> Passage:
+        def passage(piece: ViewPart, length: int) -> MovedMessage:
             text = piece.text if len(piece.text) <= length else f"{piece.text[:length]}…"
             text = _SAME_LINES.sub(r"\1[and so on]\n", text)
             kind = _kind(piece, piece.identity in recorded)
-            return Passage(kind, round(density * piece.tokens), text, _tools_in(piece, tools))
+            return MovedMessage(kind, round(density * piece.tokens), text, _tools_in(piece, tools))
 
         written = [piece for piece in change.added if piece.identity not in before and piece.identity not in recorded]
         # Where roles must alternate, a message may be joined to a note. It has not left.
         joined = "\n".join(piece.text for piece in written)
         gone = (piece for piece in change.dropped if piece.identity not in after)
         left = (passage(piece, _OPENING) for piece in gone if not (piece.text and joined.startswith(piece.text)))
-        return Cut(step, reason, tuple(left), tuple(passage(piece, _LONGEST) for piece in written))
+        return CutDetail(step, reason, tuple(left), tuple(passage(piece, _LONGEST) for piece in written))
 
-    def pieces(self, body: Json) -> list[Piece]:
+    def pieces(self, body: Json) -> list[ViewPart]:
         return [self.head(body), *self.of(self.dialect.units(self.dialect.items(body)))]
 
-    def of(self, units: Iterable[Unit]) -> list[Piece]:
+    def of(self, units: Iterable[Unit]) -> list[ViewPart]:
         known = self._by_item.get
         return [known(tuple(map(id, unit))) or self._written(unit) for unit in units]
 
-    def head(self, body: Json) -> Piece:
+    def head(self, body: Json) -> ViewPart:
         fields = [body.get("model"), self.dialect.tools_in(body), body.get(self.dialect.system_field)]
         if not self._last_head or self._last_head[0] != fields:
             self._last_head = fields, self._head(body, to_json(fields))
         return self._last_head[1]
 
-    def _head(self, body: Json, key: str) -> Piece:
+    def _head(self, body: Json, key: str) -> ViewPart:
         if key not in self._by_content:
             tools = [tool for tool in self.dialect.read_tools(body) if not tool.deferred]
-            system: Sequence[Piece] = list(map(self._piece, self.dialect.read_system(body)))
+            system: Sequence[ViewPart] = list(map(self._piece, self.dialect.read_system(body)))
             preface = model_named(body.get("model", "")).tool_preface if tools else 0
             identity = (body.get("model"), to_json([(t.name, t.description, t.schema) for t in tools]))
-            self._by_content[key] = Piece(
+            self._by_content[key] = ViewPart(
                 hash((identity, *(piece.identity for piece in system))),
                 preface + sum(map(count_tool, tools)) + sum(piece.tokens for piece in system),
                 "\n".join(piece.text for piece in system),
             )
         return self._by_content[key]
 
-    def _written(self, unit: Unit) -> Piece:
+    def _written(self, unit: Unit) -> ViewPart:
         if (key := to_json(unit)) not in self._by_content:
             self._by_content[key] = self._piece(self.dialect.read_message(unit))
         return self._by_content[key]
 
-    def _piece(self, message: Message) -> Piece:
+    def _piece(self, message: Message) -> ViewPart:
         tokens = count_message(message, self._model)  # It tells a message from itself without its reasoning.
-        return Piece(hash((digest_of(message), tokens)), tokens, readable(message), message)
+        return ViewPart(hash((digest_of(message), tokens)), tokens, readable(message), message)
 
 
-def _kind(piece: Piece, is_recorded: bool) -> str:
+def _kind(piece: ViewPart, is_recorded: bool) -> str:
     message = piece.message
     segments = segments_of(message, 0, 0, lambda _: None) if message else []
     if not message or not segments:
@@ -163,20 +163,20 @@ def _kind(piece: Piece, is_recorded: bool) -> str:
     return "shortened" if message.results else "note"
 
 
-def _tools_in(piece: Piece, names: Mapping[str, str]) -> str:
+def _tools_in(piece: ViewPart, names: Mapping[str, str]) -> str:
     parts = piece.message.parts if piece.message else ()
     used = (names.get(p.id if isinstance(p, Call) else p.call_id) for p in parts if isinstance(p, Call | Result))
     return ", ".join(dict.fromkeys(filter(None, used)))
 
 
-class Change(Struct, frozen=True):
+class ViewChange(Struct, frozen=True):
     """How a request differs from the one before it."""
 
     shared: int
     """The counter's tokens in the prefix that they have in common."""
-    dropped: list[Piece]
+    dropped: list[ViewPart]
     """The earlier request's messages from the first difference on. There are none if this one extends it."""
-    added: list[Piece]
+    added: list[ViewPart]
 
 
 class View:
@@ -184,8 +184,8 @@ class View:
 
     def __init__(self, views: Views) -> None:
         self._views = views
-        self.head = Piece(None, 0, "")
-        self.messages: list[Piece] = []
+        self.head = ViewPart(None, 0, "")
+        self.messages: list[ViewPart] = []
         self._items: Sequence[Json] = []
         self._edges, self._totals = [0], [0]  # The items, and the tokens, that stand before each message.
         self._held = Counter[Hashable]()
@@ -198,10 +198,10 @@ class View:
     def texts(self) -> list[str]:
         return [piece.text for piece in (self.head, *self.messages)]
 
-    def holds(self, piece: Piece) -> bool:
+    def holds(self, piece: ViewPart) -> bool:
         return self._held[piece.identity] > 0
 
-    def follow(self, body: Json) -> Change:
+    def follow(self, body: Json) -> ViewChange:
         head, items = self._views.head(body), self._views.dialect.items(body)
         # Start at the last message that is still the same, since new items may belong to it.
         start = max(0, bisect_left(self._edges, _same_items(items, self._items)) - 1)
@@ -215,7 +215,7 @@ class View:
         for pieces, step in ((old[same:], -1), (new[same:], 1)):
             for piece in pieces:
                 self._held[piece.identity] += step
-        return Change(shared, old[same:], new[same:])
+        return ViewChange(shared, old[same:], new[same:])
 
 
 def _same_items(items: Sequence[Json], earlier: Sequence[Json]) -> int:

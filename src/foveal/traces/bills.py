@@ -5,56 +5,20 @@ Without Foveal there is no hidden round, summary or keep-warm request, so each o
 """
 
 import math
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.meter.baseline import CLIENT_SUMMARY_TOKENS, SUMMARY_TOKENS, Prompt, Unaided, compacts_at, usage_of
+from foveal.meter.baseline import CLIENT_SUMMARY_TOKENS, SUMMARY_TOKENS, SizedPrompt, Unaided, compacts_at, usage_of
 from foveal.meter.models import LONG_LIFETIME, CachePrices, model_named, price
+from foveal.traces.records import CallTrace
 from foveal.wire.model import Usage
 
 _NEAR = 0.9  # Of a threshold. A compaction below that is one that the user asked for, and would have either way.
 _NO_MARKERS = "The client sets no cache markers, so without Foveal it has no cache."
 _COMPACTS = "Without Foveal, {} is taken to compact at {:,} tokens, to a summary of {:,}."
 _SUMMARIES = f"Each of Foveal's summaries is taken to have {SUMMARY_TOKENS:,} tokens."
-
-
-class Metered(Protocol):
-    """The figures of one call, as a trace has them."""
-
-    @property
-    def time(self) -> float: ...
-    @property
-    def client(self) -> str: ...
-    @property
-    def model(self) -> str: ...
-    @property
-    def usage(self) -> Usage | None: ...
-    @property
-    def tokens(self) -> int: ...
-    @property
-    def original_tokens(self) -> int: ...
-    @property
-    def new_tokens(self) -> int: ...
-    @property
-    def unmarked_tokens(self) -> int: ...
-    @property
-    def regions(self) -> Mapping[str, int]: ...
-    @property
-    def cut(self) -> str: ...
-    @property
-    def observed(self) -> bool: ...
-    @property
-    def assumes_summary(self) -> bool: ...
-    @property
-    def uncurated(self) -> str: ...
-    @property
-    def hidden(self) -> bool: ...
-    @property
-    def purpose(self) -> str: ...
 
 
 class Net(Struct, frozen=True):
@@ -84,13 +48,13 @@ class TwoBills:
         self._seen = Usage()
         """All its usage, which shows what kind of cache it has."""
         self._least_cached = math.inf
-        self._last: Metered | None = None
+        self._last: CallTrace | None = None
         """The client's last call."""
         self._output, self._last_dollars, self._credit = 0, 0.0, 0.0
         self._is_renewed = False
         """Whether Foveal has used the cache for its own ends since then."""
 
-    def add(self, call: Metered, day: datetime | None = None) -> Net:
+    def add(self, call: CallTrace, day: datetime | None = None) -> Net:
         """What the call adds to both bills, at the prices of `day`."""
         if not (real := call.usage) or (paid := price(call.model, real, day)) is None:
             return Net(unpriced=1)
@@ -112,7 +76,7 @@ class TwoBills:
         self._last, self._output, self._is_renewed = call, real.output, False
         return Net(worked_out, paid, 0, assumptions) if call.observed else Net(paid, worked_out, 0, assumptions)
 
-    def _less_compactions(self, call: Metered, dollars: float) -> float:
+    def _less_compactions(self, call: CallTrace, dollars: float) -> float:
         """With Foveal, the client would not have reached its threshold and asked for a summary.
 
         That request shows only when the history shrinks. It is taken off the next calls, so that no total falls.
@@ -124,7 +88,7 @@ class TwoBills:
         self._credit, self._last_dollars = self._credit - refund, dollars
         return dollars - refund
 
-    def _without_foveal(self, call: Metered, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
+    def _without_foveal(self, call: CallTrace, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
         if call.original_tokens < call.tokens:
             size = real.input * call.original_tokens // call.tokens
         else:  # The count is calibrated on the last call, so its error is in the newest messages, or in a cut's notes.
@@ -137,7 +101,7 @@ class TwoBills:
             said.append(_COMPACTS.format(call.client or "the client", threshold, CLIENT_SUMMARY_TOKENS))
         return [self._as_reported(each) for each in usages], tuple(said)
 
-    def _with_foveal(self, call: Metered, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
+    def _with_foveal(self, call: CallTrace, real: Usage) -> tuple[list[Usage], tuple[str, ...]]:
         size = real.input * call.tokens // call.original_tokens if call.original_tokens else real.input
         prompt, cache = self._prompt(call, real, size), self._cache(call)
         turns_on_caching = _has_no_markers(call) and bool(call.regions.get("tools") or prompt.tokens < real.input)
@@ -152,7 +116,7 @@ class TwoBills:
         said = [_NO_MARKERS] * turns_on_caching + [_SUMMARIES] * call.assumes_summary
         return usages if turns_on_caching else [*map(self._as_reported, usages)], tuple(said)
 
-    def _prompt(self, call: Metered, real: Usage, size: int) -> Prompt:
+    def _prompt(self, call: CallTrace, real: Usage, size: int) -> SizedPrompt:
         """The call at its other size, with a cache as warm as the real one was."""
         head = call.regions.get("system", 0) + call.regions.get("tools", 0)
         counted, was_cut = (call.original_tokens, False) if call.observed else (call.tokens, bool(call.cut))
@@ -161,7 +125,7 @@ class TwoBills:
         unmarked = max(0, size - call.original_tokens + call.unmarked_tokens) if call.unmarked_tokens else 0
         has_cache = self._seen.cache_read or self._seen.cache_write
         unmarked = unmarked if has_cache and not _has_no_markers(call) else size
-        prompt = Prompt(size, size - new, math.inf, head, unmarked, real.cache_read, real.output)
+        prompt = SizedPrompt(size, size - new, math.inf, head, unmarked, real.cache_read, real.output)
         idle, cache = self._idle(call, real), self._cache(call)
         if self._is_renewed and idle >= cache.lifetime:  # Only Foveal's own requests kept the cache.
             return replace(prompt, warm=0)
@@ -172,13 +136,13 @@ class TwoBills:
         missed = real.input - real.cache_read
         return replace(prompt, shared=size - max(missed, new) if missed else size, idle=0, warm=0)
 
-    def _idle(self, call: Metered, real: Usage) -> float:
+    def _idle(self, call: CallTrace, real: Usage) -> float:
         """After a restart, a cache that served anything is taken to have been warm."""
         if self._last:
             return call.time - self._last.time if call.model == self._last.model else math.inf
         return 0 if real.cache_read else math.inf
 
-    def _cache(self, call: Metered) -> CachePrices:
+    def _cache(self, call: CallTrace) -> CachePrices:
         """As it is documented, but for what the usage shows."""
         model = model_named(call.model)
         cache = model.cache_for(max(LONG_LIFETIME, model.cache.lifetime) if self._seen.cache_write_long else None)
@@ -189,5 +153,5 @@ class TwoBills:
         return usage if self._seen.cache_write else replace(usage, cache_write=0, cache_write_long=0)
 
 
-def _has_no_markers(call: Metered) -> bool:
+def _has_no_markers(call: CallTrace) -> bool:
     return call.unmarked_tokens >= call.original_tokens > 0

@@ -13,10 +13,9 @@ from foveal.curate.baselines import CLEAR_KEEPS, RECENT_TURNS
 from foveal.curate.timing import LEAST_GAIN, Occasion, summary_is_due
 from foveal.curate.turn import LARGEST_RESULT
 from foveal.measure.hindsight import Quote
-from foveal.measure.replay_results import BASELINE, Run
-from foveal.measure.setup import Setup
-from foveal.measure.simulation import Sending, Simulation, cache_of, gets_summaries, room_beside, summary_size
-from foveal.measure.sketch import SizedCall, Sketch
+from foveal.measure.replay.simulation import Sending, Simulation, cache_of, gets_summaries, room_beside, summary_size
+from foveal.measure.replay.sketch import SizedCall, Sketch
+from foveal.measure.replay.values import BASELINE, PolicyRun, Setup
 
 # What the engine writes, in tokens, as measured on recorded conversations.
 _RECALL = 200
@@ -155,7 +154,7 @@ class _Clearing(_Whole):
 _SENDERS = {BASELINE: _Whole, "foveal": _Foveal, "summary": _Summarising, "clear": _Clearing}
 
 
-def estimate(sketch: Sketch, policy: str, setup: Setup, budget: int) -> Run:
+def estimate(sketch: Sketch, policy: str, setup: Setup, budget: int) -> PolicyRun:
     sender = _SENDERS[policy](sketch, setup, budget)
     simulation = Simulation(sketch, sender, setup, budget, is_unaided=policy == BASELINE)
-    return Run(policy, budget, simulation.score, tuple(simulation), is_estimate=policy != BASELINE)
+    return PolicyRun(policy, budget, simulation.score, tuple(simulation), is_estimate=policy != BASELINE)
