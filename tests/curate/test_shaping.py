@@ -41,8 +41,9 @@ def test_results_that_come_together_each_arrive_whole():
         f"HTTP/1.1 200 OK\n{json.dumps(RECORDS, indent=2)}",
         yaml.safe_dump(RECORDS, sort_keys=False),
         "".join(f"<row>\n <id>{e['id']}</id>\n <sum/>\n <sum/>\n <n>{e['note']}</n>\n</row>\n" for e in RECORDS),
+        "".join(f'{e["id"]},"sum\r\nof the ""sum""\r\n","{e["note"]}"\r\n' for e in RECORDS),
     ],
-    ids=["one line", "indented", "nested", "a line each", "python", "after a header", "yaml", "xml"],
+    ids=["one line", "indented", "nested", "a line each", "python", "after a header", "yaml", "xml", "csv"],
 )
 def test_data_is_cut_between_records_and_the_marks_count_them(output):
     shown = arrived(output)

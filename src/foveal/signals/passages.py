@@ -13,6 +13,11 @@ GUTTER = re.compile(r"^ *(\d{1,30})(?:→|\t|: |:$)", re.MULTILINE)
 _OPENS_DATA = re.compile(r"""\s*(?:["'][^"'\n]*["']: *)?[\[{]\s*["'{\[]|[^\[{\t]{,400}(?:\[\s*)?\{\s*"\w+":""")
 _OPENS_RECORD = re.compile(r"^ *- (?=\w+:)|<\w+(?=[ >])", re.MULTILINE)
 _DATA_TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|([\[{])|([\]}])|(, *\r?\n?|\n)""")
+_FIELD_OF_LINES = re.compile(
+    r'^(?:(?:"(?:[^"\n]++|"")*+"|[^"\n,;\t]*+)[,;\t])++"(?:[^"\n]++|"")*+\n(?:[^"]++|"")*+"(?=[,;\t]|\r?$)',
+    re.MULTILINE,
+)
+_ROW_END = re.compile(r'"[^"]*+"|(\n+)')
 _PARAGRAPH_END = re.compile(r"\n(?: *(?:\d+[→\t])?\r?\n)+")
 _LINE_END = re.compile(r"\n+")
 _SENTENCE_END = re.compile(r"(?<!\d)[.!?]\s+(?=[^a-z\s])|\d[.!?] (?=[A-Z][a-z]+ [a-z])|[。！？।؟]\s*|\\n")
@@ -52,6 +57,8 @@ def _breaks(text: str, start: int, end: int, by_paragraph: bool) -> Iterator[tup
     if opener := next((each for each in openers if text.count(each, start, end) >= _FEWEST_RECORDS), None):
         before = rf"^{opener}" if opener.endswith(" ") else rf"(?:^ *|(?<=>)){opener}[ >]"  # YAML, or XML.
         yield "record", [each.start() for each in re.compile(before, re.MULTILINE).finditer(text, start, end)][1:]
+    if _FIELD_OF_LINES.search(text, start, end):  # In CSV, a line may end inside a quoted field.
+        yield "record", [at for each in _ROW_END.finditer(text, start, end) if each[1] and (at := each.end()) < end]
     if by_paragraph:
         yield "paragraph", _ends(_PARAGRAPH_END, text, start, end)
         # Prose may be wrapped, and then a line's end means nothing.
