@@ -53,7 +53,7 @@ class Database(Protocol):
 
 
 class SteadyClock:
-    """A second opinion on the time, so that a jump of this machine's clock expires nothing early."""
+    """A clock that cannot jump. Checking the machine's clock against it keeps records from expiring early."""
 
     def __init__(self) -> None:
         self.set(time.time())
@@ -62,7 +62,7 @@ class SteadyClock:
         self._origin = now - time.monotonic()
 
     def later(self, moment: float) -> float:
-        """A moment on this machine's clock, or the same one on this clock if that reads later."""
+        """A time from the machine's clock, moved forward by as much as that clock is behind this one."""
         return moment + max(0, self._lead())
 
     def earlier(self, moment: float) -> float:

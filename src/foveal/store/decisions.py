@@ -21,7 +21,7 @@ T = TypeVar("T")
 IDLE_SECONDS = 30 * 86_400
 """A record that has not been written for this long expires."""
 VERSION_1_MARK = "foveal:migration", "1"
-"""The scope and key of a record that expires with the last value of version 1. Without it, none is looked for."""
+"""The scope and key of a record that says the store still has values of version 1. It expires with the last of them."""
 DECISIONS = Schema(
     "decisions",
     [

@@ -23,7 +23,7 @@ def has_older_values(store: Store) -> bool:
 
 
 def older_values(store: Store, scope: str, secrets: Mapping[str, bytes]) -> dict[str, Any]:
-    """What version 1 holds for these keys of version 2, as version 2 would hold it."""
+    """Takes keys of version 2 with their secrets, and returns the values of version 1 for them, converted."""
     places = [(key, *old) for key, secret in secrets.items() for old in _old_places(key, secret)]
     found, values = store.get(scope, [old_key for _, old_key, _ in places]), {}
     for key, old_key, secret in places:
@@ -34,7 +34,7 @@ def older_values(store: Store, scope: str, secrets: Mapping[str, bytes]) -> dict
 
 
 def _old_places(key: str, secret: bytes) -> list[tuple[str, bytes]]:
-    """Where the value may be, each with its secret then. Later places are the newer."""
+    """The keys that older releases used for this value, oldest first, each with the secret that opens it."""
     match key[1]:
         case "d":
             return [(key[2:], secret)]

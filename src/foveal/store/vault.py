@@ -54,7 +54,7 @@ class Place(Struct, frozen=True):
 
 
 class Vault:
-    """A store, addressed by places. Those of one call share a scope."""
+    """Reads and writes encrypted values in a store. The places given to one call must share a scope."""
 
     def __init__(self, store: ResilientStore, clock: Callable[[], float]) -> None:
         self.store, self.clock = store, clock

@@ -35,10 +35,10 @@ class Edit(Struct, frozen=True):
 
 
 class Marks(Struct, frozen=True):
-    """Where in a view a marker would pay. Each format takes those that its cache needs."""
+    """The messages of a view on which a cache marker would save money. Each format uses those that it needs."""
 
     carried: Sequence[tuple[int, Json]] = ()
-    """The client's own, from messages that were removed."""
+    """The client's markers from removed messages, each with the message that is to take it over."""
     task: int | None = None
     end: int | None = None
     model: str = ""
@@ -50,7 +50,7 @@ class Dialect(Codec):
     stream_route: ClassVar[str] = ""
     """Likewise for a streamed call, in a format whose URL names the model and asks for the stream."""
     maker: ClassVar[str] = "openai"
-    """Whose upstream the route goes to."""
+    """The provider that defines the format. The proxy sends the route to its upstream."""
     reply: ClassVar[type[Reply]]
     reply_field: ClassVar[str]
     limit_field: ClassVar[str]
@@ -118,11 +118,11 @@ class Dialect(Codec):
         return {self.settings_field: limit} if self.settings_field else limit
 
     def deferring(self, listed: list[Json], own: list[Json], deferred: list[Json], loaded: list[Json]) -> list[Json]:
-        """The tool list when some of the client's tools are `deferred`, and those `loaded` must be in it."""
+        """The tool list: the client's `listed` tools, Foveal's `own`, those a search `loaded`, and the `deferred`."""
         return listed + own + loaded
 
     def loading(self, unit: Unit, call_id: str, tools: Sequence[Tool]) -> Unit:
-        """A search's result, in the form that makes the provider load what it found."""
+        """The result of a tool search, rewritten so that the provider loads the tools that were found."""
         return unit
 
     def edit(self, unit: Unit, edit: Edit) -> Unit:
@@ -157,7 +157,7 @@ class Dialect(Codec):
         return ({"role": role, "content": content},)
 
     def guarding(self, note: Unit, removed: Units) -> Unit:
-        """A note of Foveal's, in which what it quotes of the removed messages is screened as it was there."""
+        """Foveal's note, with any text that it quotes from a guardrail's block put back under that guardrail."""
         return note
 
     def arrange(self, messages: Sequence[Message | None]) -> Sequence[int]:
@@ -176,14 +176,14 @@ class Dialect(Codec):
         return ({**second[0], **first[0], "content": other[0]["text"] if is_plain else one + other},)
 
     def without_dangling(self, units: list[Unit]) -> list[Unit]:
-        """A view without references to blocks that have been replaced by stand-ins."""
+        """A view without citations of documents that have been replaced by placeholders."""
         return units
 
     def markers_in(self, values: Any) -> list[Json]:
         return markers_in(values)
 
     def all_markers(self, body: Json, items: Sequence[Json]) -> list[Json]:
-        """Those of a request with these items, in the order in which they apply."""
+        """The cache markers of a request with these items, in the order in which they apply."""
         places = (self.tools_in(body), body.get(self.system_field), items, [body])
         return [marker for place in places for marker in self.markers_in(place)]
 
@@ -201,7 +201,7 @@ class Dialect(Codec):
 
     def _mark(self, body: Json, units: list[Unit], at: int, marker: Json | None) -> None:
         while at and units[at] and self.is_system(units[at]) and units[at][-1].keys() != {"role", "content"}:
-            at -= 1  # One that lapses, or only changes a setting, takes no marker.
+            at -= 1  # A system message that lapses, or only changes a setting, takes no marker.
         later = self.markers_in([item for unit in units[at:] for item in unit])
         if units[at] and len(self.all_markers(body, [item for unit in units for item in unit])) < MARKER_LIMIT:
             # Longer lifetimes must come first, so a marker of our own lives as long as the next one does.
@@ -220,7 +220,7 @@ class Dialect(Codec):
         return {**item, field: [*before, {**last, key: dict(marker)}]}
 
     def caching_all_but_last(self, body: Json) -> Json:
-        """The request as one of several that differ only in their last message, and should share a cache."""
+        """The request, marked to share its cache with others that differ only in their last message."""
         return body
 
     def continued(self, body: Json, items: Sequence[Json], responses: Sequence[Json]) -> Json:
@@ -240,7 +240,7 @@ class Dialect(Codec):
         return ""
 
     def relinked(self, body: Json, response_id: str, items: Sequence[Json]) -> Json:
-        """The request going on from another response, with `items` ahead of its own."""
+        """The request, changed to go on from the response with this id, and with `items` ahead of its own."""
         return body
 
     def link_ids(self, body: Json, responses: Sequence[Json]) -> list[str]:

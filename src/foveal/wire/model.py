@@ -118,7 +118,7 @@ class Traits(Struct, frozen=True):
     """What a format says about a message that bears on cutting it."""
 
     opens: tuple[str, ...] = ()
-    """The ids of its calls, also to the provider's own tools."""
+    """The ids of its calls, including those to the provider's own tools. `closes` has those it answers."""
     closes: tuple[str, ...] = ()
     is_editable: bool = True
     awaits_provider: bool = False

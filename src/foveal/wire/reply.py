@@ -46,7 +46,7 @@ class Reply(ABC):
         self.spoke = False
         """The client has seen content from this round, so it cannot be tried again."""
         self.altered = self.opened
-        """The client's reply is no longer simply this round."""
+        """The client's reply differs from this round, so events cannot be forwarded as they came."""
         self.held = b""
         """The closing events, as they came."""
         self.usage_is_ours = False
@@ -91,7 +91,7 @@ class Reply(ABC):
 
     @abstractmethod
     def say(self, text: str) -> tuple[Json, bytes]:
-        """Words of Foveal's own, as a further round and as events."""
+        """A text of Foveal's to end the reply with: as one more round, and as the events that stream it."""
 
     @abstractmethod
     def close(self, joined: Json) -> bytes:

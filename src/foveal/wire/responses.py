@@ -271,7 +271,7 @@ class Responses(Dialect):
         return replace(traits, running=traits.opens) if item.get("async") else traits
 
     def arrange(self, messages: Sequence[Message | None]) -> Sequence[int]:
-        """Of two settings that a cut has brought together, the later holds. Notes go after the provider's summary."""
+        """Of two adjacent configuration updates, only the later is sent. Notes go after the provider's summary."""
         kinds = {at: _type(each) for at, each in enumerate(messages) if each and each.role == "system"}
         if not kinds:
             return range(len(messages))
