@@ -8,7 +8,7 @@ import pytest
 from foveal.cli import main
 from foveal.connect.reporter import Setup
 from foveal.context import Context
-from foveal.traces.conduct import Conduct, conduct_in
+from foveal.traces.finished import Conduct, conduct_in
 from foveal.traces.tracer import Tracer
 from tests.connect.harness import APIS, Agent, client_for, proxy_to
 from tests.support.conversations import Talk

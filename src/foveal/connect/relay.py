@@ -17,8 +17,7 @@ from foveal.connect.transport import Transport, Wait
 from foveal.context.session import DISCLOSURES, Session
 from foveal.curate.account import Account
 from foveal.errors import BudgetError, InputError
-from foveal.traces.conduct import Conduct, conduct_in
-from foveal.traces.finished import Finished
+from foveal.traces.finished import Conduct, Finished, conduct_in
 from foveal.traces.records import HOLDOUT
 from foveal.wire.complaints import ABOUT_THE_CALLER
 from foveal.wire.dialect import Dialect

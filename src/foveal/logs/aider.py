@@ -13,7 +13,7 @@ from pathlib import Path
 
 from foveal.logs.billing import inclusive
 from foveal.logs.builder import OTHER_CALLS, Builder, Node, new_call
-from foveal.logs.files import log_name, naming
+from foveal.logs.files import Located, log_name
 from foveal.logs.loose import built
 from foveal.logs.recording import Gap, Recording, with_gaps
 from foveal.logs.usual import AIDER_HISTORY
@@ -38,7 +38,7 @@ def read_history(path: Path, text: str) -> list[Recording]:
     found: list[Recording] = []
     for started, body in zip(pieces[::2], pieces[1::2], strict=True):
         chat = _AiderChat(f"{name}, {started.strip()}", project, _local_time(started.strip()))
-        with naming(f"{path}, chat of {started}"):
+        with Located(f"{path}, chat of {started}"):
             for speaker, lines in _blocks(body):
                 chat.add_block(speaker, lines)
         found += chat.recordings()

@@ -3,10 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -30,24 +29,37 @@ class NotALogError(InputError):
     """The file is in no format that Foveal reads. In a folder, that is no fault."""
 
 
-class LogFile:
-    """Read it inside `with`, which turns what a malformed record raises into an error that names the record.
+class Located:
+    """A context that turns what a malformed record raises into an `InputError` that says where the record is."""
+
+    def __init__(self, place: str) -> None:
+        self._place, self._unit, self._number = place, "", 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        place = f"{self._place}, {self._unit} {self._number}" if self._unit and self._number else self._place
+        if isinstance(error, json.JSONDecodeError):
+            place += f", line {error.lineno}, column {error.colno}"
+            raise InputError(f"{place}: not valid JSON ({error.msg}).") from None
+        if isinstance(error, RecursionError):
+            raise InputError(f"{place}: the JSON is nested too deeply.") from None
+        if isinstance(error, FieldError | msgspec.DecodeError):
+            raise InputError(f"{place}: {str(error).rstrip('.')}.") from None
+
+
+class LogFile(Located):
+    """Read it inside `with`, so that an error names the record.
 
     A torn line is no error: the whole records in it are read, and `gaps` tells of the rest.
     """
 
     def __init__(self, path: Path, data: bytes | None = None) -> None:
+        super().__init__(str(path))
         self.path, self.name = path, log_name(path)
         self._unit, self._records = _split(as_utf8(unpack(path) if data is None else data))
-        self._number = 0
         self._torn: set[int] = set()
-
-    def __enter__(self) -> "LogFile":
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        place = f"{self.path}, {self._unit} {self._number}" if self._unit and self._number else str(self.path)
-        _blame(place, error)
 
     def __len__(self) -> int:
         return len(self._records)
@@ -118,25 +130,6 @@ def as_utf8(data: bytes) -> bytes:
     encoding = json.detect_encoding(data)
     is_padded = data.startswith(bytes(4))  # No encoding begins so, but a torn file may.
     return data if encoding == "utf-8" or is_padded else data.decode(encoding, "replace").encode()
-
-
-@contextmanager
-def naming(place: str) -> Iterator[None]:
-    """Turns what a malformed record raises into an error that names the place."""
-    try:
-        yield
-    except Exception as error:
-        _blame(place, error)
-        raise
-
-
-def _blame(place: str, error: BaseException | None) -> None:
-    if isinstance(error, json.JSONDecodeError):
-        raise InputError(f"{place}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
-    if isinstance(error, RecursionError):
-        raise InputError(f"{place}: the JSON is nested too deeply.") from None
-    if isinstance(error, FieldError | msgspec.DecodeError):
-        raise InputError(f"{place}: {str(error).rstrip('.')}.") from None
 
 
 def _row(shape: type[T], kinds: tuple[str, ...], holding: str, record: bytes) -> T | None:

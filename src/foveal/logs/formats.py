@@ -1,21 +1,14 @@
-"""The formats of JSON logs, and telling them apart. A reader is imported only when a record may be its own."""
+"""The formats of JSON logs, and telling them apart. A reader is imported only when a record may be its own.
+
+A reader is a module with `recognises(fields: Fields) -> bool` and `read(log: LogFile) -> list[Recording]`.
+"""
 
 from importlib import import_module
 from itertools import islice
-from typing import Protocol, cast
+from types import ModuleType
 
-from foveal.logs.decoding import Fields, kind_of
+from foveal.logs.decoding import kind_of
 from foveal.logs.files import LogFile
-from foveal.logs.recording import Recording
-
-
-class LogReader(Protocol):
-    """What each format's module offers."""
-
-    def recognises(self, fields: Fields) -> bool: ...
-
-    def read(self, log: LogFile) -> list[Recording]: ...
-
 
 READERS: dict[str, set[str]] = {
     "traces": {"foveal_trace"},
@@ -42,34 +35,22 @@ READERS: dict[str, set[str]] = {
 The most particular come first, since many formats hold a message list.
 """
 
-CLIENTS = {
-    "aider": "aider",
-    "claude-code": "Claude Code",
-    "cline": "Cline",
-    "codex": "Codex",
-    "copilot-cli": "Copilot CLI",
-    "gemini-cli": "Gemini CLI",
-    "inspect": "Inspect",
-    "mini-swe-agent": "mini-swe-agent",
-    "nemo-gym": "NeMo Gym",
-    "opencode": "OpenCode",
-    "openhands": "OpenHands",
-    "pi": "pi",
-    "qwen-code": "Qwen Code",
-    "roo-code": "Roo Code",
-    "swe-agent": "SWE-agent",
-}
-"""The formats that only one program writes."""
+_PROGRAMS = (
+    *("Claude Code", "Codex", "Gemini CLI", "Qwen Code", "OpenCode", "pi", "Copilot CLI", "Cline", "Roo Code"),
+    *("aider", "SWE-agent", "mini-swe-agent", "OpenHands", "NeMo Gym", "Inspect"),
+)
+CLIENTS = {name.lower().replace(" ", "-"): name for name in _PROGRAMS}
+"""The formats that only one program writes, by `Recording.source`, with that program's name."""
 
 _RECORDS_TO_TRY = 1_000
 
 
-def reader_of(log: LogFile) -> LogReader | None:
-    plain: LogReader | None = None
+def reader_of(log: LogFile) -> ModuleType | None:
+    plain: ModuleType | None = None
     for _, fields in islice(log.with_fields(), _RECORDS_TO_TRY):
         for module, telling in READERS.items():
             if not telling.isdisjoint(fields):
-                reader = cast("LogReader", import_module(f"foveal.logs.{module}"))
+                reader = import_module(f"foveal.logs.{module}")
                 if not reader.recognises(fields):
                     continue
                 if module != "message_lists" or kind_of(fields, "role") != "user":

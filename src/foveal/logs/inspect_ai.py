@@ -17,7 +17,7 @@ from foveal.logs.billing import counts_in, inclusive
 from foveal.logs.builder import new_call
 from foveal.logs.conversations import LoggedCall
 from foveal.logs.decoding import Fields, decode, fields_of
-from foveal.logs.files import LogFile, NotALogError, log_name, naming
+from foveal.logs.files import Located, LogFile, NotALogError, log_name
 from foveal.logs.loose import read_definitions, read_messages
 from foveal.logs.recording import Gap, Recording, with_gaps
 from foveal.logs.telemetry import recordings
@@ -107,7 +107,7 @@ def read(log: LogFile) -> list[Recording]:
 
 def read_archive(path: Path, data: bytes) -> list[Recording]:
     faults = (zipfile.BadZipFile, NotImplementedError, RuntimeError, ValueError)
-    with reading(path, *faults), naming(str(path)), zipfile.ZipFile(io.BytesIO(data)) as opened:
+    with reading(path, *faults), Located(str(path)), zipfile.ZipFile(io.BytesIO(data)) as opened:
         archive = _EvalArchive(path, opened)
         header = next((name for name in _HEADERS if name in archive.sizes), None)
         if header is None:
@@ -184,7 +184,7 @@ class _EvalArchive:
         self.sizes = {member.filename: member.file_size for member in opened.infolist()}
 
     def member(self, name: str, shape: type[T]) -> T:
-        with naming(f"{self._path}, {name}"), self._opened.open(name) as file:
+        with Located(f"{self._path}, {name}"), self._opened.open(name) as file:
             return decode(file.read(self.sizes[name]), shape)  # No more than it declares, whatever it holds.
 
     def sample(self, name: str) -> _EvalSample:

@@ -19,7 +19,7 @@ from foveal.errors import InputError
 from foveal.logs.billing import inclusive
 from foveal.logs.builder import Builder, new_call
 from foveal.logs.decoding import Fields, as_object, decode, fields_of, items_of, text_of
-from foveal.logs.files import LogFile, NotALogError, log_name, naming
+from foveal.logs.files import Located, LogFile, NotALogError, log_name
 from foveal.logs.loose import built, read_parts, read_result
 from foveal.logs.recording import UNBILLED_SUMMARY, Gap, RecordedCall, Recording, with_gaps
 from foveal.logs.unpack import reading
@@ -177,7 +177,7 @@ def _sessions(database: sqlite3.Connection, tables: set[str], path: Path) -> lis
     for row in database.execute("SELECT id, parent_id, directory, version FROM session ORDER BY time_created"):
         session = _SessionInfo(*(str(value or "") for value in row))
         try:
-            with naming(f"{path}, session {session.id}"):
+            with Located(f"{path}, session {session.id}"):
                 entries = list(_entries(database, session.id)) if "part" in tables else []
                 if not entries and "session_message" in tables:
                     entries = list(_flat_entries(database, session.id))

@@ -18,8 +18,7 @@ from foveal.logs.unpack import reading, unpack
 __all__ = ["ACCEPTED", "NotALogError", "Survey", "Unread", "find_logs", "read_log", "read_traces", "survey"]
 
 ACCEPTED = (
-    "Foveal reads logs of Claude Code, Codex, Gemini CLI, Qwen Code, OpenCode, pi, Copilot CLI, Cline, Roo Code, "
-    "aider, SWE-agent, mini-swe-agent, OpenHands and Inspect; OpenTelemetry, Langfuse, ATIF and its own traces; "
+    f"Foveal reads logs of {', '.join(CLIENTS.values())}; OpenTelemetry, Langfuse, ATIF and its own traces; "
     "request and response pairs, request bodies and message lists. They may be packed as .gz, .xz or .zst."
 )
 _DATABASE, _ARCHIVE = b"SQLite format 3\0", b"PK\3\4"

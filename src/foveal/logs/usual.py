@@ -36,23 +36,17 @@ def usual_places(
     An agent's own variable replaces its default place. The home folder also comes from `environment`.
     """
     home = Path(environment.get("USERPROFILE" if platform == "win32" else "HOME") or Path.home())
-    return list(dict.fromkeys(_places(_Variables(environment, home), platform, folder or Path.cwd())))
+    return list(dict.fromkeys(_places(environment, home, platform, folder or Path.cwd())))
 
 
-class _Variables(Struct, frozen=True):
-    environment: Mapping[str, str]
-    home: Path
-
-    def path(self, name: str, default: Path | str) -> Path:
+def _places(environment: Mapping[str, str], home: Path, platform: str, folder: Path) -> Iterator[LogPlace]:
+    def path(name: str, default: Path | str) -> Path:
         """The variable as a path, or else the default, which is taken from the home folder if it is relative."""
-        if not (value := self.environment.get(name)):
-            return self.home / default
+        if not (value := environment.get(name)):
+            return home / default
         first, *rest = Path(value).parts or (".",)
-        return self.home.joinpath(*rest) if first == "~" else Path(value)
+        return home.joinpath(*rest) if first == "~" else Path(value)
 
-
-def _places(variables: _Variables, platform: str, folder: Path) -> Iterator[LogPlace]:
-    path = variables.path
     config = path("XDG_CONFIG_HOME", ".config")
     yield LogPlace("Claude Code", path("CLAUDE_CONFIG_DIR", ".claude") / "projects")
     yield LogPlace("Claude Code", path("CLAUDE_CONFIG_DIR", config / "claude") / "projects")
@@ -61,17 +55,17 @@ def _places(variables: _Variables, platform: str, folder: Path) -> Iterator[LogP
     yield LogPlace("Gemini CLI", path("GEMINI_CLI_HOME", ".") / ".gemini" / "tmp", "*/chats")
     yield LogPlace("Qwen Code", path("QWEN_RUNTIME_DIR", path("QWEN_HOME", ".qwen")) / "projects", "*/chats")
     opencode = path("XDG_DATA_HOME", ".local/share") / "opencode"  # On macOS and Windows too.
-    database = variables.environment.get("OPENCODE_DB")
+    database = environment.get("OPENCODE_DB")
     yield LogPlace("OpenCode", opencode / database) if database else LogPlace("OpenCode", opencode, "opencode*.db")
     yield LogPlace("pi", path("PI_CODING_AGENT_SESSION_DIR", path("PI_CODING_AGENT_DIR", ".pi/agent") / "sessions"))
     yield LogPlace("Copilot CLI", path("COPILOT_HOME", ".copilot") / "session-state", "*/events*.jsonl")
     cline = path("CLINE_DATA_DIR", path("CLINE_DIR", ".cline") / "data")
     yield LogPlace("Cline", cline / "sessions")
     yield LogPlace("Cline", cline / "tasks")
-    editors = {"win32": path("APPDATA", "AppData/Roaming"), "darwin": variables.home / "Library/Application Support"}
+    editors = {"win32": path("APPDATA", "AppData/Roaming"), "darwin": home / "Library/Application Support"}
     for agent, extension in _EXTENSIONS.items():
         tasks = f"User/globalStorage/{extension}/tasks"
         yield LogPlace(agent, editors.get(platform, config), f"*/{tasks}")  # VS Code, or any editor made from it.
-        yield LogPlace(agent, variables.home, f".*-server/data/{tasks}")  # The same, used from another machine.
+        yield LogPlace(agent, home, f".*-server/data/{tasks}")  # The same, used from another machine.
     repository = next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), folder)
     yield LogPlace("aider", path("AIDER_CHAT_HISTORY_FILE", repository.absolute() / AIDER_HISTORY))

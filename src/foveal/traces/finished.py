@@ -8,12 +8,19 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from foveal.curate.account import Account
+from foveal.curate.history import History
+from foveal.curate.overwrites import ALONGSIDE
 from foveal.meter.models import price
-from foveal.traces.conduct import Conduct
+from foveal.signals.clients import HELD_BACK
+from foveal.signals.segments import Segment
 from foveal.traces.records import CallTrace, ToolUse, scope_digest
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Api, Call, Json, Usage
 
+_FROM_CALL = (
+    *("api", "session", "agent", "client", "observed", "assumes_summary", "hidden", "purpose", "group", "uncurated"),
+    *("error", "recovery"),
+)
 _FROM_ACCOUNT = (
     *("conversation", "budget", "tokens", "original_tokens", "excess", "regions", "cut", "cuts", "shaped"),
     *("brought_back", "reasoning_removed", "summary_tokens", "ledger_tokens", "new_tokens", "unmarked_tokens"),
@@ -27,6 +34,14 @@ class Identity(NamedTuple):
     session: str
     agent: str
     conversation: str
+
+
+class Conduct(Struct, frozen=True):
+    """How the agent is getting on in the messages that a call adds. `CallTrace` explains the fields."""
+
+    asked: bool = False
+    rereads: int = 0
+    failed_edits: int = 0
 
 
 class Finished(Struct, frozen=True, kw_only=True):
@@ -88,25 +103,14 @@ def trace_of(call: Finished, began: float, *, content: bool) -> CallTrace:
     trace = CallTrace(
         time=began,
         scope=scope_digest(call.scope),
-        session=call.session,
-        agent=call.agent,
-        api=call.api,
         model=model,
-        client=call.client,
-        observed=call.observed,
-        assumes_summary=call.assumes_summary,
-        hidden=call.hidden,
-        purpose=call.purpose,
-        group=call.group,
-        uncurated=call.uncurated,
+        **{name: getattr(call, name) for name in _FROM_CALL},
         **asdict(call.conduct),
         tool_calls=tuple(use for use in uses if use.name not in call.own_tools),
         recalls=tuple(use for use in uses if use.name in call.own_tools),
         usage=usage,
         latency=round(call.latency, 6),
         cost=price(model, usage, datetime.fromtimestamp(began, UTC)) if usage else None,
-        error=call.error,
-        recovery=call.recovery,
         request=call.body if content else None,
         response=(call.response or None) if content else None,
     )
@@ -115,3 +119,31 @@ def trace_of(call: Finished, began: float, *, content: bool) -> CallTrace:
     # An exception's message, after the colon, may quote the conversation.
     fault = account.fault if content else account.fault.partition(":")[0]
     return replace(trace, fault=fault, **{name: getattr(account, name) for name in _FROM_ACCOUNT})
+
+
+def conduct_in(history: History) -> Conduct:
+    """Counted while the history is at hand, since a trace holds no content."""
+    new = history.segments_in(history.unanswered)
+    results = [each for each in new if each.kind == "result"]
+    return Conduct(
+        asked=any(each.kind == "user" for each in new),
+        rereads=sum(_is_read_again(history, each) for each in results),
+        failed_edits=sum(map(_is_a_failed_edit, results)),
+    )
+
+
+def _is_read_again(history: History, result: Segment) -> bool:
+    """Whether an earlier turn showed the file, and the agent has not changed it since."""
+    if not (result.shows_a_file or (result.says_unchanged and result.action.effect == "reads")):
+        return False
+    for earlier in reversed(history.of_kind("result", 0, history.unanswered)):
+        if earlier.action.effect == "changes" and earlier.file_names & result.file_names and earlier.went_through:
+            return False
+        if earlier.action.files == result.action.files and earlier.shows_a_file:
+            return True
+    return False
+
+
+def _is_a_failed_edit(result: Segment) -> bool:
+    is_an_edit = result.shows_an_edit or result.action.script != result.action.command
+    return is_an_edit and bool(result.failure) and not result.text.startswith((HELD_BACK, ALONGSIDE))

@@ -1,11 +1,12 @@
 """Traces as OpenTelemetry spans, by its GenAI conventions. Content is never exported."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from foveal.errors import FovealError
 from foveal.traces.records import CallTrace, EventTrace, Trace
 from foveal.wire.formats import DIALECTS
+from foveal.wire.model import Json
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -38,34 +39,37 @@ class OpenTelemetry:
     def write(self, trace: Trace) -> None:
         from opentelemetry.trace import SpanKind, StatusCode
 
-        start = round(trace.time * 1e9)
+        attributes: Json = {"gen_ai.conversation.id": trace.session, "gen_ai.agent.id": trace.agent}
         if isinstance(trace, EventTrace):
-            attributes = _present(_who(trace) | {"foveal.data": json.dumps(trace.data)})
-            self._tracer.start_span(f"foveal {trace.name}", attributes=attributes, start_time=start).end(start)
-            return
-        attributes = _present(_who(trace) | _conventional(trace) | _own(trace))
-        name = f"chat {trace.model}".strip()
-        span = self._tracer.start_span(name, kind=SpanKind.CLIENT, attributes=attributes, start_time=start)
-        if trace.error:
+            name, kind, latency = f"foveal {trace.name}", SpanKind.INTERNAL, 0.0
+            attributes["foveal.data"] = json.dumps(trace.data)
+        else:
+            name, kind, latency = f"chat {trace.model}".strip(), SpanKind.CLIENT, trace.latency
+            attributes |= _attributes(trace)
+        present = {key: value for key, value in attributes.items() if value not in (None, "", [])}
+        start = round(trace.time * 1e9)
+        span = self._tracer.start_span(name, kind=kind, attributes=present, start_time=start)
+        if "error.type" in present:
             span.set_status(StatusCode.ERROR)
-        span.end(start + round(trace.latency * 1e9))
+        span.end(start + round(latency * 1e9))
 
     def close(self) -> None:
         if self._own_provider:
             self._own_provider.shutdown()
 
 
-def _who(trace: Trace) -> dict[str, Any]:
-    return {"gen_ai.conversation.id": trace.session, "gen_ai.agent.id": trace.agent}
-
-
-def _conventional(call: CallTrace) -> dict[str, Any]:
-    attributes: dict[str, Any] = {
+def _attributes(call: CallTrace) -> Json:
+    attributes: Json = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": DIALECTS[call.api].maker if call.api in DIALECTS else call.api,
         "gen_ai.request.model": call.model,
         "gen_ai.conversation.id": call.session or call.conversation,
         "error.type": call.error,
+        **{f"foveal.{name}": getattr(call, name) for name in _OWN_FIELDS},
+        **{f"foveal.region.{name}": tokens for name, tokens in call.regions.items()},
+        "foveal.tool_calls": [use.name for use in call.tool_calls],
+        "foveal.recalls": len(call.recalls),
+        "foveal.fault": call.fault.partition(":")[0],
     }
     if usage := call.usage:
         attributes |= {
@@ -76,17 +80,3 @@ def _conventional(call: CallTrace) -> dict[str, Any]:
             "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
         }
     return attributes
-
-
-def _own(call: CallTrace) -> dict[str, Any]:
-    return {
-        **{f"foveal.{name}": getattr(call, name) for name in _OWN_FIELDS},
-        **{f"foveal.region.{name}": tokens for name, tokens in call.regions.items()},
-        "foveal.tool_calls": [use.name for use in call.tool_calls],
-        "foveal.recalls": len(call.recalls),
-        "foveal.fault": call.fault.partition(":")[0],
-    }
-
-
-def _present(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in attributes.items() if value not in (None, "", [])}

@@ -124,12 +124,8 @@ def to_line(trace: Trace) -> str:
     return json.dumps(to_json(trace), separators=(",", ":"))  # msgspec refuses a lone surrogate.
 
 
-def is_trace(value: object) -> bool:
-    return isinstance(value, dict) and "foveal_trace" in value
-
-
 def from_json(value: Any) -> Trace:
-    if not is_trace(value):
+    if not isinstance(value, dict) or "foveal_trace" not in value:
         raise InputError("This is not a Foveal trace: it has no `foveal_trace` field.")
     if (version := value["foveal_trace"]) != VERSION:
         raise InputError(f"The trace is in format {version!r}, and this release reads {VERSION}. Upgrade Foveal.")

@@ -69,7 +69,9 @@ class Tracer:
     ) -> None:
         if not days > 0:
             raise InputError(f"Traces must be kept for more than 0 days, not {days}.")
-        self.sink = _opened(sink) if sink is None or isinstance(sink, str | os.PathLike) else sink
+        if sink is None or isinstance(sink, str | os.PathLike):
+            sink = TraceTable(sink) if sink and is_url(sink) else TraceFiles(sink)
+        self.sink: Sink = sink
         self._outlets: list[Exporter] = [self.sink, export] if export else [self.sink]
         self._content, self._days, self._clock = content, days, clock
         self._has_swept = False
@@ -148,12 +150,9 @@ class Tracer:
         try:
             action(*arguments)
         except Exception as error:
-            self._warn(error)
-
-    def _warn(self, error: Exception) -> None:
-        if (kind := type(error).__name__) not in self._warned:
-            self._warned.add(kind)
-            log.warning("Traces are being lost, and calls go on. %s: %s", kind, redact(str(error)))
+            if (kind := type(error).__name__) not in self._warned:
+                self._warned.add(kind)
+                log.warning("Traces are being lost, and calls go on. %s: %s", kind, redact(str(error)))
 
 
 def _sweep(expire: "weakref.WeakMethod[Callable[[], None]]", closed: threading.Event) -> None:
@@ -161,7 +160,3 @@ def _sweep(expire: "weakref.WeakMethod[Callable[[], None]]", closed: threading.E
     while not closed.wait(SWEEP_SECONDS) and (method := expire()):
         method()
         del method
-
-
-def _opened(location: Location | None) -> Sink:
-    return TraceTable(location) if location and is_url(location) else TraceFiles(location)
