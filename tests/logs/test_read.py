@@ -12,7 +12,7 @@ from foveal.logs.formats import READERS
 from foveal.logs.read import NotALogError, find_logs, read_log, survey
 from foveal.logs.unpack import zstd
 from tests.logs.samples import DOCUMENTS, LINES
-from tests.support.logs import claude_session, user_row, write_json, write_lines
+from tests.support.logs import claude_session, inputs, user_row, write_json, write_lines
 
 UNKNOWN_ROWS = b'{"type": "new", "message": 7, "payload": 1, "uuid": []}\n{"note": 1}\n'
 ANY_FILE = {
@@ -143,3 +143,38 @@ def test_an_impossible_count_is_refused(tmp_path, sample, count):
     (tmp_path / "log.json").write_text(re.sub(r"\b[13]00\b", count, json.dumps(DOCUMENTS[sample])))
     with pytest.raises(InputError, match="count of tokens"):
         read_log(tmp_path / "log.json")
+
+
+def rewritten(tmp_path, sample, pattern, replacement):
+    log = (LINES | DOCUMENTS)[sample]
+    text, changes = re.subn(pattern, replacement, json.dumps(log))
+    assert changes
+    (tmp_path / "log").write_text(text)
+    return read_log(tmp_path / "log")
+
+
+@pytest.mark.parametrize("missing", ["null", "NaN"])
+@pytest.mark.parametrize("sample", ["gemini-cli", "openhands", "atif"])
+def test_a_count_that_the_server_did_not_give_loses_no_other(tmp_path, sample, missing):
+    (recording,) = rewritten(tmp_path, sample, r'("(input|prompt_tokens)": )100', rf"\g<1>{missing}")
+    assert inputs(recording)[1:] == [200]
+
+
+@pytest.mark.parametrize(
+    ("sample", "pattern", "replacement"),
+    [
+        ("traces", r"(?<=: )\d+(?=[,}])", r"\g<0>.0"),
+        ("traces", r'(?<="input": )\d+|(?<="foveal_trace": )1', r'"\g<0>"'),
+        ("otlp from the AI SDK", '{"stringValue"', '{"note": 1, "stringValue"'),
+    ],
+    ids=["numbers with a point", "numbers as text", "a field beside an attribute's value"],
+)
+def test_a_log_that_another_tool_has_rewritten_is_the_same(tmp_path, read, sample, pattern, replacement):
+    assert rewritten(tmp_path, sample, pattern, replacement) == read((LINES | DOCUMENTS)[sample])
+
+
+@pytest.mark.parametrize("count", ["true", "[]", '"many"'])
+@pytest.mark.parametrize("sample", ["gemini-cli", "openhands"])
+def test_a_count_that_is_no_number_is_refused(tmp_path, sample, count):
+    with pytest.raises(InputError, match=r"tokens\.input|prompt_tokens must be a number"):
+        rewritten(tmp_path, sample, r'("(input|prompt_tokens)": )100', rf"\g<1>{count}")

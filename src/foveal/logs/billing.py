@@ -5,6 +5,7 @@ from itertools import pairwise, product
 
 from msgspec.structs import astuple, replace
 
+from foveal.logs.decoding import as_object
 from foveal.logs.recording import RecordedCall, Recording, Tier
 from foveal.wire.dialect import tokens_in
 from foveal.wire.fields import FieldError
@@ -19,9 +20,21 @@ _CHARACTERS_IN_TOKEN = 3
 
 
 def counts_in(report: Json, *names: str, reasoning: str = "") -> Usage:
-    """`names` are the report's fields for input, output, cache reads and cache writes. A dot leads into an object."""
-    counts = Usage(*(tokens_in(report, *name.split(".")) for name in names))
-    return replace(counts, reasoning=tokens_in(report, *reasoning.split("."))) if reasoning else counts
+    """`names` are the report's fields for those of `Usage`, in order. A dot leads into an object.
+
+    A count may be absent or null: clients in JavaScript write null for one that the server did not give.
+    """
+    counts = Usage(*(_count_in(report, name) for name in names))
+    return replace(counts, reasoning=_count_in(report, reasoning)) if reasoning else counts
+
+
+def _count_in(report: Json, name: str) -> int:
+    value: object = report
+    for step in name.split("."):
+        value = as_object(value).get(step)
+    if isinstance(value, bool | list | dict):
+        raise FieldError(name, f"must be a number, but is {str(value)[:40]}")
+    return tokens_in({name: value}, name)
 
 
 def reported(usage: Usage | None) -> Usage | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from foveal.lazy import cached_property
 from foveal.logs.billing import inclusive
@@ -26,12 +26,12 @@ _SUMMARY = "<state_snapshot>"
 
 
 class _GeminiTokens(Struct):
-    input: int = 0
-    output: int = 0
-    cached: int = 0
-    thoughts: int = 0
-    tool: int = 0
-    total: int = 0
+    input: int | None = 0
+    output: int | None = 0
+    cached: int | None = 0
+    thoughts: int | None = 0
+    tool: int | None = 0
+    total: int | None = 0
 
 
 class _GeminiCall(Struct):
@@ -72,11 +72,10 @@ class _GeminiRecord(Struct, rename="camel", dict=True):
     @cached_property
     def call(self) -> RecordedCall | None:
         """None for what the client put in the model's mouth, which names no model."""
-        if not (self.is_reply and (self.tokens or self.model)):
+        if self.tokens is None and not (self.is_reply and self.model):
             return None
-        tokens = self.tokens or _GeminiTokens()
-        counts = Usage(tokens.input + tokens.tool, tokens.output, tokens.cached, reasoning=tokens.thoughts)
-        usage = inclusive(counts, tokens.total, reasoning_apart=True)
+        prompt, output, cached, thoughts, tool, total = (n or 0 for n in astuple(self.tokens or _GeminiTokens()))
+        usage = inclusive(Usage(prompt + tool, output, cached, reasoning=thoughts), total, reasoning_apart=True)
         return new_call(self.model, self.timestamp, usage, self.id)
 
 

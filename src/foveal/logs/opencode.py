@@ -16,14 +16,15 @@ from typing import Any
 from msgspec import Struct, field
 
 from foveal.errors import InputError
-from foveal.logs.billing import inclusive
+from foveal.logs.billing import counts_in, inclusive
 from foveal.logs.builder import Builder, new_call
 from foveal.logs.decoding import Fields, as_object, decode, fields_of, items_of, text_of
 from foveal.logs.files import Located, LogFile, NotALogError, log_name
 from foveal.logs.loose import built, read_parts, read_result
 from foveal.logs.recording import UNBILLED_SUMMARY, Gap, RecordedCall, Recording, with_gaps
 from foveal.logs.unpack import reading
-from foveal.wire.model import Call, Message, Part, Reasoning, Result, Text, Usage
+from foveal.wire.dialect import tokens_in
+from foveal.wire.model import Call, Json, Message, Part, Reasoning, Result, Text
 
 _READABLE = {"sqlite_master", "session", "message", "part", "session_message"}
 _JOURNAL_MODE = slice(18, 20)
@@ -45,19 +46,6 @@ class _Times(Struct):
     pruned: float | None = None
 
 
-class _CacheTokens(Struct):
-    read: int | None = 0
-    write: int | None = 0
-
-
-class _StepTokens(Struct):
-    input: int | None = 0
-    output: int | None = 0
-    reasoning: int | None = 0
-    cache: _CacheTokens = field(default_factory=_CacheTokens)
-    total: int | None = None
-
-
 class _ToolState(Struct):
     status: str = ""
     input: Any = None
@@ -77,7 +65,7 @@ class _MessagePart(Struct):
     tool: str = ""
     call_id: str = field(default="", name="callID")
     state: _ToolState | None = None
-    tokens: _StepTokens | None = None
+    tokens: Json | None = None
     tail_start_id: str | None = None
 
 
@@ -87,7 +75,7 @@ class _MessageInfo(Struct):
     time: _Times = field(default_factory=_Times)
     model_id: str = field(default="", name="modelID")
     agent: str | None = None
-    tokens: _StepTokens | None = None
+    tokens: Json | None = None
     summary: Any = None
     """True for the reply that summarises the history. A user's message has an object here."""
     error: Any = None
@@ -115,7 +103,7 @@ class _FlatMessage(Struct):
     agent: str | None = None
     model: _ModelRef | None = None
     content: list[_FlatPart] = []
-    tokens: _StepTokens | None = None
+    tokens: Json | None = None
     error: Any = None
     text: str = ""
     command: str = ""
@@ -256,7 +244,7 @@ class _OpenCodeSession(Builder):
         elif info.role == "assistant" and any(when <= now for when in self._clearings):
             self._start_again(now)
         for messages, tokens in _steps(entry):
-            call = self._call(info, tokens) if tokens else None
+            call = self._call(info, tokens) if tokens is not None else None
             if call and info.summary is True:  # Its prompt is an abridged transcript, not the history.
                 self.add_side_call("compaction", call)
                 call = None
@@ -274,11 +262,10 @@ class _OpenCodeSession(Builder):
         if view != self.history():
             self.compact(view)
 
-    def _call(self, info: _MessageInfo, tokens: _StepTokens) -> RecordedCall | None:
-        given = (tokens.input, tokens.output, tokens.cache.read, tokens.cache.write, 0, tokens.reasoning)
-        counts = Usage(*(count or 0 for count in given))
+    def _call(self, info: _MessageInfo, tokens: Json) -> RecordedCall | None:
+        counts = counts_in(tokens, "input", "output", "cache.read", "cache.write", reasoning="reasoning")
         apart = _counts_reasoning_apart(self._session.version or "", info.model_id)
-        usage = inclusive(counts, tokens.total or 0, cache_apart=True, reasoning_apart=apart)
+        usage = inclusive(counts, tokens_in(tokens, "total"), cache_apart=True, reasoning_apart=apart)
         if (key := (info.time.created, usage)) in self._copied or (info.error and not usage):
             return None
         self._billed.update([key] if usage and info.time.created else [])
@@ -302,7 +289,7 @@ def _after_summary(entries: list[_WithParts]) -> list[_WithParts]:
     return entries[request:] + entries[tail:request]
 
 
-def _steps(entry: _WithParts, now: float = 0) -> Iterator[tuple[list[Message], _StepTokens | None]]:
+def _steps(entry: _WithParts, now: float = 0) -> Iterator[tuple[list[Message], Json | None]]:
     """The entry's messages as they stood at that time, a call at a time, each with its counts."""
     if entry.info.role != "assistant":
         yield built("user", *_parts(entry.parts)), None
@@ -313,7 +300,7 @@ def _steps(entry: _WithParts, now: float = 0) -> Iterator[tuple[list[Message], _
     for start, end, tokens in zip(edges, edges[1:], spent, strict=False):
         parts = entry.parts[start:end]
         results = (_result(part, now) for part in parts if part.type == "tool")
-        yield built("assistant", *_parts(parts)) + built("tool", *results), tokens or _StepTokens()
+        yield built("assistant", *_parts(parts)) + built("tool", *results), tokens or {}
 
 
 def _parts(parts: Iterable[_MessagePart]) -> Iterator[Part]:

@@ -10,10 +10,11 @@ from itertools import chain
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from foveal.logs.billing import reported
+from foveal.logs.billing import counts_in, reported
 from foveal.logs.builder import Builder, Node, new_call
-from foveal.logs.decoding import Fields, fields_of, items_of
+from foveal.logs.decoding import Fields, fields_of, items_of, text_of
 from foveal.logs.files import LogFile
 from foveal.logs.recording import Recording
 from foveal.wire.fields import inside, optional
@@ -37,22 +38,8 @@ class _OpenHandsEvent(Struct):
     tool_call_metadata: _ToolCallMetadata | None = None
 
 
-class _ListedUsage(Struct):
-    response_id: str = ""
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-
-    def usage(self) -> Usage | None:
-        # Some gateways leave cache writes out of the prompt's total, which then cannot hold them.
-        whole = self.prompt_tokens >= self.cache_read_tokens + self.cache_write_tokens
-        total = self.prompt_tokens + (0 if whole else self.cache_write_tokens)
-        return reported(Usage(total, self.completion_tokens, self.cache_read_tokens, self.cache_write_tokens))
-
-
 class _RunMetrics(Struct):
-    token_usages: list[_ListedUsage] = []
+    token_usages: list[Json] = []
 
 
 class _OpenHandsRun(Struct):
@@ -83,7 +70,7 @@ class _EventStream(Builder):
     def __init__(self, name: str, metrics: _RunMetrics | None) -> None:
         super().__init__(name, "openhands")
         self._usages = deque(metrics.token_usages if metrics else ())  # Those that no call has yet.
-        self._listed = {each.response_id for each in self._usages}
+        self._listed = {text_of(each.get("response_id")) for each in self._usages}
         self._response: Json | None = None
         self._unbilled: deque[Node] = deque()  # Calls that made a plain message, and wait for their usage.
 
@@ -102,7 +89,7 @@ class _EventStream(Builder):
             response, response_id = call.model_response, optional(call.model_response, "id", str)
             self._response, self.model = response, optional(response, "model", str)
             listed = self._bill_until(response_id) if response_id in self._listed else None
-            usage = listed.usage() if listed else reported(read_usage(optional(response, "usage", dict)))
+            usage = _usage(listed) if listed is not None else reported(read_usage(optional(response, "usage", dict)))
             items = self.dialect.reply_items(response)
             self.add_reply(items, new_call(self.model, event.timestamp, usage, response_id))
         elif event.action == "system":
@@ -116,12 +103,19 @@ class _EventStream(Builder):
         elif event.observation == "error":
             self.add_item({"role": "user", "content": event.content or ""})
 
-    def _bill_until(self, response_id: str | None) -> _ListedUsage | None:
+    def _bill_until(self, response_id: str | None) -> Json | None:
         """Give out the usage that is listed before a response's own, and return that."""
         while self._usages:
             listed = self._usages.popleft()
-            if listed.response_id == response_id:
+            if text_of(listed.get("response_id")) == response_id:
                 return listed
             node = self._unbilled.popleft() if self._unbilled else self.add([], new_call(self.model))
-            node.amend(usage=listed.usage())
+            node.amend(usage=_usage(listed))
         return None
+
+
+def _usage(listed: Json) -> Usage | None:
+    """Some gateways leave cache writes out of the prompt's total, which then cannot hold them."""
+    usage = counts_in(listed, "prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens")
+    is_short = usage.input < usage.cache_read + usage.cache_write
+    return reported(replace(usage, input=usage.input + usage.cache_write) if is_short else usage)

@@ -27,6 +27,7 @@ _CONTAINERS = (
     *("resource_spans", "scope_spans", "resourceLogs", "scopeLogs", "logRecords"),
 )
 _STARTS = ("startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time", "timestamp")
+_OTLP_SCALARS = ("stringValue", "intValue", "doubleValue", "boolValue")
 _USAGE = ("gen_ai.usage.", "llm.token_count.", "ai.usage.", "llm.usage.")
 _COUNTS = {
     "input": ("input_tokens", "prompt_tokens", "prompt", "inputTokens", "promptTokens"),
@@ -219,11 +220,13 @@ def _attributes(listed: Any) -> Json:
 
 def _value(value: Any) -> Any:
     """OTLP wraps each value in an object that names its type."""
-    if not isinstance(value, dict) or len(value) != 1:
-        return value or None if isinstance(value, dict) else value
-    ((kind, inner),) = value.items()
-    if kind in ("kvlistValue", "kvlist_value"):
-        return _attributes(as_object(inner).get("values"))
-    if kind in ("arrayValue", "array_value"):
-        return list(map(_value, objects(as_object(inner).get("values"))))
-    return inner if kind.lower().endswith("value") else value
+    if not isinstance(value, dict):
+        return value
+    for kind, inner in value.items():
+        if kind in ("kvlistValue", "kvlist_value"):
+            return _attributes(as_object(inner).get("values"))
+        if kind in ("arrayValue", "array_value"):
+            return list(map(_value, objects(as_object(inner).get("values"))))
+        if kind.lower().endswith("value") and (len(value) == 1 or kind in _OTLP_SCALARS):
+            return inner
+    return value or None

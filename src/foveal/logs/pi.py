@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from msgspec import Struct, field
-from msgspec.structs import astuple, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
-from foveal.logs.billing import inclusive
+from foveal.logs.billing import counts_in, inclusive
 from foveal.logs.builder import OTHER_CALLS, Builder, Node, new_call
 from foveal.logs.decoding import Fields, fields_of, kind_of
 from foveal.logs.files import LogFile
 from foveal.logs.loose import built, read_definitions, read_parts, read_result
 from foveal.logs.recording import UNBILLED_SUMMARY, Gap, RecordedCall, Recording, with_gaps
-from foveal.wire.model import Json, Message, Text, Tool, Usage
+from foveal.wire.model import Json, Message, Text, Tool
 
 _KINDS = ("message", "compaction", "branch_summary", "custom_message", "context_edit", "usage")
+_COUNTS = ("input", "output", "cacheRead", "cacheWrite", "cacheWrite1h")
 # pi logs a summary bare, and sends it in these words. They also tell it from what the user said.
 _FRAMES = {
     "compaction": "The conversation history before this point was compacted into the following summary:\n\n"
@@ -23,22 +24,11 @@ _FRAMES = {
 }
 
 
-class _PiUsage(Struct, rename="camel"):
-    """A count that a server did not give is NaN, which is written as null."""
-
-    input: int | None = 0
-    output: int | None = 0
-    cache_read: int | None = 0
-    cache_write: int | None = 0
-    cache_write_long: int | None = field(default=0, name="cacheWrite1h")
-    reasoning: int | None = 0
-
-
 class _PiMessage(Struct, rename="camel"):
     role: str = ""
     content: Any = None
     model: str | None = None
-    usage: _PiUsage | None = None
+    usage: Json | None = None
     stop_reason: str | None = None
     tool_call_id: str = ""
     is_error: bool | None = None
@@ -61,7 +51,7 @@ class _PiEntry(Struct, rename="camel"):
     content: Any = None
     kind: str | None = None
     model: str | None = None
-    usage: _PiUsage | None = None
+    usage: Json | None = None
     from_hook: bool | None = None
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None
@@ -147,8 +137,8 @@ class _PiSession(Builder):
         elif entry.message and entry.message.role == "toolResult":
             self.add_side_call("tools", self._call(entry, entry.message.usage))
 
-    def _call(self, entry: _PiEntry, counts: _PiUsage | None) -> RecordedCall:
-        apart = Usage(*(count or 0 for count in astuple(counts or _PiUsage())))
+    def _call(self, entry: _PiEntry, counts: Json | None) -> RecordedCall:
+        apart = counts_in(counts or {}, *_COUNTS, reasoning="reasoning")
         return new_call(entry.model or self.model, entry.timestamp, inclusive(apart, cache_apart=True), entry.id)
 
     def _compact(self, entry: _PiEntry) -> None:

@@ -127,10 +127,10 @@ def to_line(trace: Trace) -> str:
 def from_json(value: Any) -> Trace:
     if not isinstance(value, dict) or "foveal_trace" not in value:
         raise InputError("This is not a Foveal trace: it has no `foveal_trace` field.")
-    if (version := value["foveal_trace"]) != VERSION:
+    if (version := value["foveal_trace"]) not in (VERSION, str(VERSION)):
         raise InputError(f"The trace is in format {version!r}, and this release reads {VERSION}. Upgrade Foveal.")
     try:
-        trace: Trace = msgspec.convert(value, Trace)
+        trace: Trace = msgspec.convert(value, Trace, strict=False)  # An export may write 12 as 12.0 or "12".
     except msgspec.ValidationError as error:
         raise InputError(f"The trace is damaged: {error}.") from None
     return trace
