@@ -7,12 +7,12 @@ no step has any.
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.logs.billing import counts_in, reported
 from foveal.logs.builder import Builder, new_call
-from foveal.logs.decoding import Fields, as_object, decode, fields_of, kind_of
+from foveal.logs.decoding import Fields, as_object, kind_of
 from foveal.logs.files import LogFile
 from foveal.logs.recording import Recording
 from foveal.wire.fields import FieldError, to_json
@@ -69,13 +69,13 @@ def recognises(fields: Fields) -> bool:
 
 
 def read(log: LogFile) -> list[Recording]:
-    recordings: list[Recording] = []
-    for name, record in log.documents(Raw, recognises):
-        version = kind_of(fields_of(record), "schema_version")
-        if not version.startswith("ATIF-v1."):
-            raise FieldError("schema_version", f"is {version[:40]!r}, and this release of Foveal reads ATIF-v1.x")
-        recordings += _read(name, decode(record, _AtifTrajectory))
-    return recordings
+    return [each for name, run in log.documents(_AtifTrajectory, _is_readable) for each in _read(name, run)]
+
+
+def _is_readable(fields: Fields) -> bool:
+    if recognises(fields) and not (version := kind_of(fields, "schema_version")).startswith("ATIF-v1."):
+        raise FieldError("schema_version", f"is {version[:40]!r}, and this release of Foveal reads ATIF-v1.x")
+    return recognises(fields)
 
 
 def _read(name: str, trajectory: _AtifTrajectory, agent: str = "") -> Iterator[Recording]:

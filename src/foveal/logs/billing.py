@@ -1,6 +1,6 @@
 """What a call was billed, from the many ways in which logs count it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 
 from msgspec.structs import astuple, replace
@@ -24,17 +24,19 @@ def counts_in(report: Json, *names: str, reasoning: str = "") -> Usage:
 
     A count may be absent or null: clients in JavaScript write null for one that the server did not give.
     """
-    counts = Usage(*(_count_in(report, name) for name in names))
-    return replace(counts, reasoning=_count_in(report, reasoning)) if reasoning else counts
+    counts = [_count_in(report, name) for name in names]
+    return replace(Usage(*counts), reasoning=_count_in(report, reasoning) if reasoning else 0)
 
 
 def _count_in(report: Json, name: str) -> int:
-    value: object = report
-    for step in name.split("."):
-        value = as_object(value).get(step)
+    if type(value := report.get(name)) is int:
+        return value
+    if "." in name:
+        outer, _, rest = name.partition(".")
+        return _count_in(as_object(report.get(outer)), rest)
     if isinstance(value, bool | list | dict):
         raise FieldError(name, f"must be a number, but is {str(value)[:40]}")
-    return tokens_in({name: value}, name)
+    return tokens_in(report, name)
 
 
 def reported(usage: Usage | None) -> Usage | None:
@@ -43,10 +45,9 @@ def reported(usage: Usage | None) -> Usage | None:
     return usage if usage and (usage.input or usage.output) else None
 
 
-def check_counts(counts: Iterable[int]) -> None:
-    for count in counts:
-        if not 0 <= count < _MOST_TOKENS:
-            raise FieldError("A count of tokens", f"is negative, or {_MOST_TOKENS:,} or more")
+def check_counts(counts: Sequence[int]) -> None:
+    if counts and (min(counts) < 0 or max(counts) >= _MOST_TOKENS):
+        raise FieldError("A count of tokens", f"is negative, or {_MOST_TOKENS:,} or more")
 
 
 def inclusive(
@@ -97,6 +98,8 @@ def billed(call: RecordedCall, report: Json, response: Json | None = None) -> Re
 
 def split_rounds(recording: Recording) -> list[Recording]:
     """The recording with a call for each round. An advisor or a compaction has another prompt, so those go apart."""
+    if _CallInRounds not in map(type, recording.calls):
+        return [recording]
     by_agent: dict[str, list[RecordedCall]] = {"": []}
     for call in recording.calls:
         for agent, each in _rounds(call) if isinstance(call, _CallInRounds) else [("", call)]:

@@ -31,7 +31,7 @@ _LATEST = 10**11  # As seconds this is the year 5138, and as milliseconds 1973.
 
 
 class Node(Struct, eq=False):
-    """Messages that no rewind parts: what a user said, or a reply with the results of its tool calls."""
+    """Messages that stay together in any branch, such as a reply and the results of its tool calls."""
 
     parent: "Node | None"
     messages: list[Message]
@@ -86,13 +86,15 @@ class Builder:
     def begin_call(self, call: RecordedCall | None = None) -> Node:
         """A call whose reply is still to come, or was never logged."""
         self.open_reply = self.add([], call or new_call(self.model))
+        self.open_reply.reply_length = 0
         return self.open_reply
 
     def add_item(self, item: Json, stamp: object = None, *, is_copy: bool = False) -> None:
         """Add a wire item. One of the model's own is a call's reply, unless it was copied from elsewhere."""
         message = self.dialect.read_message((expect(item, dict),))
         if is_copy or message.role != "assistant":
-            self.add([message])
+            (self.tip or self.add([])).messages.append(message)
+            self.open_reply = None
             return
         node = self.open_reply or self.begin_call(new_call(self.model, stamp))
         if node.messages and len(self.dialect.units([*node.messages[-1].items, item])) == 1:
@@ -179,6 +181,8 @@ def seconds(stamp: object) -> float | None:
     """Seconds since the epoch, from those, a finer unit or ISO 8601. A time with no zone is read as UTC."""
     if isinstance(stamp, int | float):
         return next((stamp / unit for unit in _UNITS if 0 <= stamp < unit * _LATEST), None)
+    if stamp is None:
+        return None
     try:
         moment = datetime.fromisoformat(str(stamp))
     except ValueError:

@@ -30,7 +30,7 @@ def decode(record: bytes | Raw, shape: type[T]) -> T:
 def fields_of(record: bytes | Raw | None) -> Fields:
     """The fields of an object. Any other value has none."""
     try:
-        return decode(record or b"{}", Fields)
+        return decode(record, Fields) if record else {}
     except msgspec.ValidationError:
         return {}
 
@@ -38,7 +38,7 @@ def fields_of(record: bytes | Raw | None) -> Fields:
 def items_of(value: Raw | None) -> list[Raw]:
     """The elements of an array, not decoded yet. Any other value has none."""
     try:
-        return decode(value or b"[]", list[Raw])
+        return decode(value, list[Raw]) if value else []
     except msgspec.ValidationError:
         return []
 

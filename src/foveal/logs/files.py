@@ -70,18 +70,16 @@ class LogFile(Located):
 
     def with_fields(self) -> Iterator[tuple[bytes, Fields]]:
         """Each record, with its fields if it is an object."""
-        if not self._unit and self._records and self._records[0][1].lstrip().startswith(b"["):
-            decode(self._records[0][1], list)  # An array that could not be split, so this says where it is broken.
-        return self._decoded(lambda record: (record, fields_of(record)))
+        return self._decoded(lambda record: (record, fields_of(record))) if self._unit else iter(self._document)
 
     def rows(self, shape: type[T], *kinds: str, holding: str = "") -> Iterator[T]:
         """The records that fit the shape. One of these `type`s, or holding that field, must. The rest need not."""
         return (row for row in self._decoded(partial(_row, shape, kinds, holding)) if row is not None)
 
-    def records(self, shape: type[T], wanted: Callable[[Fields], object]) -> Iterator[T]:
+    def records(self, shape: type[T], wanted: Callable[[Fields], bool]) -> Iterator[T]:
         return (decode(record, shape) for record, fields in self.with_fields() if wanted(fields))
 
-    def documents(self, shape: type[T], wanted: Callable[[Fields], object]) -> Iterator[tuple[str, T]]:
+    def documents(self, shape: type[T], wanted: Callable[[Fields], bool]) -> Iterator[tuple[str, T]]:
         """The same, where each record is a whole conversation, with a name for it."""
         chosen = [(self._number, record) for record, fields in self.with_fields() if wanted(fields)]
         for count, (self._number, record) in enumerate(chosen, 1):
@@ -116,6 +114,13 @@ class LogFile(Located):
         if not (is_whole or is_being_written):
             self._torn.add(number)
         return records
+
+    @cached_property
+    def _document(self) -> list[tuple[bytes, Fields]]:
+        """The only record, if there is one. It may be large, so its fields are found once."""
+        if self._records and self._records[0][1].lstrip().startswith(b"["):
+            decode(self._records[0][1], list)  # An array that could not be split, so this says where it is broken.
+        return [(record, fields_of(record)) for record in self]
 
     @cached_property
     def _openings(self) -> set[str]:

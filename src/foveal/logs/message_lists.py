@@ -4,11 +4,11 @@ Each of the model's messages counts as a call. `call_times` (seconds) and `bille
 list, with one entry for each call.
 """
 
-from msgspec import Raw, Struct, convert
+from msgspec import Struct, convert
 
 from foveal.logs.billing import reported
 from foveal.logs.builder import Builder
-from foveal.logs.decoding import Fields, decode, fields_of, items_of, kind_of
+from foveal.logs.decoding import Fields, fields_of, items_of, kind_of, objects
 from foveal.logs.files import LogFile
 from foveal.logs.recording import Recording
 from foveal.wire.fields import FieldError, expect, optional
@@ -26,11 +26,11 @@ class _CallFigures(Struct):
 
 
 def recognises(fields: Fields) -> bool:
-    return _is_item(fields) or bool(_list_field(fields))
+    return _is_item(fields) or _holds_list(fields)
 
 
 def read(log: LogFile) -> list[Recording]:
-    if found := [_from_object(name, record) for name, record in log.documents(Raw, _list_field)]:
+    if found := [_from_object(name, body) for name, body in log.documents(dict, _holds_list)]:
         return found
     builder = _start(log.name, {}, list(log.records(dict, _is_item)))
     for item in log.records(dict, _is_item):  # Read again, so that an error names its line.
@@ -45,13 +45,12 @@ def _is_item(fields: Fields) -> bool:
     return kind in _RESPONSES_ITEMS or kind.endswith(("_call", "_call_output"))
 
 
-def _list_field(fields: Fields) -> str:
-    """The name of the first list that has a message in it, or nothing."""
-    return next((name for name in _LISTS if any("role" in fields_of(item) for item in items_of(fields.get(name)))), "")
+def _holds_list(fields: Fields) -> bool:
+    return any("role" in fields_of(item) for name in _LISTS if name in fields for item in items_of(fields[name]))
 
 
-def _from_object(name: str, record: Raw) -> Recording:
-    field, body = _list_field(fields_of(record)), decode(record, dict)
+def _from_object(name: str, body: Json) -> Recording:
+    field = next(field for field in _LISTS if any("role" in item for item in objects(body.get(field))))
     builder = _start(name, body, body[field], field)
     builder.add_items(body[field], field)
     beside, calls = convert(body, _CallFigures, strict=False), [node for node in builder.nodes if node.call]

@@ -109,7 +109,7 @@ class _EventStream(Builder):
             listed = self._usages.popleft()
             if text_of(listed.get("response_id")) == response_id:
                 return listed
-            node = self._unbilled.popleft() if self._unbilled else self.add([], new_call(self.model))
+            node = self._unbilled.popleft() if self._unbilled else self.begin_call()
             node.amend(usage=_usage(listed))
         return None
 

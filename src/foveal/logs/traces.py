@@ -59,7 +59,7 @@ def _trace(record: Json) -> Trace:
         raise FieldError("The record", f"cannot be read. {error}") from None
     if isinstance(trace, CallTrace):
         usage = astuple(trace.usage) if trace.usage else ()
-        check_counts(value for value in (*astuple(trace), *trace.regions.values(), *usage) if isinstance(value, int))
+        check_counts([value for value in (*astuple(trace), *trace.regions.values(), *usage) if isinstance(value, int)])
     return trace
 
 
