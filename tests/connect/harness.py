@@ -15,9 +15,9 @@ import anthropic
 import openai
 
 from foveal.connect.background import Background
-from foveal.connect.proxy.server import Proxy, Serving
+from foveal.connect.proxy.server import Proxy, ProxyOptions
 from foveal.connect.proxy.upstream import Upstreams
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.connect.wrap import wrap
 from foveal.context import Context
 from tests.connect import clouds
@@ -62,9 +62,11 @@ def resource_of(client: Any, api: str) -> Any:
 
 
 @contextmanager
-def proxy_to(upstream: str, setup: Setup | None = None, erasers: Any = (), **options: Any) -> Iterator[Proxy]:
+def proxy_to(upstream: str, setup: RelaySetup | None = None, erasers: Any = (), **options: Any) -> Iterator[Proxy]:
     """A proxy on a thread of its own. Leaving the block drains it."""
-    proxy = Proxy(setup or Setup(Context()), Serving(upstreams=Upstreams.chosen(upstream), **options), erasers)
+    proxy = Proxy(
+        setup or RelaySetup(Context()), ProxyOptions(upstreams=Upstreams.chosen(upstream), **options), erasers
+    )
     loop, listening = asyncio.new_event_loop(), proxy.listening()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
@@ -208,7 +210,7 @@ def connected(
         runner = stack.enter_context(asyncio.Runner()) if way == "async" else None
         if way == "proxy":
             options |= {"bearer": True} if api == "converse" else {}  # A signed body cannot be changed on its way.
-            setup = Setup(context, listeners=[tracer.call] if tracer else [])
+            setup = RelaySetup(context, listeners=[tracer.call] if tracer else [])
             client = client_for(api, stack.enter_context(proxy_to(upstream, setup)).url, **options)
         else:
             client = wrap(

@@ -10,7 +10,7 @@ import pytest
 
 from foveal.connect.proxy.agents import claude, codex, javascript
 from foveal.connect.proxy.command import Command, DirectError
-from foveal.connect.proxy.detour import Entrance
+from foveal.connect.proxy.detour import ProxyAddress
 from foveal.connect.proxy.launch import pointed_at
 from foveal.errors import InputError
 from tests.support.outside import program
@@ -19,7 +19,7 @@ from tests.support.trees import plant
 
 PROXY, OWN, OTHER = "http://127.0.0.1:9", "https://own.example/v1", "https://other.example/v1"
 OUTER = "http://127.0.0.1:8484"
-via = Entrance(PROXY, Path()).to
+via = ProxyAddress(PROXY, Path()).to
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
 
 
@@ -30,7 +30,7 @@ def point(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "repo/sub")
     for module, name in ((claude, "MANAGED"), (codex, "SYSTEM"), (javascript, "_GEMINI_SYSTEM")):
         monkeypatch.setattr(module, name, tmp_path / "etc")
-    entrance = Entrance(PROXY, tmp_path, others=[OUTER])
+    entrance = ProxyAddress(PROXY, tmp_path, others=[OUTER])
     return lambda name, *words, **variables: pointed_at(entrance, Command(name, list(words), variables))
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foveal.connect.relay import Relay
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.connect.tally import Meter
 from foveal.connect.transport import Response
 from foveal.context import Context
@@ -48,7 +48,9 @@ def test_a_damaged_reply_raises_nothing(api, stream, data, damaged):
     replies = [on_the_wire(values, stream) for values in rounds(api, stream)]
     replies[damaged] = data.draw(garbled(on_the_wire(data.draw(mutated(rounds(api, stream)[damaged])), stream)))
     upstream = Canned(*([reply] for reply in replies))
-    relay = Relay(Setup(Context(), listeners=[Meter().add]), DIALECTS[api], body_for(api, ASK, stream=stream), "", {})
+    relay = Relay(
+        RelaySetup(Context(), listeners=[Meter().add]), DIALECTS[api], body_for(api, ASK, stream=stream), "", {}
+    )
 
     head, *chunks = upstream.relay(relay)
     assert isinstance(head, Response)

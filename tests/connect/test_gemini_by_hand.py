@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from foveal.connect.proxy.scopes import scope_of
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.context import Context
 from foveal.render import live as page
 from foveal.traces.tracer import Tracer
@@ -33,7 +33,10 @@ def long_body(last_words="Go on."):
 @pytest.mark.parametrize("path", [WHOLE, EVENTS])
 def test_a_call_with_its_key_in_the_url_is_curated(http, path):
     calls, script = [], in_turn(Reply(calls=[Call("recall", {"query": "value"})]), "Done.")
-    with Provider(script) as provider, proxy_to(provider.url, Setup(Context(8_000), listeners=[calls.append])) as proxy:
+    with (
+        Provider(script) as provider,
+        proxy_to(provider.url, RelaySetup(Context(8_000), listeners=[calls.append])) as proxy,
+    ):
         reply = http.post(f"{proxy.url}{path}key={KEY}", json=long_body())
     assert ("Done." in reply.text, "recall" in reply.text) == (True, False)
     assert provider.rejections == []  # It refuses a round without a key.
@@ -44,7 +47,7 @@ def test_a_call_with_its_key_in_the_url_is_curated(http, path):
 def test_a_key_in_the_url_has_the_scope_that_it_has_in_a_header(http):
     calls, own, gateway = [], {"x-goog-api-key": KEY}, {"x-goog-api-key": "gateway"}
     callers = [("", own), (KEY, {}), (KEY, own), ("another", {}), (KEY, gateway), ("another", gateway)]
-    with Provider() as provider, proxy_to(provider.url, Setup(Context(), listeners=[calls.append])) as proxy:
+    with Provider() as provider, proxy_to(provider.url, RelaySetup(Context(), listeners=[calls.append])) as proxy:
         for key, headers in callers:
             http.post(f"{proxy.url}{WHOLE}key={key}", json=long_body(), headers=headers)
         erased = http.delete(f"{proxy.url}/foveal/scope?key={KEY}").json()["erased"]
@@ -59,8 +62,8 @@ def test_a_key_in_the_url_is_shown_nowhere(http, path, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     with Tracer(tmp_path, content=True) as tracer, Provider() as provider:
         provider.fail(None, Status(500), Reset())
-        setup = Setup(Context(8_000), listeners=[tracer.call])
-        with proxy_to(provider.url, setup, front=page) as proxy:
+        setup = RelaySetup(Context(8_000), listeners=[tracer.call])
+        with proxy_to(provider.url, setup, renderer=page) as proxy:
             shown = [http.post(f"{proxy.url}{path}key={KEY}", json=long_body()).text for _ in range(3)]
             shown += [http.get(proxy.link.replace("?", f"{route}?")).text for route in ("", "/state", "/status")]
             shown.append(http.get(f"{proxy.url}/metrics").text)
@@ -74,7 +77,7 @@ def test_a_key_in_the_url_is_shown_nowhere(http, path, tmp_path, caplog):
 
 def test_a_stream_that_is_not_events_passes_through_with_the_reason(http, caplog):
     path = f"{ROUTE}:streamGenerateContent?key={KEY}"
-    with Provider(lambda _: Reply("Done.")) as provider, proxy_to(provider.url, Setup(Context(8_000))) as proxy:
+    with Provider(lambda _: Reply("Done.")) as provider, proxy_to(provider.url, RelaySetup(Context(8_000))) as proxy:
         chunks = http.post(proxy.url + path, json=long_body()).json()
         ((reason, count),) = proxy.totals().uncurated.items()
     assert "".join(part["text"] for chunk in chunks for part in chunk["candidates"][0]["content"]["parts"]) == "Done."

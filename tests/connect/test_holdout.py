@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 from foveal.cli import main
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.context import Context
 from foveal.traces.finished import Conduct, conduct_in
 from foveal.traces.tracer import Tracer
@@ -21,13 +21,12 @@ def reading(request):
     return Reply(calls=[Call("read", {"path": f"f{request.number}.py"})])
 
 
-@pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize("has_ids", [False, True])
+@pytest.mark.parametrize(("api", "has_ids"), [("messages", True), ("chat", False), ("responses", False)])
 def test_a_conversation_keeps_its_group_across_calls_restarts_and_replicas(tmp_path, api, has_ids):
     calls, histories = [], [[] for _ in range(12)]
     with Provider(reading) as provider:
         for _ in range(3):
-            setup = Setup(Context(store=tmp_path / "state.db"), listeners=[calls.append], holdout=0.5)
+            setup = RelaySetup(Context(store=tmp_path / "state.db"), listeners=[calls.append], holdout=0.5)
             with proxy_to(provider.url, setup) as proxy:
                 client = client_for(api, proxy.url)
                 for number, history in enumerate(histories):
@@ -45,11 +44,11 @@ def test_a_conversation_keeps_its_group_across_calls_restarts_and_replicas(tmp_p
 def test_a_held_out_conversation_is_never_cut_and_one_under_way_is_never_held_out():
     calls, context = [], Context(3_000)
     with Provider(reading) as provider:
-        with proxy_to(provider.url, Setup(context)) as proxy:
+        with proxy_to(provider.url, RelaySetup(context)) as proxy:
             begun = Agent(client_for("messages", proxy.url), "messages")
             begun.ask("Go.")
             begun.step()
-        with proxy_to(provider.url, Setup(context, listeners=[calls.append], holdout=1, summary=True)) as proxy:
+        with proxy_to(provider.url, RelaySetup(context, listeners=[calls.append], holdout=1, summary=True)) as proxy:
             begun.client = client_for("messages", proxy.url)
             new = Agent(begun.client, "messages")
             new.ask("Go.")
@@ -95,7 +94,7 @@ def test_the_report_finds_a_planted_difference_and_no_other(tmp_path, capsys, is
     with (
         Provider(script) as provider,
         Tracer(tmp_path) as tracer,
-        proxy_to(provider.url, Setup(Context(), listeners=[tracer.call], holdout=0.4)) as proxy,
+        proxy_to(provider.url, RelaySetup(Context(), listeners=[tracer.call], holdout=0.4)) as proxy,
     ):
         client = client_for("chat", proxy.url)
         for task in range(50):

@@ -14,7 +14,7 @@ from foveal import Context, wrap
 from foveal.connect import pauses
 from foveal.connect.background import Background
 from foveal.connect.pauses import Pause
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.meter.models import CachePrices
 from foveal.meter.warming import MOST_LOSS
 from tests.connect.harness import Agent, client_for, proxy_to, settle
@@ -52,7 +52,7 @@ def rows_in(path):
 @contextmanager
 def running(api="messages", stream=False, budget=100_000, setup=None, **headers):
     rig = Rig(budget)
-    setup = Setup(rig.context, listeners=[rig.calls.append], **setup or {"keep_warm": True})
+    setup = RelaySetup(rig.context, listeners=[rig.calls.append], **setup or {"keep_warm": True})
     with Provider(clock=lambda: rig.now) as rig.provider, proxy_to(rig.provider.url, setup) as proxy:
         rig.agent = Agent(client_for(api, proxy.url, default_headers=headers), api, stream)
         yield rig

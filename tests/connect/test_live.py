@@ -16,7 +16,7 @@ from platformdirs import user_state_path
 
 from foveal.cli import status
 from foveal.connect.proxy import board
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.context import Context
 from foveal.context.session import Session
 from foveal.meter.models import price
@@ -80,7 +80,7 @@ class Live:
 def live(context=None, api="messages", script=reading, port=0, provider=None, **setup):
     with (
         provider or Provider(script) as provider,
-        proxy_to(provider.url, Setup(context or Context(8_000), **setup), front=page, port=port) as proxy,
+        proxy_to(provider.url, RelaySetup(context or Context(8_000), **setup), renderer=page, port=port) as proxy,
         httpx2.Client(trust_env=False) as http,
     ):
         yield Live(proxy, provider, http, api)
@@ -370,7 +370,7 @@ def test_the_main_conversation_stays_first_through_a_flood_of_others():
 def test_the_boards_memory_stops_growing(monkeypatch):
     monkeypatch.setattr(board, "MOST_CALLS", 10)
     monkeypatch.setattr(board, "MOST_CUTS", 3)
-    talk, context, followed, sizes = Talk("chat"), Context(4_000), board.Follower(board.Board()), []
+    talk, context, followed, sizes = Talk("chat"), Context(4_000), board.CallWatcher(board.Board()), []
     tracemalloc.start()
     for call in range(1, 61):
         session = context.session(talk.work(1).body)

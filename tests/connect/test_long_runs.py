@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.connect.wrap import wrap
 from foveal.context import Context
 from foveal.traces.tracer import Tracer
@@ -41,7 +41,7 @@ def test_a_long_run_stays_valid_cached_and_under_its_budget(api, way, stream):
     context, accounts = Context(BUDGET), Accounts()
     with (
         Provider(script, window=2 * BUDGET) as provider,
-        proxy_to(provider.url, Setup(context, False, [accounts.call])) as proxy,
+        proxy_to(provider.url, RelaySetup(context, False, [accounts.call])) as proxy,
     ):
         wrapped = wrap(client_for(api, provider.url), context=context, tracer=accounts)
         unsigned = {"bearer": True} if api == "converse" else {}

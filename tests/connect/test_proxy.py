@@ -19,9 +19,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from foveal.connect.proxy import guard
 from foveal.connect.proxy.guard import RefusalError
 from foveal.connect.proxy.scopes import Shared, scope_of
-from foveal.connect.proxy.server import THREADS, Serving
+from foveal.connect.proxy.server import THREADS, ProxyOptions
 from foveal.connect.proxy.upstream import Upstreams
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.context import Context
 from foveal.context.session import Session
 from foveal.errors import InputError, StoreError
@@ -137,7 +137,7 @@ def test_a_reply_that_foveal_cannot_read_reaches_the_client_as_it_came(canned, h
 @pytest.mark.parametrize("how", ["observe", "bypass"])
 def test_observing_or_bypassing_sends_the_very_bytes(canned, http, how):
     canned.reply, content = b"HTTP/1.0 200 OK\r\n\r\n{}", json.dumps(CHAT, indent=3).encode()
-    with proxy_to(canned.url, Setup(Context(), observe=how == "observe")) as proxy:
+    with proxy_to(canned.url, RelaySetup(Context(), observe=how == "observe")) as proxy:
         http.post(proxy.url + PATHS["chat"], content=content, headers={"Foveal-Bypass": str(how == "bypass")})
     assert canned.seen[0][3] == content
 
@@ -205,7 +205,7 @@ def test_who_is_let_in(provider, proxy, http, headers, status):
 def test_a_wider_address_needs_a_token():
     for token in ("", "short"):
         with pytest.raises(InputError, match="FOVEAL_TOKEN"):
-            Serving(host="0.0.0.0", token=token)
+            ProxyOptions(host="0.0.0.0", token=token)
 
 
 def test_a_token_guards_all_but_the_health_checks(provider, http):
@@ -302,7 +302,7 @@ def test_a_note_about_a_user_needs_a_named_scope(tmp_path):
         Memory(tmp_path / "notes.db") as memory,
         Provider(in_turn(Reply(calls=[save]), "No.", *[Reply(calls=[save]), "So."] * 2)) as provider,
     ):
-        with proxy_to(provider.url, Setup(Context(sources=[Shared(memory)]))) as proxy:
+        with proxy_to(provider.url, RelaySetup(Context(sources=[Shared(memory)]))) as proxy:
             for headers in ({}, {"Foveal-Scope": ""}, {"Foveal-Scope": "ann"}):
                 Agent(client_for("chat", proxy.url), "chat").ask("I eat no fish.", extra_headers=headers)
         assert [scope.partition("/")[2] for scope in memory.scopes()] == ["ann"]
@@ -318,7 +318,7 @@ def test_a_caller_erases_its_own_scope_everywhere_and_no_other(tmp_path, http):
         Context(store=tmp_path / "state.db", sources=[Shared(memory)]) as context,
         Tracer(tmp_path / "traces") as tracer,
         Provider(lambda request: "Saved." if request.results else save) as provider,
-        proxy_to(provider.url, Setup(context, listeners=[tracer.call]), [tracer.forget]) as proxy,
+        proxy_to(provider.url, RelaySetup(context, listeners=[tracer.call]), [tracer.forget]) as proxy,
     ):
         for headers in (ann, *others):
             http.post(proxy.url + PATHS["chat"], json=CHAT, headers=headers)
@@ -390,7 +390,7 @@ def test_an_upstream_that_never_answers_gives_502(canned, http):
 
 def test_a_request_that_cannot_fit_is_refused_in_words_that_clients_act_on(provider, http):
     body = body_for("messages", ASK, system="Be kind. " * 99)
-    with proxy_to(provider.url, Setup(Context(50, strict=True))) as proxy:
+    with proxy_to(provider.url, RelaySetup(Context(50, strict=True))) as proxy:
         error = http.post(proxy.url + PATHS["messages"], json=body).json()["error"]
     assert "prompt is too long" in error["message"]
     assert (error["code"], provider.log) == ("context_length_exceeded", [])
@@ -426,7 +426,7 @@ def test_a_burst_waits_unparsed_and_behind_replies_that_are_ready(provider, http
     note(guard, "parse_body")
     note(Session, "curate", pause=0.2)
     note(Session, "record")
-    with proxy_to(provider.url, Setup(context)) as proxy, ThreadPoolExecutor(burst) as pool:
+    with proxy_to(provider.url, RelaySetup(context)) as proxy, ThreadPoolExecutor(burst) as pool:
         replies = list(pool.map(lambda _: http.post(proxy.url + PATHS["chat"], json=CHAT), range(burst)))
     assert {reply.status_code for reply in replies} == {200}
     assert max(accumulate((event == "parse_body") - (event == "curate") for event in events)) <= THREADS
@@ -496,7 +496,7 @@ def test_metrics(http):
 def test_a_refusal_after_an_overflow_is_traced_and_is_no_recovery(provider, http, caplog):
     rounds, history = [], [*ASK, {"role": "assistant", "content": "Fine. " * 900}, *ASK]
     provider.fail(Status(400, "prompt is too long: 3000 tokens > 1000 maximum"))
-    with proxy_to(provider.url, Setup(Context(), listeners=[rounds.append])) as proxy:
+    with proxy_to(provider.url, RelaySetup(Context(), listeners=[rounds.append])) as proxy:
         body = body_for("messages", history, system="Be kind. " * 500, max_tokens=100)
         assert "Foveal: prompt is too long" in http.post(proxy.url + PATHS["messages"], json=body).text
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from foveal.connect.loop import run
 from foveal.connect.relay import Relay
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.connect.transport import BlockingTransport, Response, pause_before_retry, run_now
 from foveal.context import Context
 from foveal.wire.events import Framer, frame
@@ -44,7 +44,7 @@ class Canned:
 
 def through(api, upstream, items=({"role": "user", "content": "Go."},), **fields):
     """The events that the client gets."""
-    relay = Relay(Setup(Context()), DIALECTS[api], body_for(api, list(items), stream=True, **fields), "", {})
+    relay = Relay(RelaySetup(Context()), DIALECTS[api], body_for(api, list(items), stream=True, **fields), "", {})
     _, *chunks = upstream.relay(relay)
     return [event.json() or event.text for event in Framer().feed(b"".join(chunks))]
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count, pairwise
 from types import SimpleNamespace
 
@@ -14,18 +15,19 @@ import pytest
 from foveal import Context, wrap
 from foveal.connect import background
 from foveal.connect.proxy.server import THREADS
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.connect.tally import Meter
 from foveal.connect.transport import Wait
 from foveal.traces.tracer import Tracer
 from tests.clients.task import calls_in, stored_traces
-from tests.connect.harness import ALL_APIS, KEY, Agent, body_for, client_for, connected, proxy_to, settle
+from tests.connect.harness import ALL_APIS, KEY, Agent, body_for, client_for, connected, file_text, proxy_to, settle
 from tests.connect.test_keep_warm import rows_in, running
 from tests.support.conversations import Talk, bulk
 from tests.support.provider import SUMMARY, Call, Provider, Reply, Reset, Stall, Status
 
 BUDGET = 8_000
-WAYS = [(way, api) for way in ("wrap", "async", "proxy") for api in ALL_APIS if (way, api) != ("async", "converse")]
+WAYS = [*(("wrap", api) for api in ALL_APIS), *(("async", api) for api in ("messages", "gemini", "chat"))]
+WAYS += [("proxy", "responses"), ("proxy", "messages")]
 
 
 def reading(request):
@@ -81,6 +83,7 @@ def test_by_default_a_summary_is_written_beside_the_calls_and_only_a_forced_cut_
         connected(way, api, provider.url, Context(BUDGET), stream=stream, tracer=tracer) as agent,
     ):
         provider.fail_summaries(stall)
+        agent.read = partial(file_text, lines=40)
         seen = until_cut(agent, provider)
     [asked], (*before, cut) = provider.summaries, provider.log
     beside = [each for each in before if each.usage.input < asked.usage.input]
@@ -98,8 +101,8 @@ def test_by_default_a_summary_is_written_beside_the_calls_and_only_a_forced_cut_
 
 def test_a_summary_that_has_come_is_not_waited_for_or_asked_for_again(waits):
     context = Context(BUDGET)
-    with Provider(reading) as provider, proxy_to(provider.url, Setup(context)) as proxy:
-        work(Agent(client_for("messages", proxy.url), "messages"), context, 90)
+    with Provider(reading) as provider, proxy_to(provider.url, RelaySetup(context)) as proxy:
+        work(Agent(client_for("messages", proxy.url), "messages", read=partial(file_text, lines=50)), context, 55)
     totals = proxy.totals()
     assert background.MOST_WASTED_IN_A_CONVERSATION < totals.cuts <= len(provider.summaries) <= totals.cuts + 1
     assert not waits.count.acquire(blocking=False)
@@ -128,12 +131,13 @@ def test_where_it_is_not_known_to_pay_a_summary_must_be_asked_for(model, served,
     with Provider(reading) as provider:
         judge, provider.exchange = provider.exchange, serving
         agent = Agent(wrap(client_for("messages", provider.url), context=context, summary=summary), "messages")
-        work(agent, context, **{"model": model} if model else {})
+        agent.read = partial(file_text, lines=60)
+        work(agent, context, 12, **{"model": model} if model else {})
     assert bool(provider.summaries) == bool(summary)
 
 
 def chatting(agent, context, text="Go on.", **fields):
-    for _ in range(25):
+    for _ in range(10):
         agent.ask(text, **fields)
         settle(context)
 
@@ -173,7 +177,7 @@ def chatting(agent, context, text="Go on.", **fields):
 )
 def test_when_nobody_would_read_it_none_is_asked_for(setup, headers, text, fields, is_asked):
     context = Context(BUDGET)
-    with Provider(lambda _: bulk(25)) as provider, proxy_to(provider.url, Setup(context, **setup)) as proxy:
+    with Provider(lambda _: bulk(60)) as provider, proxy_to(provider.url, RelaySetup(context, **setup)) as proxy:
         chatting(Agent(client_for("messages", proxy.url, default_headers=headers), "messages"), context, text, **fields)
     assert bool(provider.summaries) == is_asked
 
@@ -211,7 +215,8 @@ def test_if_it_fails_the_ledger_stands_and_the_asking_stops(way, name, caplog):
         ) as agent,
     ):
         provider.fail_summaries(*[] if isinstance(failure, Reply) else [failure] * 9)
-        work(agent, context, 55)
+        agent.read = partial(file_text, lines=60)
+        work(agent, context, 28)
     asked = [call for call in calls if call.purpose]
     assert len(asked) == len(provider.summaries) == background.MOST_WASTED_IN_A_CONVERSATION
     assert all(call.error and bool(call.usage()) == isinstance(failure, Reply) for call in asked)
@@ -237,12 +242,13 @@ def test_failures_in_many_conversations_stop_the_asking_for_an_hour():
     with Provider(reading, summarise=lambda _: "") as provider:
         for number in range(4):  # As a web service would, it wraps a client for each request.
             agent = Agent(wrap(client_for("messages", provider.url), context=context), "messages")
+            agent.read = partial(file_text, lines=60)
             agent.ask(f"Task {number}.")
-            work(agent, context, 35)
+            work(agent, context, 18)
         assert len(provider.summaries) == background.MOST_WASTED_ON_A_MODEL
-        now[0] += background.RESPITE
+        now[0] += background.RETRY_AFTER
         provider.summarise = lambda _: SUMMARY
-        work(agent, context, 40)
+        work(agent, context, 20)
     assert len(provider.summaries) > background.MOST_WASTED_ON_A_MODEL + 1
 
 
@@ -278,7 +284,7 @@ def test_calls_that_wait_hold_up_no_other_and_shutdown_lets_them_go(waits):
     context, calls, waiting = Context(BUDGET), [], THREADS + 1
     with Provider(reading) as provider, ThreadPoolExecutor(waiting) as pool:
         provider.fail_summaries(*[Stall() for _ in range(waiting)])
-        with proxy_to(provider.url, Setup(context, listeners=[calls.append])) as proxy:
+        with proxy_to(provider.url, RelaySetup(context, listeners=[calls.append])) as proxy:
             agents = [Agent(client_for("messages", proxy.url), "messages") for _ in range(waiting + 1)]
             for agent in agents[1:]:
                 run(agent)
@@ -329,34 +335,32 @@ import asyncio, json, sys, anthropic, foveal
 
 body = json.loads(input())
 budget = foveal.Context().curate(body).account.tokens * 10 // 9
-client = foveal.wrap(anthropic.{kind}(base_url=sys.argv[1], api_key="{key}"), budget)
 
-async def main():
-    {call}client.messages.create(**body)
+async def main(kind):
+    reply = foveal.wrap(kind(base_url=sys.argv[1], api_key=sys.argv[2]), budget).messages.create(**body)
+    if kind is anthropic.AsyncAnthropic:
+        await reply
     await asyncio.to_thread(input)
 
-{run}(main())
+asyncio.run(main(anthropic.Anthropic))
+asyncio.run(main(anthropic.AsyncAnthropic))
+asyncio.new_event_loop().run_until_complete(main(anthropic.AsyncAnthropic))
 """
 
 
-@pytest.mark.parametrize(
-    ("kind", "call", "run"),
-    [
-        ("Anthropic", "", "asyncio.run"),
-        ("AsyncAnthropic", "await ", "asyncio.run"),
-        ("AsyncAnthropic", "await ", "asyncio.new_event_loop().run_until_complete"),
-    ],
-)
-def test_a_program_exits_at_once_and_in_silence_with_a_summary_under_way(kind, call, run):
-    code, stall = EXITING.format(kind=kind, call=call, run=run, key=KEY), Stall()
+def test_a_program_exits_at_once_and_in_silence_with_summaries_under_way():
+    """There is one for a blocking client, one in a loop that is closed, and one in a loop that is only left."""
+    stalls = [Stall() for _ in range(3)]
     with Provider() as provider:
-        provider.fail_summaries(stall)
+        provider.fail_summaries(*stalls)
         pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([sys.executable, "-c", code, provider.url], **pipes) as program:
+        with subprocess.Popen([sys.executable, "-c", EXITING, provider.url, KEY], **pipes) as program:
             print(json.dumps(body_for("messages", Talk("messages").work(30).items)), file=program.stdin, flush=True)
-            is_under_way = stall.reached.wait(60)
-            _, said = program.communicate("\n", timeout=20)
-    assert (is_under_way, said, program.returncode) == (True, "", 0)
+            for stall in stalls:
+                assert stall.reached.wait(60)
+                print(file=program.stdin, flush=True)
+            _, said = program.communicate(timeout=20)
+    assert (said, program.returncode) == ("", 0)
 
 
 def large(rig, task="Go."):

@@ -18,7 +18,7 @@ from tests.support.provider import Provider, Reset, Status
     ],
 )
 def test_a_failed_call_shows_once_in_the_status_and_on_exit(fault, headers, status):
-    with Provider() as provider, proxy_to(provider.url, token="made-up", front=page) as proxy:
+    with Provider() as provider, proxy_to(provider.url, token="made-up", renderer=page) as proxy:
         provider.fail(fault)
         body = body_for("messages", [{"role": "user", "content": "Hello."}])
         assert httpx2.post(proxy.url + PATHS["messages"], json=body, headers=headers).status_code == status

@@ -6,7 +6,7 @@ import sys
 import httpx2
 import pytest
 
-from foveal.connect.reporter import Notices, Setup
+from foveal.connect.reporter import Notices, RelaySetup
 from foveal.context import Context
 from tests.connect.harness import PATHS, body_for, proxy_to
 from tests.support.provider import Provider
@@ -20,7 +20,10 @@ def broken(turn):
 
 def said(caplog, path, body, context=None, **headers):
     calls = []
-    with Provider() as provider, proxy_to(provider.url, Setup(context or Context(), listeners=[calls.append])) as proxy:
+    with (
+        Provider() as provider,
+        proxy_to(provider.url, RelaySetup(context or Context(), listeners=[calls.append])) as proxy,
+    ):
         for _ in range(2):
             httpx2.post(proxy.url + path, json=body, headers=headers, trust_env=False)
     return [record.getMessage() for record in caplog.records if record.name == "foveal.uncurated"], calls

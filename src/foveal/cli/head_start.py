@@ -34,9 +34,9 @@ def through_the_proxy(given: Command) -> tuple[launch.Child, Exception | None]:
             child = launch.Child(command)
             proxy = proxy or _open_late(stack, settings, given)
 
-            from foveal.cli.serve import attend
+            from foveal.cli.serve import serve_during
 
-            attend(proxy, bound, lambda: child)
+            serve_during(proxy, bound, lambda: child)
     except Exception as error:
         if child is None:
             raise

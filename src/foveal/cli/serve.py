@@ -13,7 +13,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from socket import socket
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 from platformdirs import user_data_path
@@ -25,9 +24,9 @@ from foveal.connect.proxy import launch
 from foveal.connect.proxy.command import Command, DirectError
 from foveal.connect.proxy.guard import is_loopback
 from foveal.connect.proxy.scopes import Shared
-from foveal.connect.proxy.server import Proxy, Serving
+from foveal.connect.proxy.server import Proxy, ProxyOptions
 from foveal.connect.proxy.upstream import Upstreams
-from foveal.connect.reporter import Notices, Setup
+from foveal.connect.reporter import Notices, RelaySetup
 from foveal.context import Context
 from foveal.curate.policies import NEED_A_MODEL
 from foveal.errors import InputError
@@ -43,7 +42,7 @@ _M_ARENA_MAX = -8  # From malloc.h.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add, defaults, switch = parser.add_argument, Serving(), argparse.BooleanOptionalAction
+    add, defaults, switch = parser.add_argument, ProxyOptions(), argparse.BooleanOptionalAction
     add("--budget", type=tokens, metavar="TOKENS", help="the most input tokens in one call (default: 100k)")
     add("--window", type=tokens, metavar="TOKENS", help="the model's window, where Foveal does not know it")
     add("--upstream", metavar="URL", help="the provider's base URL (default: as its SDK would choose)")
@@ -79,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
 @contextmanager
 def opened(args: argparse.Namespace, settings: Settings, environment: Mapping[str, str]) -> Iterator[Proxy]:
     """The proxy, not yet listening. `environment` may name its upstreams. At the end, says what it did."""
-    options, held = _options(args, settings, environment), _Held()
+    options, held = _options(args, settings, environment), _HeldWarnings()
     if settings.holdout and not settings.traces:
         raise InputError("A holdout is compared in the traces, and those are off. Use --holdout 0, or --traces FOLDER.")
     if args.command:
@@ -95,7 +94,7 @@ def opened(args: argparse.Namespace, settings: Settings, environment: Mapping[st
             tracer.expire()
             listeners, erasers = [tracer.call], [tracer.forget]
             folder = tracer.sink.folder if isinstance(tracer.sink, TraceFiles) else None
-        setup = Setup(
+        setup = RelaySetup(
             context,
             args.observe,
             listeners,
@@ -112,7 +111,7 @@ def opened(args: argparse.Namespace, settings: Settings, environment: Mapping[st
         _say(f"To see more: foveal report {shlex.quote(str(folder))}")
 
 
-def attend(proxy: Proxy, bound: socket, start: Callable[[], launch.Child]) -> int:
+def serve_during(proxy: Proxy, bound: socket, start: Callable[[], launch.Child]) -> int:
     """Serves until the command ends, and returns its exit status."""
 
     async def serving() -> int:
@@ -138,7 +137,7 @@ def _run_command(args: argparse.Namespace, settings: Settings) -> int:
             launch.prepared(given, bound, bool(settings.upstream), status.addresses()) as command,
             opened(args, settings, os.environ) as proxy,
         ):
-            return attend(proxy, bound, start)
+            return serve_during(proxy, bound, start)
     except DirectError as reason:
         say(f"Starting {given.name} directly: {str(reason).rstrip('.')}.")
         return given.take_over()
@@ -165,7 +164,7 @@ async def _until_stopped(proxy: Proxy) -> None:
             await stop.wait()
 
 
-class _Held(logging.Handler):
+class _HeldWarnings(logging.Handler):
     """Keeps warnings until the command has ended, since it may be drawing on the whole terminal.
 
     A fault, or a call that is not curated, cannot wait: the user may want to stop.
@@ -185,36 +184,20 @@ class _Held(logging.Handler):
             self.messages[message] += 1
 
 
-def _options(args: argparse.Namespace, settings: Settings, environment: Mapping[str, str]) -> Serving:
+def _options(args: argparse.Namespace, settings: Settings, environment: Mapping[str, str]) -> ProxyOptions:
     port = settings.port if settings.port is not None else 0 if args.command else PORT
-    upstreams = _upstreams(settings.upstream, port, environment)
+    upstreams = Upstreams.for_proxy(port, settings.upstream, environment)
     token = "" if args.command else os.environ.get("FOVEAL_TOKEN", "")
     is_live = not token if settings.live is None else settings.live  # A service holds other people's conversations.
-    return Serving(
+    return ProxyOptions(
         host=settings.host,
         port=port,
         upstreams=replace(upstreams, takes_detours=bool(args.command)),
         token=token,
         timeout=args.timeout,
         drain=args.drain,
-        front=live if is_live else None,
+        renderer=live if is_live else None,
     )
-
-
-def _upstreams(chosen: str | None, port: int, environment: Mapping[str, str]) -> Upstreams:
-    if not chosen:
-        return Upstreams.from_environment(environment, lambda url: _is_self(url, port))
-    if _is_self(chosen, port):
-        raise InputError(f"The upstream is the proxy itself, on port {port}. Choose another --port.")
-    return Upstreams.chosen(chosen)
-
-
-def _is_self(url: str, port: int) -> bool:
-    try:
-        parts = urlsplit(url)
-        return is_loopback(parts.hostname or "") and parts.port == port
-    except ValueError:
-        return False
 
 
 def _context(args: argparse.Namespace, settings: Settings) -> Context:

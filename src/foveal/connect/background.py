@@ -36,7 +36,7 @@ from foveal.wire.model import Call, Json, Usage
 log = logging.getLogger("foveal")
 
 MOST_WASTED_IN_A_CONVERSATION, MOST_WASTED_ON_A_MODEL = 3, 6
-RESPITE = 3_600
+RETRY_AFTER = 3_600
 """Seconds after which one more is tried, since an outage must not end a service's summaries for good."""
 LONGEST_WAIT = 60.0
 """Seconds for which a forced cut waits for a summary that is under way."""
@@ -47,7 +47,7 @@ _joining = threading.Lock()
 
 
 class Gate:
-    """What one scope's side calls pass through. Once it is shut, they send, store and report nothing more."""
+    """A switch for one scope's side calls. Once it is shut, they send, store and report nothing more."""
 
     def __init__(self) -> None:
         self.is_open, self.lock = True, threading.RLock()
@@ -77,7 +77,7 @@ class Origin(Struct, frozen=True):
 
 
 class SideCall:
-    """It starts at once. `take` stores what the response brings, and says whether that was of any use."""
+    """One request, sent at once. `take` stores what the response brings, and says whether that was usable."""
 
     def __init__(self, origin: Origin, purpose: str, body: Json, take: Callable[[Json], bool]) -> None:
         self.error: Future[str] = Future()
@@ -127,11 +127,11 @@ class SideCall:
 
 
 class PendingSummary(Struct):
-    """It holds neither the history nor a credential."""
+    """A summary that has been asked for. This holds neither the history nor a credential."""
 
     length: int
     key: str
-    """That of the last message which it covers, which stands for the earlier ones too."""
+    """The chained hash of the first `length` messages, which are those that it sums up."""
     error: Future[str]
     deadline: float = math.inf
     """Until when a forced cut waits for it, once one has begun to."""
@@ -144,14 +144,14 @@ class PendingSummary(Struct):
 
 
 class Background:
-    """There is one for each `Context`, however many clients are wrapped around it, so its limits hold for them all."""
+    """The side calls of one `Context`. All clients that are wrapped around it share this, and so its limits."""
 
     def __init__(self, context: Context) -> None:
         self.clock, self.pauses, self._lock = context.clock, Pauses(context.clock), threading.Lock()
         self._gates: WeakValueDictionary[str, Gate] = WeakValueDictionary()
         self._pending: Bounded[Identity, list[PendingSummary]] = Bounded()
         self._wasted: Bounded[tuple[str, ...], tuple[int, float]] = Bounded()
-        """For an identity, or a scope and a model: how many summaries in a row, and when the last was."""
+        """By conversation, and by scope and model: how many summaries in a row were wasted, and when the last was."""
 
     @classmethod
     def of(cls, context: Context) -> "Background":
@@ -218,7 +218,7 @@ class Background:
 
     def _is_stopped(self, key: tuple[str, ...], most: int) -> bool:
         requests, last = self._wasted.get(key) or (0, 0.0)
-        return requests >= most and self.clock() < last + RESPITE
+        return requests >= most and self.clock() < last + RETRY_AFTER
 
 
 class SideCallPlanner:
@@ -235,7 +235,7 @@ class SideCallPlanner:
 
     def wait_for_summary(self, session: Session) -> Wait | None:
         """Before each decision: what to wait for, if the budget forces a cut while its summary is under way."""
-        # By the client's own id where it has one, so that a history which it has replaced is let go.
+        # Where the client names the conversation, use that name alone: it stays when the client replaces its history.
         ids, conversation = self._reporter.ids, session.draft.conversation
         self._identity = Identity(session.scope, ids.run, ids.agent, "" if ids.conversation else conversation.id)
         newest_first, self._origin = reversed(self._background.pending(self._identity)), None
@@ -268,7 +268,7 @@ class SideCallPlanner:
         if not origin or (self._reporter.ids.agent and not calls_in(response)):  # A sub-agent has then finished.
             return
         usage = origin.session.dialect.usage_in(response) or Usage()
-        # One that was under way when the call began may have come since, unknown to the call's account.
+        # If a summary was under way when the call began, it may have come since, so the account is out of date.
         is_free = not self._summary or self._summary.is_found
         may_ask = is_free and (origin.account.wants_summary or setup.summary_in_pauses)
         may_ask = may_ask and (self._summary_pays(origin, response, usage) if setup.summary is None else setup.summary)
@@ -311,7 +311,7 @@ class SideCallPlanner:
 
 def _renew(origin: Origin, body: Json) -> str:
     def only_read_the_cache(response: Json) -> bool:
-        """A gateway that strips the option bills a whole reply. One that refuses a limit of 0 tokens sends 1."""
+        """A gateway may drop the option that asks for no reply, and bill a whole one. Some send one token."""
         usage = origin.session.dialect.usage_in(response)
         if not usage or usage.output > 1 or usage.cache_read < _READ * usage.input:
             return False

@@ -22,7 +22,7 @@ log = logging.getLogger("foveal")
 
 _MOST_PAUSES = 64  # Each holds a whole request.
 _TICK = 1.0  # Seconds. The clock may be the caller's, so it is watched and not slept on.
-_MOST_FAILURES = 2  # In a row, of those that may pass. Any other counts as all of them.
+_MOST_FAILURES = 2  # Temporary ones in a row. One permanent failure is enough.
 
 
 class Pause(Struct):
@@ -106,7 +106,7 @@ class Pauses:
             summarise()
 
     def _may_renew(self, pause: Pause) -> bool:
-        """What the open pauses have spent counts as lost, since none of them may end."""
+        """What the open pauses have spent counts as lost, since their users may never come back."""
         ours = (each for each in self._open.values() if each.scope == pause.scope)
         at_stake = sum((each.sent + (each is pause)) * renewal_cost(each.prices, each.prompt) for each in ours)
         has_failed = (self._failures.get((pause.scope, pause.model)) or 0) >= _MOST_FAILURES

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from foveal.connect.background import SideCallPlanner
 from foveal.connect.faults import surviving
-from foveal.connect.reporter import FAILED_REPLY, INTERRUPTED, REFUSED, Reporter, Setup, group_of
+from foveal.connect.reporter import FAILED_REPLY, INTERRUPTED, REFUSED, RelaySetup, Reporter, group_of
 from foveal.connect.rounds import Rounds
 from foveal.connect.transport import Transport, Wait
 from foveal.context.session import DISCLOSURES, Session
@@ -31,7 +31,7 @@ _FAULT = "Foveal had a fault"
 
 class Relay:
     def __init__(
-        self, setup: Setup, dialect: Dialect, body: Json, scope: str, headers: Mapping[str, str], path: str = ""
+        self, setup: RelaySetup, dialect: Dialect, body: Json, scope: str, headers: Mapping[str, str], path: str = ""
     ) -> None:
         """`headers` are the client's, to be looked up by names in lower case."""
         self._setup, self._reporter = setup, Reporter(setup, headers)
@@ -41,15 +41,15 @@ class Relay:
         self.recoveries: list[str] = []
         self.delivered = False
         """The client has had the last events of its stream."""
-        self.is_frugal = False
-        """Many requests are in flight, so memory counts for more than reading this one a second time."""
+        self.saves_memory = False
+        """Set when many calls are in flight. The parsed history is then let go during the call, and read again."""
         self._observing = setup.observe or self.reply.comes_later(body)
         self._unproven: list[str] = []
-        """The recoveries since the last round that got a reply."""
+        """The recoveries that no reply has yet shown to work."""
         self._finished: Finished | None = None
         self._account: Account | None = None
         self._began: float | None = None
-        self._uncurated, self._conduct, self._is_oriented = "", Conduct(), False
+        self._uncurated, self._conduct, self._has_begun = "", Conduct(), False
         self._window: int | None = None
         self._side_calls = SideCallPlanner(self._reporter, scope)
 
@@ -59,7 +59,7 @@ class Relay:
         After a `Wait`, call it again.
         """
         self.report()
-        self._orient()
+        self._before_first_round()
         with surviving("look for a summary"), suppress(InputError):
             if not self._observing and (wait := self._side_calls.wait_for_summary(self.rounds.session)):
                 return wait
@@ -112,11 +112,11 @@ class Relay:
         if finished:
             self._reporter.tell(finished)
 
-    def _orient(self) -> None:
+    def _before_first_round(self) -> None:
         """Once, before anything is decided: which group the conversation is in, and what its user has asked for."""
-        if self._is_oriented or self._observing:
+        if self._has_begun or self._observing:
             return
-        self._is_oriented, setup, session, reporter = True, self._setup, self.rounds.session, self._reporter
+        self._has_begun, setup, session, reporter = True, self._setup, self.rounds.session, self._reporter
         with surviving("look at a request"), suppress(InputError):  # `prepare` says what is wrong with it.
             if setup.holdout:
                 reporter.group = group_of(session.draft, reporter.ids.run, setup.holdout)
@@ -147,7 +147,7 @@ class Relay:
         if prepared.receipt and (self._setup.observe or not self._observing):
             with surviving("plan its work in the background"):
                 self._side_calls.sending(session, account, sent, transport)
-        if self.is_frugal:
+        if self.saves_memory:
             session.set_aside()
         return sent if sent == body or "usage option" in self.recoveries else self.reply.measurable(sent)
 

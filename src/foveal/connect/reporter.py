@@ -1,4 +1,4 @@
-"""What the calls through one client or proxy share, who is making each, and telling how its rounds went."""
+"""The settings that relayed calls share, and reporting on each call: who made it, what for, and how it went."""
 
 import logging
 import threading
@@ -28,9 +28,9 @@ _MOST_REASONS = 32
 
 Chore: TypeAlias = Literal["compaction", "suggestion"]
 _CHORES: dict[str, Chore] = {"CRITICAL: Respond with TEXT ONLY": "compaction", "[SUGGESTION MODE": "suggestion"}
-"""How Claude Code opens them. Codex names its own in a header, and the other agents offer no tools for theirs."""
+"""The words that open Claude Code's housekeeping calls. Codex uses a header, and other agents offer no tools."""
 _CLIENTS = {"claude-cli": "Claude Code", "codex": "Codex", "GeminiCLI": "Gemini CLI"}
-"""By how the user agent begins. Each compacts its history at a threshold of its own."""
+"""The clients that compact their history at a known threshold, by the start of their User-Agent header."""
 
 
 class Notices:
@@ -70,7 +70,7 @@ class Watcher(Protocol):
     ) -> None: ...
 
 
-class Setup(Struct, frozen=True):
+class RelaySetup(Struct, frozen=True):
     """What every call through one wrapped client or proxy shares."""
 
     context: Context
@@ -82,13 +82,13 @@ class Setup(Struct, frozen=True):
     holdout: float = 0.0
     """The share of conversations that go out unchanged."""
     summary_in_pauses: bool = False
-    """Only for someone's own agent. Others would not expect a request while their program makes none."""
+    """Set only when the proxy runs the agent. Other callers would not expect a request while they make none."""
     watcher: Watcher | None = None
     notices: Notices = field(default_factory=Notices)
 
 
 class Reporter:
-    def __init__(self, setup: Setup, headers: Mapping[str, str]) -> None:
+    def __init__(self, setup: RelaySetup, headers: Mapping[str, str]) -> None:
         """`headers` are the client's, to be looked up by names in lower case."""
         self.setup, self._headers = setup, headers
         self.ids, user_agent = ids_in(headers), headers.get("user-agent", "")
@@ -100,7 +100,7 @@ class Reporter:
         return Identity(session.scope, self.ids.run, self.ids.agent, session.draft.id)
 
     def chore(self, draft: Draft) -> Chore | None:
-        """What a call is for, if the client will not go on from its history."""
+        """What a call is for, if it is a client's housekeeping and no step of the conversation."""
         conversation, history = draft.conversation, draft.conversation.history
         kind = object_in(self._headers.get("x-codex-turn-metadata", "{}")).get("request_kind")
         is_an_agent = self._client or (self.ids.conversation and CONVERSATION not in self._headers)

@@ -108,7 +108,7 @@ class Meter:
                 self._totals.failures[str(status)] += 1
 
     def _watch_growth(self, call: Finished) -> None:
-        """Only what a user would resume counts, and that is no sub-agent."""
+        """Notes a history that no longer fits its model. Sub-agents are left out, since nobody resumes one."""
         if not (account := call.account) or call.agent or call.hidden or call.observed:
             return
         overgrown, run = self._totals.overgrown, (call.scope, call.session or account.conversation)

@@ -24,11 +24,11 @@ T = TypeVar("T")
 Exchange: TypeAlias = futures.Future[tuple[int, bytes]]
 """The status and body of a response that is on its way. Cancelling it hangs up."""
 _STALE_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
-"""They no longer hold once Foveal has decoded a body, which it may also rewrite."""
+"""Headers that are wrong once Foveal has decoded a body, which it may also rewrite."""
 
 
 class Response:
-    """The provider's, with its body unread. `chunks` and `close` may be blocking or async."""
+    """A provider's response, with its body unread. `chunks` and `close` may be blocking or async."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Response:
         self.headers = [(name.lower(), value) for name, value in headers if name.lower() not in _STALE_HEADERS]
 
     async def next_chunk(self) -> bytes:
-        """Empty at the end."""
+        """The next part of the body, or nothing at its end."""
         return next(self._chunks, b"") if isinstance(self._chunks, Iterator) else await anext(self._chunks, b"")
 
     async def read(self, is_unwanted: Callable[[], bool] = lambda: False) -> bytes:
@@ -69,14 +69,14 @@ class InThread(Protocol):
 
 
 class Wait(NamedTuple):
-    """Until this is done, or the time is up."""
+    """An order to wait until the future is done, or the time is up."""
 
     future: futures.Future[Any]
     seconds: float
 
 
 class Transport:
-    """For an async client, or the proxy."""
+    """The I/O that the tool loop needs, for an async client or the proxy."""
 
     def __init__(self, send: Send, in_thread: InThread = anyio.to_thread.run_sync) -> None:
         self.send, self.in_thread, self.has_background = send, in_thread, False

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TypeVar, cast
 
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.connect.sdks import Link
 from foveal.connect.tally import Meter
 from foveal.context import Context
@@ -60,5 +60,5 @@ def wrap(
     tracer = tracer or (Tracer() if observe else None)
     context = context or Context(budget)
     listeners = [*([tracer.call] if tracer else []), *([meter.add] if meter else [])]
-    setup = Setup(context, observe, listeners, summary, keep_warm)
+    setup = RelaySetup(context, observe, listeners, summary, keep_warm)
     return cast(Client, import_module(f"foveal.connect.sdks.{sdk}").attach(client, Link(setup, scope, is_async)))

@@ -2,7 +2,7 @@
 
 A saving is always money, net of everything that Foveal spent.
 
-The module itself is the proxy's `Front`. The page is a shell that holds no content, and a script that fills it from
+The module itself is the proxy's `Renderer`. The page is a shell that holds no content, and a script that fills it from
 `state` and only ever sets those words as text. Each item of a list has an `id`, by which the script leaves it alone for
 as long as it stays.
 """
@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from foveal.connect.proxy.board import Cut, ExtraCall, Row, Watched
+from foveal.connect.proxy.board import BoardEntry, ExtraCall, PastCut, Row
 from foveal.connect.reporter import FAILED_REPLY, INTERRUPTED, UNUSABLE
 from foveal.connect.tally import Totals
 from foveal.curate.settings import Pin
@@ -37,11 +37,11 @@ _FAILURES = {
 _LABEL = 120  # Characters.
 
 
-def status(totals: Totals, conversations: Sequence[Watched]) -> str:
+def status(totals: Totals, entries: Sequence[BoardEntry]) -> str:
     """The main conversation's window, and the whole run's money."""
     parts = []
-    if conversations:
-        main = conversations[0]
+    if entries:
+        main = entries[0]
         size = compact(main.points[-1].whole if main.is_observed else main.points[-1].tokens) if main.points else "0"
         if main.is_observed:
             parts.append(f"{size} {'held out' if main.is_held_out else 'observed'}")
@@ -129,9 +129,9 @@ def text(whole: str) -> str:
     return safe(whole)
 
 
-def state(totals: Totals, conversations: Sequence[Watched], shown: Watched | None, cut: int) -> Json:
+def state(totals: Totals, entries: Sequence[BoardEntry], shown: BoardEntry | None, cut: int) -> Json:
     """With the details of one conversation, and of its cut at that call or else of the one in use."""
-    every = sorted(conversations, key=lambda each: each.number)
+    every = sorted(entries, key=lambda each: each.number)
     return {
         "verdict": _verdict(totals) or "Waiting for the first reply.",
         "assumptions": safe(" ".join(totals.net.assumptions)),
@@ -141,57 +141,57 @@ def state(totals: Totals, conversations: Sequence[Watched], shown: Watched | Non
     }
 
 
-def _name(watched: Watched) -> str:
-    tags = {"sub-agent": watched.identity.agent, "no tools": not watched.has_tools, "held out": watched.is_held_out}
-    parts = [one_line(watched.title, 60) or "No text", *filter(tags.get, tags), watched.account.model]
-    return one_line(f"{watched.number}. {' · '.join(parts)}")
+def _name(entry: BoardEntry) -> str:
+    tags = {"sub-agent": entry.identity.agent, "no tools": not entry.has_tools, "held out": entry.is_held_out}
+    parts = [one_line(entry.title, 60) or "No text", *filter(tags.get, tags), entry.account.model]
+    return one_line(f"{entry.number}. {' · '.join(parts)}")
 
 
-def _details(watched: Watched, chosen: int) -> Json:
-    cuts, handover, density = [*reversed(watched.cuts)], watched.handover, watched.density
+def _details(entry: BoardEntry, chosen: int) -> Json:
+    cuts, handover, density = [*reversed(entry.cuts)], entry.handover, entry.density
     in_use = next((each for each in cuts if handover and each.handover == handover), None)
     cut = next((each for each in cuts if each.call == chosen), in_use or next(iter(cuts), None))
-    pins = [_pin(f"s{at}", pin) | {"size": "from settings"} for at, pin in enumerate(watched.common_pins)]
+    pins = [_pin(f"s{at}", pin) | {"size": "from settings"} for at, pin in enumerate(entry.common_pins)]
     return {
-        "number": watched.number,
-        "id": watched.id,
-        "matters": watched.matters,
-        "note": _note(watched),
-        "failure": (error := watched.points[-1].error) and f"The last call failed: {_why(error)}.",
-        "steerable": not watched.is_observed,
-        "wants_a_cut": watched.wants_a_cut,
-        "figures": _figures(watched),
-        "budget": watched.account.budget,
-        "points": [[each.number, each.tokens, each.whole, each.is_cut, bool(each.error)] for each in watched.points],
+        "number": entry.number,
+        "id": entry.id,
+        "matters": entry.matters,
+        "note": _note(entry),
+        "failure": (error := entry.points[-1].error) and f"The last call failed: {_why(error)}.",
+        "steerable": not entry.is_observed,
+        "wants_a_cut": entry.wants_a_cut,
+        "figures": _figures(entry),
+        "budget": entry.account.budget,
+        "points": [[each.number, each.tokens, each.whole, each.is_cut, bool(each.error)] for each in entry.points],
         "cuts": [{"id": str(each.call), "name": _headline(each) + " (in use)" * (each is in_use)} for each in cuts],
         "in_use": in_use and str(in_use.call),
         "cut": cut and _cut(cut, density, is_in_use=cut is in_use),
-        "rows": [_row(row, density) for row in watched.rows],
-        "pins": pins + [_pin(number, pin) | {"order": {"unpin": number}} for pin, number in watched.pins.items()],
-        "summaries": [_summary(each) for each in watched.summaries],
-        "recalls": [_event(each.call, each.at, each.text) for each in watched.recalls],
-        "failures": [_event(p.number, p.at, _why(p.error).capitalize()) for p in watched.points if p.error],
+        "rows": [_row(row, density) for row in entry.rows],
+        "pins": pins + [_pin(number, pin) | {"order": {"unpin": number}} for pin, number in entry.pins.items()],
+        "summaries": [_summary(each) for each in entry.summaries],
+        "recalls": [_event(each.call, each.at, each.text) for each in entry.recalls],
+        "failures": [_event(p.number, p.at, _why(p.error).capitalize()) for p in entry.points if p.error],
     }
 
 
-def _note(watched: Watched) -> str:
-    if watched.is_held_out:
+def _note(entry: BoardEntry) -> str:
+    if entry.is_held_out:
         return "This conversation is in the holdout, and goes out unchanged."
-    if watched.is_observed:
+    if entry.is_observed:
         return "Foveal is only observing. This is what it would have done."
-    if watched.has_new_pins:
+    if entry.has_new_pins:
         return "Your change of pins goes with the next call."
-    if watched.has_lost_pins:
+    if entry.has_lost_pins:
         return (
             "Its pins were left out. The agent sends no session id, and its history did not prove them to be its own."
         )
-    excess = watched.account.excess
+    excess = entry.account.excess
     return f"What cannot be cut is {excess:,} tokens over the budget." if excess else ""
 
 
-def _figures(watched: Watched) -> list[list[str]]:
+def _figures(entry: BoardEntry) -> list[list[str]]:
     """A name, a figure, a remark and a tone for each."""
-    net, last, budget, is_observed = watched.net, watched.points[-1], watched.account.budget, watched.is_observed
+    net, last, budget, is_observed = entry.net, entry.points[-1], entry.account.budget, entry.is_observed
     bill = ["Billed", NO_FIGURE, "no known price" * bool(net.unpriced), ""]
     if net.without_foveal:
         remark = f"Foveal {_change(net, is_observed)}"
@@ -200,18 +200,18 @@ def _figures(watched: Watched) -> list[list[str]]:
     return [
         ["In view", compact(last.tokens), f"of a budget of {compact(budget)}" * bool(budget), ""],
         ["Whole history", compact(last.whole), "tokens that the agent holds", ""],
-        ["Cuts", f"{watched.cut_count:,}", f"{plural(watched.calls, 'call')} through this proxy", ""],
+        ["Cuts", f"{entry.cut_count:,}", f"{plural(entry.calls, 'call')} through this proxy", ""],
         bill,
     ]
 
 
-def _headline(cut: Cut) -> str:
+def _headline(cut: PastCut) -> str:
     if not cut.sizes:
         return f"Found at call {cut.call}"
     return f"Call {cut.call}: {compact(cut.sizes[0])} to {compact(cut.sizes[1])}, because {cut.reason}"
 
 
-def _cut(cut: Cut, density: float, *, is_in_use: bool) -> Json:
+def _cut(cut: PastCut, density: float, *, is_in_use: bool) -> Json:
     messages = plural(len({row.index for row in cut.left}), "message")
     return {
         "id": str(cut.call),

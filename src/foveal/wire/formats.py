@@ -1,5 +1,6 @@
 """The formats, and telling them apart."""
 
+import re
 from collections.abc import Collection
 
 from foveal.errors import InputError
@@ -34,6 +35,11 @@ _CLAUDE_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "i
 _CHAT_FIELDS = {"max_completion_tokens", "response_format", "stream_options", "reasoning_effort", "functions", "n"}
 _CHAT_BLOCKS = ("image_url", "input_audio", "file", "refusal")
 _CHAT_ROLES = ("tool", "function", "developer")
+
+# On a route that no format serves, its name or the reply's count of tokens may give away a call to a model.
+MODEL_ROUTE = re.compile(r"(?i)chat|complet|convers|generate|infer|interact|invoke|messages|predict|responses")
+OTHER_ROUTE = re.compile(r"(?i)batch|cancel|compact|\bcount|embed|image|threads|tokens|conversations")
+MODEL_REPLY = re.compile(rb'"(?:output_?[tT]okens|completion_tokens|candidatesTokenCount|eval_count)"')
 
 
 def dialect_of(body: Json, api: str | None = None) -> Dialect:

@@ -48,12 +48,12 @@ class Row(Struct, frozen=True):
     id: str
     """The same for as long as this text stands in this place."""
     kind: str
-    """That of a segment or of a note, or `prompt`."""
+    """The kind of its segment or note, or `prompt`."""
     text: str
     tokens: int
-    """As counted. `Watched.density` turns them into the model's."""
+    """By Foveal's own count. Multiply by `BoardEntry.density` for the model's."""
     index: int | None = None
-    """Of its message. The system prompt and Foveal's notes have none."""
+    """The place of its message in the history. The system prompt and Foveal's notes have none."""
     caption: str = ""
     shortened_from: int = 0
     segment: Segment | None = None
@@ -71,14 +71,14 @@ class Point(Struct):
     error: str = ""
 
 
-class Cut(Struct, frozen=True):
+class PastCut(Struct, frozen=True):
     call: int
     reason: str
     handover: list[Row]
-    """What stands for all the messages that have left."""
+    """The summary and ledger that replace all the messages cut so far."""
     left: list[Row] = []
     sizes: tuple[int, int] | None = None
-    """Before and after. There are none for a cut that this proxy found already made."""
+    """The tokens before and after. None for a cut that was made before this proxy started."""
 
 
 class ExtraCall(Struct, frozen=True):
@@ -92,7 +92,7 @@ class ExtraCall(Struct, frozen=True):
     error: str = ""
 
 
-class Watched:
+class BoardEntry:
     """One conversation on the board."""
 
     def __init__(self, number: int, identity: Identity) -> None:
@@ -107,24 +107,24 @@ class Watched:
         self.density = 1.0
         self._rows: dict[Hashable, list[Row]] = {}
         self.points: deque[Point] = deque(maxlen=MOST_CALLS)
-        self.cuts: deque[Cut] = deque(maxlen=MOST_CUTS)
+        self.cuts: deque[PastCut] = deque(maxlen=MOST_CUTS)
         self.summaries: deque[ExtraCall] = deque(maxlen=MOST_CUTS)
         self.recalls: deque[ExtraCall] = deque(maxlen=MOST_RECALLS)
         self.common_pins: tuple[Pin, ...] = ()
         """The pins that the settings give every conversation."""
         self.pins: dict[Pin, int] = {}
-        """Its own, each with a number that is never used again."""
+        """This conversation's own pins, each with a number that is never used again."""
         self.has_new_pins = self.has_lost_pins = False
         """Whether the last call went out before a change of pins, or without pins that it should have had."""
         self.length = 0
-        """Of its last history."""
+        """The number of messages in its last request."""
         self._pin_numbers, self._plan, self._pins_stored_at = count(), Plan(), -inf
         self._pinboard: Pinboard | None = None
         self._lineage = ""
 
     @property
     def matters(self) -> bool:
-        """It is no sub-agent, and none of a client's chores, such as a title, which take one call and no tools."""
+        """False for a sub-agent, and for a client's single call with no tools, as when it makes a title."""
         return not self.identity.agent and (self.calls > 1 or self.has_tools)
 
     @property
@@ -167,7 +167,7 @@ class Watched:
         if self.is_observed:
             point.tokens, point.whole = billed if self.is_held_out else point.tokens, billed
             return
-        if not point.is_cut:  # Both sizes had the same error, from the newest messages.
+        if not point.is_cut:  # Both counts were out by the same amount, which came from the newest messages.
             point.whole = max(point.whole + billed - point.tokens, min(point.whole, billed))
         point.tokens = billed
 
@@ -205,7 +205,7 @@ class Watched:
             self._pins_stored_at = time.monotonic()
 
     def sent_pins(self, decision: Decision, pinboard: Pinboard | None, began: float) -> None:
-        """The call's pins become the page's, unless the user has changed those since it began."""
+        """Shows the pins that a call sent, unless the user has changed the pins since that call began."""
         sent, is_proven = decision.pins.pins, decision.record.lineage.id == self._lineage
         self._pinboard, self._lineage = pinboard, decision.record.lineage.id
         if is_proven and self._pins_stored_at >= began:
@@ -225,63 +225,63 @@ class Watched:
         elif account.cut and plan.start > self._plan.start:
             left = [row for row in before if row.index is not None and not plan.shows(row.index)]
             sizes = self.points[-1].tokens, point.tokens
-            self.cuts.append(Cut(point.number, account.cut, self.handover, left, sizes))
+            self.cuts.append(PastCut(point.number, account.cut, self.handover, left, sizes))
             self.cut_count, self.wants_a_cut, point.is_cut = self.cut_count + 1, False, True
         if (handover := self.handover) and all(cut.handover != handover for cut in self.cuts):
-            self.cuts.append(Cut(point.number, plan.reason, handover))
+            self.cuts.append(PastCut(point.number, plan.reason, handover))
 
 
 class Board:
     def __init__(self) -> None:
         self.version = 0
         """Rises with every change."""
-        self._watched: dict[Identity, Watched] = {}
+        self._entries: dict[Identity, BoardEntry] = {}
         """The one that called last is last."""
         self._numbers, self._lock = count(1), threading.Lock()
         self._storing = threading.Lock()
         """Held while pins are changed and stored, so that a slow store holds up no other call."""
 
     def wants_a_cut(self, identity: Identity, draft: Draft) -> bool:
-        """Before its decision, a request with no session has the identity of any conversation that began alike."""
-        if not ((watched := self._watched.get(identity)) and watched.wants_a_cut):
+        """Conversations with no session id share an identity if they began alike, so the length must match too."""
+        if not ((entry := self._entries.get(identity)) and entry.wants_a_cut):
             return False
-        return bool(identity.session) or draft.decision.record.length == watched.length
+        return bool(identity.session) or draft.decision.record.length == entry.length
 
     @contextmanager
-    def calling(self, identity: Identity) -> Iterator[Watched]:
+    def calling(self, identity: Identity) -> Iterator[BoardEntry]:
         with self.changing():
-            watched = self._watched.pop(identity, None) or Watched(next(self._numbers), identity)
-            if len(self._watched) >= MOST_CONVERSATIONS:
+            entry = self._entries.pop(identity, None) or BoardEntry(next(self._numbers), identity)
+            if len(self._entries) >= MOST_CONVERSATIONS:
                 # A flood of single calls, or of sub-agents, must not push out a conversation that matters.
-                older = [*self._watched.values()][: MOST_CONVERSATIONS // 2]
-                del self._watched[min(older, key=lambda each: (each.matters, each.calls > 1)).identity]
-            yield watched
-            self._watched[identity] = watched
-        if watched.has_new_pins:  # They were stored for the call before, too late for this one to pass them on.
+                older = [*self._entries.values()][: MOST_CONVERSATIONS // 2]
+                del self._entries[min(older, key=lambda each: (each.matters, each.calls > 1)).identity]
+            yield entry
+            self._entries[identity] = entry
+        if entry.has_new_pins:  # They were changed too late for this call, so store them again for the next.
             with self._storing:
-                watched.store_pins()
+                entry.store_pins()
 
     def forget(self, scope: str) -> None:
         with self._storing, self.changing():
-            self._watched = {key: each for key, each in self._watched.items() if key.scope != scope}
+            self._entries = {key: each for key, each in self._entries.items() if key.scope != scope}
 
     @contextmanager
-    def reading(self) -> Iterator[list[Watched]]:
-        """Those that matter are first, from the newest. They stand still for the length of the block."""
+    def reading(self) -> Iterator[list[BoardEntry]]:
+        """The conversations, main ones first and from the newest. They do not change during the block."""
         with self._lock:
-            newest = reversed(self._watched.values())
+            newest = reversed(self._entries.values())
             yield sorted(newest, key=lambda each: 0 if each.matters else each.number)
 
     @contextmanager
-    def ordering(self, name: str) -> Iterator[Watched]:
-        """Afterwards it stores any change of pins, which may block, or raise `StoreError`."""
+    def ordering(self, name: str) -> Iterator[BoardEntry]:
+        """The conversation to change. Its pins are stored afterwards, which may block or raise `StoreError`."""
         with self._storing:
             with self.changing():
-                if (watched := named(name, self._watched.values())).is_observed:
+                if (entry := named(name, self._entries.values())).is_observed:
                     raise InputError("This conversation goes out unchanged, so nothing can be pinned or cut.")
-                yield watched
-            if watched.has_new_pins:
-                watched.store_pins()
+                yield entry
+            if entry.has_new_pins:
+                entry.store_pins()
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -290,12 +290,12 @@ class Board:
             yield
 
 
-class Follower:
-    """The watcher of one request. Whatever comes of it, however late, goes to that request's conversation."""
+class CallWatcher:
+    """Puts one request on the board, and later its reply and side calls, under the same conversation."""
 
     def __init__(self, board: Board) -> None:
         self._board, self._began = board, time.monotonic()
-        self._sent: tuple[Watched, Point] | None = None
+        self._sent: tuple[BoardEntry, Point] | None = None
 
     def steer(self, identity: Identity, session: Session) -> None:
         if self._board.wants_a_cut(identity, session.draft):
@@ -303,9 +303,9 @@ class Follower:
 
     def sending(self, identity: Identity, session: Session, account: Account, *, is_observed: bool, group: str) -> None:
         draft, pinboard = session.draft, None if is_observed else session.pinboard()
-        with self._board.calling(identity) as watched:
-            self._sent = watched, watched.sending(draft, account, is_observed=is_observed, group=group)
-            watched.sent_pins(draft.decision, pinboard, self._began)
+        with self._board.calling(identity) as entry:
+            self._sent = entry, entry.sending(draft, account, is_observed=is_observed, group=group)
+            entry.sent_pins(draft.decision, pinboard, self._began)
 
     def answered(self, call: Finished, net: Net) -> None:
         """`net` is what the call adds to the bills."""
@@ -320,7 +320,7 @@ class Follower:
                 self._sent[1].error = str(status)
 
 
-def named(name: str, conversations: Iterable[Watched]) -> Watched:
+def named(name: str, conversations: Iterable[BoardEntry]) -> BoardEntry:
     for each in conversations:
         if name in each.names:
             return each

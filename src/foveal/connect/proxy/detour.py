@@ -18,14 +18,14 @@ MAKERS = ("https://api.anthropic.com", "https://api.openai.com", "https://genera
 _SECRET = os.urandom(16).hex()
 
 
-class Entrance(NamedTuple):
-    """What it takes to point an agent at the proxy."""
+class ProxyAddress(NamedTuple):
+    """Where the proxy is, and what else it takes to point an agent at it."""
 
     url: str
     folder: Path
-    """Private, and there for as long as the command runs."""
+    """A private folder for the agent's extra settings. It lasts as long as the command."""
     has_upstream: bool = False
-    """Whether the user chose one."""
+    """Whether the user chose an upstream."""
     others: Sequence[str] = ()
     """The addresses of other Foveal proxies. A call is curated only once."""
 
@@ -46,7 +46,7 @@ class Entrance(NamedTuple):
     def other_at(self, base: str) -> str | None:
         return next((url for url in self.others if f"{base}/".startswith(f"{url}/")), None)
 
-    def holding(self, name: str, text: str) -> Path:
+    def write_file(self, name: str, text: str) -> Path:
         (path := self.folder / name).write_text(text, encoding="utf-8")
         return path
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from foveal.connect.proxy.command import AGENTS, Command, DirectError
-from foveal.connect.proxy.detour import Entrance
+from foveal.connect.proxy.detour import ProxyAddress
 from foveal.errors import InputError
 
 _IN_JAVASCRIPT = ("gemini", "opencode", "pi")
@@ -45,11 +45,11 @@ def url_of(bound: socket.socket) -> str:
 def prepared(given: Command, bound: socket.socket, has_upstream: bool, others: Sequence[str]) -> Iterator[Command]:
     """The command that sends its calls to this socket."""
     with TemporaryDirectory(prefix="foveal-") as folder:
-        command = pointed_at(Entrance(url_of(bound), Path(folder), has_upstream, others), given)
+        command = pointed_at(ProxyAddress(url_of(bound), Path(folder), has_upstream, others), given)
         yield _with_loopback_exempt(command).with_variables(FOVEAL_PROXY=url_of(bound))
 
 
-def pointed_at(proxy: Entrance, command: Command) -> Command:
+def pointed_at(proxy: ProxyAddress, command: Command) -> Command:
     if mode := command.given(*_ELSEWHERE.get(command.name, "").split()):
         raise DirectError(f"with {mode}, its calls are made elsewhere")
     if command.name in AGENTS:  # Each has a function of its name. Only the one in use is imported.

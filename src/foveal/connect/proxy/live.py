@@ -20,7 +20,7 @@ from msgspec import Struct
 from platformdirs import user_state_path
 
 from foveal.connect.proxy import guard
-from foveal.connect.proxy.board import Board, Watched, named
+from foveal.connect.proxy.board import Board, BoardEntry, named
 from foveal.connect.proxy.guard import RefusalError
 from foveal.connect.tally import Totals
 from foveal.curate.settings import Pin
@@ -39,16 +39,18 @@ _HEADERS = {
 }
 
 
-class Front(Protocol):
-    """How the board looks, which is for a higher layer to say. The main conversation is first."""
+class Renderer(Protocol):
+    """Puts the board into words. `render.live` is one. The main conversation is always first."""
 
     def page(self) -> str: ...
-    def state(self, totals: Totals, conversations: Sequence[Watched], shown: Watched | None, cut: int) -> Json: ...
+    def state(self, totals: Totals, entries: Sequence[BoardEntry], shown: BoardEntry | None, cut: int) -> Json: ...
     def text(self, text: str) -> str: ...
-    def status(self, totals: Totals, conversations: Sequence[Watched]) -> str: ...
+    def status(self, totals: Totals, entries: Sequence[BoardEntry]) -> str: ...
 
 
 class Order(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the user asked for on the page."""
+
     conversation: str | int
     cut: bool = False
     pin: str | None = None
@@ -57,9 +59,9 @@ class Order(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class LivePage:
-    def __init__(self, board: Board, front: Front, totals: Callable[[], Totals], proxy: str) -> None:
+    def __init__(self, board: Board, renderer: Renderer, totals: Callable[[], Totals], proxy: str) -> None:
         """`proxy` is the address at which it listens."""
-        self._board, self._front, self._totals = board, front, totals
+        self._board, self._renderer, self._totals = board, renderer, totals
         self._run, self._key = secrets.token_hex(16), _derived(_users_secret(), proxy)
         self._token = _derived(self._key.encode(), self._run)
         self.link = f"{proxy}{PATH}?token={self._token}"
@@ -82,20 +84,21 @@ class LivePage:
         has_token = hmac.compare_digest(request.query.get("token", "").encode(errors="replace"), self._token.encode())
         match request.method, request.path.removeprefix(PATH):
             case "GET", "":  # It holds no content, and can explain or mend a bad token.
-                return web.Response(status=200 if has_token else 401, text=self._front.page(), content_type="text/html")
+                page = self._renderer.page()
+                return web.Response(status=200 if has_token else 401, text=page, content_type="text/html")
             case _ if not has_token:
                 refusal = "the live page needs this run's token. `foveal status --link` prints the link."
                 return RefusalError(401, refusal).response()
             case "GET", "/status":
                 totals = self._totals()
-                with self._board.reading() as conversations:
-                    return web.Response(text=self._front.status(totals, conversations))
+                with self._board.reading() as entries:
+                    return web.Response(text=self._renderer.status(totals, entries))
             case "GET", "/state":
                 return self._state(request.query)
             case "GET", "/text":
-                with self._board.reading() as conversations:
-                    watched = named(request.query.get("conversation", ""), conversations)
-                    return web.Response(text=self._front.text(watched.row(request.query.get("row", "")).text))
+                with self._board.reading() as entries:
+                    entry = named(request.query.get("conversation", ""), entries)
+                    return web.Response(text=self._renderer.text(entry.row(request.query.get("row", "")).text))
             case "POST", "/order":
                 if not 0 < (request.content_length or 0) <= _LARGEST_ORDER:
                     raise InputError(f"An order must give its length, which may be up to {_LARGEST_ORDER >> 10} KiB.")
@@ -104,27 +107,27 @@ class LivePage:
         return RefusalError(404, "the live page has no such route.").response()
 
     def _state(self, query: Mapping[str, str]) -> web.Response:
-        """204 if the page already has it."""
+        """All that the page shows, or 204 if nothing has changed."""
         changes, totals = self._board.version, self._totals()
         version = f"{self._run}.{changes}.{hash(repr(totals))}"  # Some calls never reach the board.
         if query.get("has") == version:
             return web.Response(status=204)
         name, cut = query.get("conversation"), query.get("cut", "")
-        with self._board.reading() as conversations:
-            shown = next((each for each in conversations if not name or name in each.names), None)
-            state = self._front.state(totals, conversations, shown, int(cut[:9]) if cut.isdecimal() else 0)
+        with self._board.reading() as entries:
+            shown = next((each for each in entries if not name or name in each.names), None)
+            state = self._renderer.state(totals, entries, shown, int(cut[:9]) if cut.isdecimal() else 0)
         state |= {"version": version, "run": self._run, "key": self._key}
         return web.Response(body=encode(state), content_type="application/json")
 
     def _obey(self, order: Order) -> None:
-        with self._board.ordering(str(order.conversation)) as watched:
+        with self._board.ordering(str(order.conversation)) as entry:
             if order.unpin is not None:
-                watched.unpin(order.unpin)
+                entry.unpin(order.unpin)
             if order.pin_row is not None:
-                watched.pin_row(order.pin_row)
+                entry.pin_row(order.pin_row)
             if order.pin is not None:
-                watched.pin(Pin(order.pin.strip()))
-            watched.wants_a_cut |= order.cut
+                entry.pin(Pin(order.pin.strip()))
+            entry.wants_a_cut |= order.cut
 
 
 def _users_secret() -> bytes:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,33 +17,28 @@ from foveal.connect.background import Background
 from foveal.connect.headers import bypasses
 from foveal.connect.loop import run
 from foveal.connect.proxy import guard, launch, live
-from foveal.connect.proxy.board import Board, Follower
+from foveal.connect.proxy.board import Board, CallWatcher
 from foveal.connect.proxy.guard import RefusalError
 from foveal.connect.proxy.scopes import proven_scope, scope_of, with_query_key
 from foveal.connect.proxy.upstream import Upstreams, end_to_end, forward, open_session, sender
 from foveal.connect.relay import Relay
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.connect.tally import Meter, Totals
 from foveal.connect.transport import InThread, Response, Transport
 from foveal.errors import BudgetError, InputError, StoreError
 from foveal.traces.finished import Finished
 from foveal.wire.dialect import Dialect
-from foveal.wire.formats import dialect_at
+from foveal.wire.formats import MODEL_REPLY, MODEL_ROUTE, OTHER_ROUTE, dialect_at
 
 log = logging.getLogger("foveal")
 
 THREADS = 4
-"""For work on the `Context`. They overlap waits on the store. More would only hold more histories half read."""
+"""The threads that work on the `Context`. They overlap waits on the store. More would only take more memory."""
 _CROWD = 8  # Calls in flight, above which each saves memory at the cost of time.
 _UPSTREAM_ERRORS = (aiohttp.ClientError, TimeoutError)
 
-# On a route that no format serves, its name or the reply's count of tokens may give away a call to a model.
-_MODEL_ROUTE = re.compile(r"(?i)chat|complet|convers|generate|infer|interact|invoke|messages|predict|responses")
-_OTHER_ROUTE = re.compile(r"(?i)batch|cancel|compact|\bcount|embed|image|threads|tokens|conversations")
-_MODEL_REPLY = re.compile(rb'"(?:output_?[tT]okens|completion_tokens|candidatesTokenCount|eval_count)"')
 
-
-class Serving(Struct, frozen=True, kw_only=True):
+class ProxyOptions(Struct, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     port: int = 0
     """Zero takes any free port."""
@@ -54,8 +48,8 @@ class Serving(Struct, frozen=True, kw_only=True):
     """Seconds for which the upstream may be silent, or the client leave its reply unread."""
     drain: float = 30
     """Seconds that calls in flight get to finish at shutdown."""
-    front: live.Front | None = None
-    """Without one there is no live page, and no content is kept for it."""
+    renderer: live.Renderer | None = None
+    """It draws the live page. Without one there is no page, and no content is kept for it."""
 
     def __post_init__(self) -> None:
         if not guard.is_loopback(self.host) and len(self.token) < 16:
@@ -69,11 +63,13 @@ class Serving(Struct, frozen=True, kw_only=True):
 
 class Proxy:
     url: str
-    """Set once it listens."""
+    """Its address, once it listens."""
     link = ""
-    """To the live page, with its token, if there is one."""
+    """The link to the live page, with its token. Empty if there is no page."""
 
-    def __init__(self, setup: Setup, options: Serving, erasers: Sequence[Callable[[str], object]] = ()) -> None:
+    def __init__(
+        self, setup: RelaySetup, options: ProxyOptions, erasers: Sequence[Callable[[str], object]] = ()
+    ) -> None:
         """`erasers` forget a scope wherever the listeners keep it."""
         self._setup, self._options, self._meter, self._board = setup, options, Meter(), Board()
         self._erasers = [setup.context.forget, self._board.forget, *erasers]
@@ -92,8 +88,8 @@ class Proxy:
         options, background = self._options, Background.of(self._setup.context)
         bound = bound or launch.bind(options.host, options.port)
         self.url = launch.url_of(bound)
-        if options.front:
-            self._live = live.LivePage(self._board, options.front, self.totals, self.url)
+        if options.renderer:
+            self._live = live.LivePage(self._board, options.renderer, self.totals, self.url)
             self.link = self._live.link
         app = web.Application()
         app.router.add_get("/{check:healthz|readyz}", self._health)
@@ -129,13 +125,13 @@ class Proxy:
         return web.Response(text="ok\n")
 
     async def _live_page(self, request: web.Request) -> web.Response:
-        """Never passed on, since its address holds a token. Nor is a refusal counted: it is no client's."""
+        """These requests hold a token, so they never go upstream. Nor do they count as failed calls."""
         if not self._live:
             return RefusalError(404, "this proxy has no live page. Start it with --live.").response()
         return await self._live.handle(request)
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        task, follower = cast("asyncio.Task[object]", asyncio.current_task()), Follower(self._board)
+        task, watcher = cast("asyncio.Task[object]", asyncio.current_task()), CallWatcher(self._board)
         try:
             guard.admit(request, self._options.token)
             if request.path == "/metrics" and request.method == "GET":
@@ -150,9 +146,9 @@ class Proxy:
                 return await self._pass_through(request)
             if reason := dialect.why_unreadable(request.path, request.query):
                 return await self._pass_through(request, reason)
-            return await self._model_call(request, dialect, follower)
+            return await self._model_call(request, dialect, watcher)
         except (*_UPSTREAM_ERRORS, BudgetError, RefusalError) as error:
-            return self._refusal(error, follower).response()
+            return self._refusal(error, watcher).response()
         finally:
             self._calls.discard(task)
 
@@ -176,25 +172,25 @@ class Proxy:
             raise RefusalError(503, "the scope is not wholly erased, since a store failed. Try again.") from None
         return web.json_response({"erased": scope})
 
-    async def _model_call(self, request: web.Request, dialect: Dialect, follower: Follower) -> web.StreamResponse:
+    async def _model_call(self, request: web.Request, dialect: Dialect, watcher: CallWatcher) -> web.StreamResponse:
         def count(call: Finished) -> None:
-            follower.answered(call, self._meter.add(call))
+            watcher.answered(call, self._meter.add(call))
 
-        setup = replace(self._setup, listeners=[*self._setup.listeners, count], watcher=self._live and follower)
+        setup = replace(self._setup, listeners=[*self._setup.listeners, count], watcher=self._live and watcher)
         content = await guard.read_body(request)
         headers = with_query_key(request) if dialect.maker == "google" else request.headers
         async with self._turn_for_a_thread() as in_thread:
             body = guard.parse_body(content)
             relay = Relay(setup, dialect, body, scope_of(headers, body), headers, request.path)
-            relay.is_frugal = len(self._calls) > _CROWD
+            relay.saves_memory = len(self._calls) > _CROWD
             send = sender(self._session, self._options.upstreams.url_for(request), request, content)
             del content  # The sender lets go of it once it is sent.
             async with aclosing(run(relay, Transport(send, in_thread))) as output:
-                return await self._reply(request, relay, output, follower)
+                return await self._reply(request, relay, output, watcher)
 
     @asynccontextmanager
     async def _turn_for_a_thread(self) -> AsyncIterator[InThread]:
-        """Waits for a place, which a new request holds until its first work is done.
+        """Lets a new request in only when a thread is free, and lets the next in once its first work is done.
 
         So a burst waits as bytes, which take less memory than parsed JSON, and replies that are ready go ahead of it.
         """
@@ -209,7 +205,7 @@ class Proxy:
             yield in_thread
 
     async def _reply(
-        self, request: web.Request, relay: Relay, output: AsyncIterator[Any], follower: Follower
+        self, request: web.Request, relay: Relay, output: AsyncIterator[Any], watcher: CallWatcher
     ) -> web.StreamResponse:
         head: Response = await anext(output)
         if not relay.is_streamed or head.status != 200:
@@ -224,7 +220,7 @@ class Proxy:
                 await self._write(request, response.write(chunk))
         except (*_UPSTREAM_ERRORS, BudgetError) as error:
             if not relay.delivered:
-                await self._write(request, response.write(relay.reply.fail(self._refusal(error, follower).error)))
+                await self._write(request, response.write(relay.reply.fail(self._refusal(error, watcher).error)))
         return response
 
     async def _pass_through(self, request: web.Request, reason: str = "") -> web.StreamResponse:
@@ -232,8 +228,8 @@ class Proxy:
         url = self._options.upstreams.url_for(request)
         route = "/".join(url.raw_path.strip("/").split("/")[-3:])[-80:]  # The start of a gateway's path may be secret.
         unknown = f"Foveal does not know the route or format of POST /{route}"
-        may_be_a_call = request.method == "POST" and not (bypasses(request.headers) or _OTHER_ROUTE.search(route))
-        if reason or (may_be_a_call and _MODEL_ROUTE.search(route)):
+        may_be_a_call = request.method == "POST" and not (bypasses(request.headers) or OTHER_ROUTE.search(route))
+        if reason or (may_be_a_call and MODEL_ROUTE.search(route)):
             self._setup.notices.say(reason or unknown)
             may_be_a_call = False
         async with await forward(self._session, url, request) as upstream:
@@ -241,7 +237,7 @@ class Proxy:
             try:
                 await self._write(request, response.prepare(request))
                 async for chunk in upstream.content.iter_any():
-                    if may_be_a_call and _MODEL_REPLY.search(chunk):
+                    if may_be_a_call and MODEL_REPLY.search(chunk):
                         self._setup.notices.say(unknown)
                         may_be_a_call = False
                     await self._write(request, response.write(chunk))
@@ -258,7 +254,7 @@ class Proxy:
             _hang_up(request)
             raise asyncio.CancelledError from None
 
-    def _refusal(self, error: Exception, follower: Follower) -> RefusalError:
+    def _refusal(self, error: Exception, watcher: CallWatcher) -> RefusalError:
         if isinstance(error, RefusalError):
             refusal = error
         elif isinstance(error, BudgetError):  # In the words on which clients compact their own history.
@@ -269,7 +265,7 @@ class Proxy:
             if isinstance(error, TimeoutError):
                 refusal = RefusalError(504, f"the upstream was silent for {self._options.timeout:g} seconds.")
         self._meter.refused(refusal.status)
-        follower.refused(refusal.status)
+        watcher.refused(refusal.status)
         return refusal
 
 

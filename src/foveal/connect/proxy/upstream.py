@@ -1,6 +1,6 @@
 """Where requests go, and the call that takes them there. Only the proxy's own command may name an upstream."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -53,10 +53,14 @@ class Upstreams(Struct, frozen=True):
         return cls(url, url, url, url, url, is_chosen=True)
 
     @classmethod
-    def from_environment(cls, environment: Mapping[str, str], is_self: Callable[[str], bool]) -> Self:
-        """A key that is meant for a gateway must keep going to that gateway, so the SDKs' own variables count."""
+    def for_proxy(cls, port: int, chosen: str | None, environment: Mapping[str, str]) -> Self:
+        """Unless the user chose one, the SDKs' variables count: a key for a gateway must keep going to that gateway."""
+        if chosen and _is_local_port(chosen, port):
+            raise InputError(f"The upstream is the proxy itself, on port {port}. Choose another --port.")
+        if chosen:
+            return cls.chosen(chosen)
         found: dict[str, Any] = {maker: url for name, maker in _VARIABLES.items() if (url := environment.get(name))}
-        return cls(**{maker: url for maker, url in found.items() if not is_self(url)})
+        return cls(**{maker: url for maker, url in found.items() if not _is_local_port(url, port)})
 
     def __post_init__(self) -> None:
         for base in (each for each in astuple(self) if isinstance(each, str)):
@@ -98,8 +102,8 @@ class Upstreams(Struct, frozen=True):
         # OpenAI's base URLs include the version, and Anthropic's do not.
         if path.startswith("/v1/") and (urlsplit(base).path if maker == "openai" else base.endswith("/v1")):
             path = path.removeprefix("/v1")
-        elif path.startswith("/messages") and not base.endswith("/v1"):
-            path = f"/v1{path}"
+        elif maker == "anthropic" and dialect_at("POST", "/".join(request.path.split("/")[:2])):
+            path = path if base.endswith("/v1") else f"/v1{path}"
         return URL(base + path, encoded=True)
 
 
@@ -107,8 +111,15 @@ _MAKERS = Upstreams()
 _NAMES = {"anthropic": "Anthropic", "openai": "OpenAI", "google": "Google"}
 
 
+def _is_local_port(url: str, port: int) -> bool:
+    try:
+        return is_loopback(urlsplit(url).hostname or "") and urlsplit(url).port == port
+    except ValueError:
+        return False
+
+
 def _maker_for(request: web.Request) -> str:
-    """The route decides, or the one that it lies under. Headers count only on shared ones, such as /v1/models."""
+    """Whose API a request is for. Its path decides, unless several makers have it (/v1/models). Then its headers do."""
     steps, headers = request.path.split("/"), request.headers
     if dialect := next(filter(None, (dialect_at("POST", "/".join(steps[: at + 1])) for at in range(len(steps)))), None):
         return dialect.maker

@@ -17,20 +17,20 @@ from msgspec import Struct
 from foveal.connect.headers import SCOPE, bypasses
 from foveal.connect.loop import run
 from foveal.connect.relay import Relay
-from foveal.connect.reporter import Setup
+from foveal.connect.reporter import RelaySetup
 from foveal.connect.transport import BlockingTransport, Response, Send, Transport, run_now
 from foveal.wire.formats import dialect_at
 
 
 class Link(Struct, frozen=True):
-    """From one wrapped client to the tool loop."""
+    """Connects one wrapped client to the tool loop."""
 
-    setup: Setup
+    setup: RelaySetup
     scope: str
     is_async: bool
 
     def relay(self, method: str, path: str, body: object, headers: Mapping[str, object]) -> Relay | None:
-        """None for a request that is not Foveal's business."""
+        """The relay for a request, or None if Foveal should leave the request alone."""
         named = {name.lower(): value for name, value in headers.items() if isinstance(value, str)}
         if not (dialect := dialect_at(method, path)) or not isinstance(body, dict) or bypasses(named):
             return None
@@ -53,7 +53,7 @@ class Link(Struct, frozen=True):
         return Response(http.status_code, http.headers.multi_items(), chunks, close, native)
 
     def result(self, work: Awaitable[Any]) -> Any:
-        """As the SDK expects it: to be awaited, or else done."""
+        """The awaitable itself for an async SDK, and its result for a blocking one."""
         return work if self.is_async else run_now(work)
 
 

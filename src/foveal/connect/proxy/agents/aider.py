@@ -18,7 +18,7 @@ from dotenv import dotenv_values
 
 from foveal.connect.proxy.agents import repository, table_at, text_of
 from foveal.connect.proxy.command import Command, DirectError
-from foveal.connect.proxy.detour import Entrance
+from foveal.connect.proxy.detour import ProxyAddress
 
 # Each provider's own base URL, and the variables that can replace it, strongest first.
 _PROVIDERS = {
@@ -59,7 +59,7 @@ class _Flags(argparse.ArgumentParser):
         raise ValueError(message)
 
 
-def aider(proxy: Entrance, command: Command) -> Command:
+def aider(proxy: ProxyAddress, command: Command) -> Command:
     """If a base URL is in doubt, none is changed: a wrong guess would misdirect a key."""
     parser = _Flags(add_help=False)
     for name in ("--set-env", "--alias"):

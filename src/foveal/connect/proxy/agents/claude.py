@@ -12,7 +12,7 @@ from pathlib import Path
 from foveal.connect.headers import TOKEN
 from foveal.connect.proxy.agents import Table, by_system, repository, table_at, table_in, text_of
 from foveal.connect.proxy.command import Command, DirectError
-from foveal.connect.proxy.detour import MAKERS, Entrance
+from foveal.connect.proxy.detour import MAKERS, ProxyAddress
 
 MANAGED = by_system("/etc/claude-code", "/Library/Application Support/ClaudeCode", r"C:\Program Files\ClaudeCode")
 _BASE = "ANTHROPIC_BASE_URL"
@@ -25,7 +25,7 @@ _POLICIES = ("allowedProviders", "enforceAnthropicSignIn", "forceLoginGatewayUrl
 _RELATIVE_RULE = re.compile(r"\(/[^/]")  # As in Read(/secrets), which starts at the folder of its settings file.
 
 
-def claude(proxy: Entrance, command: Command) -> Command:
+def claude(proxy: ProxyAddress, command: Command) -> Command:
     managed, flagged = _managed(), _flagged(command)
     if fixed := next((name for name in (_BASE, *_POLICIES) if managed.get(name)), None):
         raise DirectError(f"its managed settings set {fixed}, which nothing may override")
@@ -38,7 +38,7 @@ def claude(proxy: Entrance, command: Command) -> Command:
     if _RELATIVE_RULE.search(json.dumps(flagged.get("permissions"))):
         raise DirectError("its --settings would have to be copied, and have a rule that depends on their folder")
     ours = {_BASE: proxy.to(str(configured[_BASE])) if configured[_BASE] else proxy.url}
-    settings = proxy.holding("settings.json", json.dumps(flagged | {"env": table_at(flagged, "env") | ours}))
+    settings = proxy.write_file("settings.json", json.dumps(flagged | {"env": table_at(flagged, "env") | ours}))
     return command.with_flags("--settings", str(settings), after=["--settings"]).with_variables(**ours)
 
 

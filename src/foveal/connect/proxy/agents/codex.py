@@ -15,7 +15,7 @@ from typing import Any
 from foveal.connect.headers import TOKEN
 from foveal.connect.proxy.agents import Table, by_system, table_at, table_in, text_of
 from foveal.connect.proxy.command import Command, DirectError
-from foveal.connect.proxy.detour import Entrance
+from foveal.connect.proxy.detour import ProxyAddress
 
 SYSTEM = by_system("/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex")
 _OVERRIDE = ("-c", "--config")
@@ -23,7 +23,7 @@ _ROUTING = ("model_provider", "model_providers", "openai_base_url")
 _LOCAL_PORTS = {"lmstudio": 1234, "ollama": 11434}
 
 
-def codex(proxy: Entrance, command: Command) -> Command:
+def codex(proxy: ProxyAddress, command: Command) -> Command:
     """Every provider is pointed at the proxy, since a conversation that is resumed may bring its own."""
     for name in ("managed_config.toml", "requirements.toml"):
         if fixed := next((key for key in _ROUTING if key in table_in(SYSTEM / name, tomllib.loads)), None):
@@ -43,7 +43,7 @@ def codex(proxy: Entrance, command: Command) -> Command:
     return command.with_flags(*(word for each in overrides for word in ("-c", each)), after=_OVERRIDE)
 
 
-def _override(proxy: Entrance, settings: Table, name: str) -> str:
+def _override(proxy: ProxyAddress, settings: Table, name: str) -> str:
     provider = table_at(settings, "model_providers", name)
     if name == "openai":
         key, base = "openai_base_url", settings.get("openai_base_url")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from foveal.connect.proxy.agents import Table, by_system, table_at, table_in
 from foveal.connect.proxy.command import Command, DirectError
-from foveal.connect.proxy.detour import MAKERS, Entrance
+from foveal.connect.proxy.detour import MAKERS, ProxyAddress
 from foveal.errors import InputError
 
 _MODULE = "foveal.mjs"
@@ -16,7 +16,7 @@ _GOOGLE_LOGINS = ("oauth-personal", "compute-default-credentials", "cloud-shell"
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
-def gemini(proxy: Entrance, command: Command) -> Command:
+def gemini(proxy: ProxyAddress, command: Command) -> Command:
     """Setting GOOGLE_GEMINI_BASE_URL would change how it signs in, and hide the same variable in a `.env` file."""
     login = _gemini_setting(command, "security", "auth", "selectedType")
     if login in _GOOGLE_LOGINS or (not login and command.is_on("GOOGLE_GENAI_USE_GCA")):
@@ -27,7 +27,7 @@ def gemini(proxy: Entrance, command: Command) -> Command:
     return command.with_variables(NODE_OPTIONS=f"--import={_reroute(proxy).as_uri()} {options}".strip())
 
 
-def opencode(proxy: Entrance, command: Command) -> Command:
+def opencode(proxy: ProxyAddress, command: Command) -> Command:
     """It adds the plugins in this variable to those in its files."""
     if command.given("--pure") or command.is_on("OPENCODE_PURE"):
         raise DirectError("in pure mode it loads no plugin, and so not Foveal's")
@@ -40,7 +40,7 @@ def opencode(proxy: Entrance, command: Command) -> Command:
     return command.with_variables(OPENCODE_CONFIG_CONTENT=json.dumps(settings))
 
 
-def pi(proxy: Entrance, command: Command) -> Command:
+def pi(proxy: ProxyAddress, command: Command) -> Command:
     folders = [command.environment.get("PI_CODING_AGENT_DIR"), *command.values("--agent-dir")]
     settings = table_in(Path(folders[-1] or "~/.pi/agent").expanduser() / "settings.json")
     settings |= table_in(Path(".pi/settings.json"))
@@ -50,11 +50,11 @@ def pi(proxy: Entrance, command: Command) -> Command:
     return command.with_flags("--extension", str(_reroute(proxy)))
 
 
-def _reroute(proxy: Entrance) -> Path:
+def _reroute(proxy: ProxyAddress) -> Path:
     proxies = [proxy.url, *proxy.others]
     settings = json.dumps({"entrance": proxy.to_anywhere, "makers": MAKERS, "proxies": proxies})
     source = Path(__file__).with_name("reroute.mjs").read_text(encoding="utf-8")
-    return proxy.holding(_MODULE, f"const settings = {settings};\n{source}")
+    return proxy.write_file(_MODULE, f"const settings = {settings};\n{source}")
 
 
 def _is_in_a_container(command: Command) -> bool:
