@@ -12,7 +12,7 @@ from tests.support.provider import Call, Provider
 BUDGET = 20_000  # As in the recipes.
 SECTIONS = (ROOT / "docs" / "frameworks.md").read_text().split("\n## ")
 RECIPES = {section.partition("\n")[0]: "\n".join(examples(section)) for section in SECTIONS if examples(section)}
-CLAUDE_RECIPE = RECIPES.pop("Claude Agent SDK")
+TOOL, CLAUDE_RECIPE = RECIPES.pop("# Frameworks"), RECIPES.pop("Claude Agent SDK")
 
 
 @isolated
@@ -25,7 +25,7 @@ def test_each_recipe_finishes_a_task_with_cuts_and_a_recall(tmp_path, subtests):
             with Provider(task) as provider:
                 proxy = serving(provider.url, f"--budget={BUDGET}") if "8484" in recipe else nullcontext("")
                 with proxy as url:
-                    printed = run_example(recipe, tmp_path, provider.url, url)
+                    printed = run_example(TOOL + recipe, tmp_path, provider.url, url)
             check_run(provider.log, BUDGET)
             assert printed == f"Found: {ANSWER}\n"
 
