@@ -111,8 +111,8 @@ def test_the_agent_starts_after_foveal_is_uninstalled(typed, shell):
     ],
 )
 def test_an_alias_or_function_of_the_same_name_is_kept(typed, shell, own):
-    starts, said, _ = typed(shell, "claude call", before=own)
-    assert (starts, said[0]) == ([[["mine", "call"], True, ""]], "foveal: Calls: 1")
+    starts, said, _ = typed(shell, "claude a", before=own)
+    assert (starts, said) == ([[["mine", "a"], True, ""]], ["foveal: No call to a model came through the proxy."])
 
 
 @pytest.mark.parametrize(

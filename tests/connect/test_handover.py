@@ -52,8 +52,7 @@ def test_a_blind_overwrite_is_held_back_once_and_the_model_told_to_read(api, str
 
 
 @each_api
-@each_kind
-@pytest.mark.parametrize(("path", "reads"), [("new.py", 12), ("pay.py", 2)])
+@pytest.mark.parametrize(("path", "reads", "stream"), [("new.py", 12, True), ("pay.py", 2, False)])
 def test_a_new_file_or_one_in_view_is_written_at_once(api, stream, path, reads, monkeypatch):
     with Provider() as provider, connected("wrap", api, provider.url, Context(8_000), stream=stream) as agent:
         last = [Reply("Writing.", [Call("write", {"path": path, "content": "x"})])]

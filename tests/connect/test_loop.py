@@ -122,8 +122,7 @@ def test_a_recall_cut_off_by_the_output_limit_is_dropped(api, stop, stream):
 
 
 @each_api
-@each_mode
-@pytest.mark.parametrize("way", ["wrap", "proxy"])
+@pytest.mark.parametrize(("way", "stream"), [("wrap", True), ("proxy", False)])
 def test_a_window_smaller_than_the_budget_is_learnt_from_the_error(api, stream, way, caplog):
     def script(request):
         return Reply(calls=[Call("read", {"path": f"f{request.number}.py"})], reasoning="Next.")

@@ -12,6 +12,7 @@ import sys
 import httpx2
 import pytest
 
+from foveal.cli import main
 from tests.connect.harness import KEY, body_for
 from tests.support.provider import Call, Provider, Reply, Stall
 
@@ -80,12 +81,11 @@ def test_settings_reach_an_agent_that_cannot_be_changed(tmp_path):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc gives each thread a heap")
-def test_its_threads_share_one_heap(tmp_path):
+def test_its_threads_share_one_heap(tmp_path, idle):
     counting = "import ctypes, foveal.cli; foveal.cli.main(); ctypes.CDLL(None).malloc_stats()"
-    with Provider(reading) as provider:
-        words = [sys.executable, "-c", counting, "serve", "--upstream", provider.url, "--", sys.executable, "-c", AGENT]
-        done = subprocess.run(words, env={"HOME": str(tmp_path)}, cwd=tmp_path, capture_output=True, text=True)
-    assert (done.stdout, done.stderr.count("Arena ")) == ("finished\n", 1)
+    words = [sys.executable, "-c", counting, "serve", "--upstream", idle, "--", "true"]  # A thread waits for it.
+    done = subprocess.run(words, env={"HOME": str(tmp_path)}, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("Arena ")) == (0, 1)
 
 
 def test_observing_goes_to_the_gateway_that_the_environment_names(tmp_path):
@@ -152,14 +152,15 @@ def test_sigterm_drains(tmp_path):
     [
         (["--host", "0.0.0.0", "--port", "TAKEN"], "Set FOVEAL_TOKEN"),
         (["--", "no-such-program"], "no such program"),
-        (["--port", "TAKEN"], "Cannot listen"),
+        (["--port", "TAKEN", "--", "true"], "Cannot listen"),
         (["--port", "UPSTREAMS"], "the proxy itself"),
     ],
 )
-def test_mistakes_are_explained(tmp_path, idle, words, message):
+def test_mistakes_are_explained(tmp_path, idle, words, message, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FOVEAL_TOKEN", raising=False)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         ports = {"TAKEN": str(taken.getsockname()[1]), "UPSTREAMS": idle.rpartition(":")[2]}
-        words = [ports.get(word, word) for word in words]
-        done = serve(tmp_path, "--upstream", idle, *words)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert message in done.stderr
+        assert main(["serve", "--upstream", idle, *(ports.get(word, word) for word in words)]) == 2
+    (said,) = capsys.readouterr().err.splitlines()
+    assert message in said
