@@ -47,7 +47,7 @@ def test_each_reason_is_said_once_and_traced(caplog, path, body, reason):
 
 
 def test_a_fault_is_said(caplog, monkeypatch):
-    monkeypatch.setattr("foveal.context.conversation.Reader.read", lambda *_: broken(None))
+    monkeypatch.setattr("foveal.context.conversation.RequestReader.read", lambda *_: broken(None))
     (message,), _ = said(caplog, PATHS["chat"], body_for("chat", ASK))
     assert "Foveal had a fault" in message
 

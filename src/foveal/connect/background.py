@@ -18,9 +18,8 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 from msgspec.structs import replace
 
-from foveal.connect.faults import surviving
 from foveal.connect.pauses import Pause, Pauses
-from foveal.connect.reporter import INTERRUPTED, UNUSABLE, Reporter
+from foveal.connect.reporter import INTERRUPTED, UNUSABLE, Reporter, surviving
 from foveal.connect.transport import Transport, Wait
 from foveal.context import Context
 from foveal.context.session import Session

@@ -10,9 +10,9 @@ from concurrent.futures import Future
 from contextlib import aclosing
 from functools import partial
 
-from foveal.connect.faults import surviving
 from foveal.connect.headers import RECOVERED
 from foveal.connect.relay import Relay
+from foveal.connect.reporter import surviving
 from foveal.connect.rounds import Rounds
 from foveal.connect.transport import Response, Transport, Wait, pause_before_retry
 from foveal.wire.events import Event

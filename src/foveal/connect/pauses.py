@@ -12,8 +12,7 @@ from collections.abc import Callable, Hashable
 
 from msgspec import Struct
 
-from foveal.connect.faults import surviving
-from foveal.connect.reporter import INTERRUPTED, UNUSABLE
+from foveal.connect.reporter import INTERRUPTED, UNUSABLE, surviving
 from foveal.meter.models import CachePrices
 from foveal.meter.warming import LONGEST, Warming, renewal_cost, renewal_interval
 from foveal.store.bounded import Bounded

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from foveal.connect.background import SideCallPlanner
-from foveal.connect.faults import surviving
-from foveal.connect.reporter import FAILED_REPLY, INTERRUPTED, REFUSED, RelaySetup, Reporter, group_of
+from foveal.connect.reporter import FAILED_REPLY, INTERRUPTED, REFUSED, RelaySetup, Reporter, group_of, surviving
 from foveal.connect.rounds import Rounds
 from foveal.connect.transport import Transport, Wait
 from foveal.context.session import DISCLOSURES, Session

@@ -1,16 +1,16 @@
-"""The settings that relayed calls share, and reporting on each call: who made it, what for, and how it went."""
+"""The settings that relayed calls share, and reporting on each call: who made it, how it went, and any fault."""
 
 import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from hashlib import blake2b
 from typing import Any, Literal, Protocol, TypeAlias
 
 from msgspec import Struct, field
 
-from foveal.connect.faults import surviving
 from foveal.connect.headers import CONVERSATION, credentials_in, ids_in
 from foveal.context import Context
 from foveal.context.draft import Draft
@@ -22,6 +22,8 @@ from foveal.traces.records import CURATED, HOLDOUT
 from foveal.wire.fields import object_in
 from foveal.wire.model import Json
 
+log = logging.getLogger("foveal")
+
 # A call's errors, besides the provider's status. `REFUSED` is for a round that Foveal would not send.
 INTERRUPTED, FAILED_REPLY, UNUSABLE, REFUSED = "interrupted", "failed reply", "unusable reply", BudgetError.__name__
 _MOST_REASONS = 32
@@ -31,6 +33,19 @@ _CHORES: dict[str, Chore] = {"CRITICAL: Respond with TEXT ONLY": "compaction", "
 """The words that open Claude Code's housekeeping calls. Codex uses a header, and other agents offer no tools."""
 _CLIENTS = {"claude-cli": "Claude Code", "codex": "Codex", "GeminiCLI": "Gemini CLI"}
 """The clients that compact their history at a known threshold, by the start of their User-Agent header."""
+
+
+@contextmanager
+def surviving(doing: str) -> Iterator[None]:
+    """Logs any fault in the block, and goes on. Only `BudgetError` escapes, since the caller must hear of it."""
+    try:
+        yield
+    except BudgetError:
+        raise
+    except Exception as error:
+        # The message may quote the conversation, so it is logged only when debugging.
+        log.error("Foveal failed to %s (%s). The call goes on.", doing, type(error).__name__)
+        log.debug("The fault in full:", exc_info=True)
 
 
 class Notices:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from foveal.connect.faults import surviving
+from foveal.connect.reporter import surviving
 from foveal.context.session import Prepared, Session
 from foveal.curate.overwrites import ALONGSIDE
 from foveal.wire.model import Call, Json, Message, Result
