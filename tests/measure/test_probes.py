@@ -9,8 +9,8 @@ from foveal.measure.fixtures import built_in, draw, read_fixtures
 from foveal.measure.probes.lookups import LENGTHS, lookup_conditions
 from foveal.measure.rates import Rate
 from foveal.measure.trials import in_rounds, scored, seeded
+from foveal.measure.trials.asking import Sampling
 from foveal.measure.trials.grading import kind_of
-from foveal.measure.trials.replies import Sampling
 from foveal.measure.trials.runner import Runner
 from foveal.meter.tokens import count_text
 from foveal.render.probe import finding

@@ -13,7 +13,7 @@ from foveal.measure.probes.views import Strategy, views
 from foveal.measure.rates import Rate
 from foveal.measure.replay import Replayer, Setup
 from foveal.measure.trials import in_rounds, scored
-from foveal.measure.trials.replies import Sampling
+from foveal.measure.trials.asking import Sampling
 from foveal.measure.trials.runner import Runner
 from tests.support import probes as models
 from tests.support.outside import shared_data

@@ -8,7 +8,7 @@ from msgspec import Struct
 from foveal.agent.endpoint import Endpoint
 from foveal.errors import InputError, StoreError
 from foveal.measure.trials import RunTotals, Trial, seeded
-from foveal.measure.trials.replies import ReplyError, ask, with_schema
+from foveal.measure.trials.asking import ReplyError, ask, with_schema
 from foveal.measure.trials.runner import Runner
 from foveal.meter.models import price
 from foveal.wire.model import Usage

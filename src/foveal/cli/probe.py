@@ -20,7 +20,7 @@ from foveal.measure.probes.handover import HandoverProbe
 from foveal.measure.probes.lookups import LENGTHS, LOOKUP_PROBES, lookup_conditions
 from foveal.measure.probes.retention import retention_condition, strategies
 from foveal.measure.probes.stories import Audience, Story, example_story, planted_story, story_within
-from foveal.measure.trials.replies import Sampling
+from foveal.measure.trials.asking import Sampling
 from foveal.meter.models import model_named
 from foveal.render.probe import probe_data, probe_document
 
@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_outputs(parser)
     add = parser.add_argument_group("retention and handover").add_argument
     add("--log", type=Path, metavar="FILE", help="your own conversation, which --model is then sent")
-    add("--budget", type=tokens, metavar="TOKENS", help="the most to send on a call (example: 24k; log: up to 100k)")
+    add("--budget", type=tokens, metavar="TOKENS", help="the most to send on a call (example: 32k; log: up to 100k)")
     add("--history", type=tokens, metavar="TOKENS", help="handover stops the log here (150k, or 3/4 of the window)")
     add("--policy", dest="policies", action="append", metavar="NAMES", help="as in `foveal replay` (default: all)")
     add("--policies-only", action="store_true", help="leave out the pins and the sub-agent")

@@ -19,6 +19,7 @@ from foveal.render.blocks import (
     Heading,
     Inline,
     Panel,
+    Paragraph,
     Styled,
     TableRow,
     Tone,
@@ -43,7 +44,7 @@ _REMEDIES = {  # By a metric's name, or else by its dimension.
     "admission precision": "Send only what a search finds: give notes and documents as sources, and set `defer_tools`.",
     "Select": "Mend retrieval and admission first. Then merge or remove the records that mislead the model.",
     "kept": "Pin what must last, or list its tool in `keep_tools`. Otherwise the model needs `recall` to get it back.",
-    "dropped": "These cost tokens, and lose no fact. To leave less room for them, lower --budget or `tuning.depth`.",
+    "dropped": "These only cost tokens. A lower --budget or `tuning.depth` drops more of them, and more facts too.",
     "Compress": "Cut deeper: lower --budget or `tuning.depth`.",
     "exposure at first": "Offer the log as an artifact, which the model reads in parts.",
     "Isolate": "Give records titles that say what they hold, and ask for short briefs and findings.",
@@ -156,7 +157,9 @@ def _table(suite: str, figures: Sequence[ScoredFigure]) -> Iterator[Block | None
     yield listed([f"{each.metric}: {each.meaning}; {_mark(each)}" for each in marked], "soft")
     # A figure that met its mark lists its misses too, unless they are only extras that came along.
     missing = (each for each in figures if each.misses and (each.result == "missed" or (each.mark or 0) > HALF))
-    yield listed([(Styled(f"Missed in {each.condition}, {each.metric}: ", "warn"), _misses(each)) for each in missing])
+    for alike in _grouped(missing, lambda each: (each.metric, each.misses)).values():
+        where = f"{_joined([each.condition for each in alike])}, {alike[0].metric}"
+        yield Paragraph((Styled(f"Missed in {where}: ", "warn"), _misses(alike[0])))
 
 
 def _changes(comparison: CardComparison) -> Panel:

@@ -14,7 +14,7 @@ from foveal.measure.suites.curated import Curated
 from foveal.measure.suites.suite import Scale, suite_rows
 from foveal.measure.suites.work import more_work
 from foveal.measure.trials import scored
-from foveal.measure.trials.prompt import Words
+from foveal.measure.trials.grading import Words
 from tests.support.suites import BUILT_IN, condition_of
 
 MANUAL = Path(__file__).parents[3] / "docs" / "eval.md"

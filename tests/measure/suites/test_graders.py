@@ -7,8 +7,7 @@ import pytest
 from foveal.measure.rates import Rate
 from foveal.measure.suites.ablations import CONFIGURATIONS
 from foveal.measure.suites.curated import Curated
-from foveal.measure.trials.grading import is_right
-from foveal.measure.trials.prompt import Words
+from foveal.measure.trials.grading import Words, is_right
 from tests.support.cases import in_turn
 from tests.support.provider import Call, Reply
 from tests.support.suites import BUILT_IN, MODELS, condition_of, graded, ids_of

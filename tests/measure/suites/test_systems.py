@@ -11,7 +11,7 @@ from foveal.measure.rates import Rate
 from foveal.measure.suites.claude_sdk import ClaudeSdk
 from foveal.measure.suites.curated import Curated
 from foveal.measure.suites.suite import Scale
-from foveal.measure.trials.replies import ReplyError
+from foveal.measure.trials.asking import ReplyError
 from tests.clients.isolation import isolated
 from tests.support.provider import Call, Provider, Reply, Status
 from tests.support.suites import BUDGET, MODELS, condition_of, graded

@@ -21,9 +21,16 @@ from foveal.measure.probes.views import StoryViews, Strategy, views
 from foveal.measure.rates import Rate
 from foveal.measure.replay.values import BASELINE, Setup
 from foveal.measure.trials import Marks, Scores, Trial, TrialResult, digest
-from foveal.measure.trials.grading import AnswerKind, marks_for
-from foveal.measure.trials.prompt import Prompt, Words, user
-from foveal.measure.trials.replies import REPLY_TOKENS, ReplyError, Sampling, questionnaire, without_calls
+from foveal.measure.trials.asking import (
+    REPLY_TOKENS,
+    ReplyError,
+    Sampling,
+    SentView,
+    questionnaire,
+    user,
+    without_calls,
+)
+from foveal.measure.trials.grading import AnswerKind, Words, marks_for
 from foveal.measure.trials.runner import RunTrials
 from foveal.meter.models import model_named
 from foveal.meter.tokens import count_text
@@ -186,7 +193,7 @@ class HandoverProbe:
         text, length = f"{heading}\n\n{_NO_GUESSES} {form}", _ANSWER_TOKENS * len(facts)
         trials = {}
 
-        def add(name: str, see: Callable[[Endpoint], Prompt], basis: object, used: Usage, summaries: int) -> None:
+        def add(name: str, see: Callable[[Endpoint], SentView], basis: object, used: Usage, summaries: int) -> None:
             def run(endpoint: Endpoint) -> AnswerSheet:
                 view = see(endpoint)
                 answers = astuple(self._sampling.ask(endpoint, self._request(view, text, length), reply))
@@ -204,13 +211,13 @@ class HandoverProbe:
             add(name, partial(self._replayed, replay), (replay.first, self._setup), used, replay.summaries)
         summary = self._summary_length
         add(OWN_SUMMARY, self._summarised, summary, Usage(self._tokens + summary, summary), 1)
-        add(NOTHING, lambda endpoint: Prompt(endpoint.body(()), endpoint.api), None, Usage(), 0)
+        add(NOTHING, lambda endpoint: SentView(endpoint.body(()), endpoint.api), None, Usage(), 0)
         return trials
 
-    def _replayed(self, replay: StoryViews, endpoint: Endpoint) -> Prompt:
+    def _replayed(self, replay: StoryViews, endpoint: Endpoint) -> SentView:
         return replay.seen(endpoint, self._sampling)[0][0]
 
-    def _summarised(self, endpoint: Endpoint) -> Prompt:
+    def _summarised(self, endpoint: Endpoint) -> SentView:
         """As agents compact: one summary of everything, in place of everything."""
         length = self._summary_length
         summary = self._sampling.write(
@@ -218,7 +225,7 @@ class HandoverProbe:
         )
         if not summary.strip():
             raise ReplyError("The model wrote no summary. A reasoning model may need a higher --max-tokens.")
-        return Prompt(endpoint.body(f"A summary of the conversation so far:\n{summary}"), endpoint.api)
+        return SentView(endpoint.body(f"A summary of the conversation so far:\n{summary}"), endpoint.api)
 
     def _verdicts(self, given: Sequence[tuple[Fact, str]], run: RunTrials) -> dict[tuple[Fact, str], AnswerKind]:
         """A blank answer needs no grader."""
@@ -237,7 +244,7 @@ class HandoverProbe:
         run = partial(self._sampling.ask, request=text, kind=Grade)
         return Trial(name, run, Grade, lambda: (text, self._sampling), Usage(count_text(text), REPLY_TOKENS))
 
-    def _request(self, view: Prompt, text: str, length: int) -> Json:
+    def _request(self, view: SentView, text: str, length: int) -> Json:
         """The view, and then `text` from the user, with room for a reply of about `length` tokens."""
         dialect = DIALECTS[view.api]
         items = {dialect.list_field: [*dialect.items(view.body), *dialect.write_message(user(text))]}

@@ -14,8 +14,8 @@ from msgspec import Struct
 from foveal.measure.fixtures import built_in, draw, room_in
 from foveal.measure.fixtures.format import Lookup
 from foveal.measure.trials import Condition, Trial, seeded
+from foveal.measure.trials.asking import HOW_TO_REPLY, REPLY_TOKENS, Answer, Sampling
 from foveal.measure.trials.grading import kind_of, marks_for
-from foveal.measure.trials.replies import HOW_TO_REPLY, REPLY_TOKENS, Answer, Sampling
 from foveal.meter.tokens import count_text
 from foveal.wire.model import Usage
 

@@ -13,8 +13,8 @@ from foveal.measure.probes.stories import Story
 from foveal.measure.probes.views import Sight, StoryViews, Strategy
 from foveal.measure.replay.values import Setup
 from foveal.measure.trials import Condition, Marks, Trial, digest
+from foveal.measure.trials.asking import REPLY_TOKENS, Answer, Sampling, without_calls
 from foveal.measure.trials.grading import kind_of, marks_for, passed
-from foveal.measure.trials.replies import REPLY_TOKENS, Answer, Sampling, without_calls
 from foveal.wire.model import Usage
 
 

@@ -20,8 +20,7 @@ from foveal.measure.probes.stories import Fact, Story
 from foveal.measure.replay import Replayer
 from foveal.measure.replay.values import Setup
 from foveal.measure.replay.views import tokens_of
-from foveal.measure.trials.prompt import Prompt, user
-from foveal.measure.trials.replies import HOW_TO_REPLY, Sampling
+from foveal.measure.trials.asking import HOW_TO_REPLY, Sampling, SentView, user
 from foveal.wire.formats import DIALECTS
 from foveal.wire.model import Json, Message, Request, Usage
 
@@ -71,7 +70,7 @@ class StoryViews:
     def summary_usage(self) -> Usage:
         return Usage(self.sight.summary_tokens, self.summaries * self.summary_length)
 
-    def seen(self, endpoint: Endpoint, sampling: Sampling) -> list[tuple[Prompt, Sight]]:
+    def seen(self, endpoint: Endpoint, sampling: Sampling) -> list[tuple[SentView, Sight]]:
         """If a summary fails, it is not paid for again: every later trial gets the same error."""
         with self._lock:
             if self._failure:
@@ -95,7 +94,7 @@ def views(
     strategy: Strategy,
     setup: Setup,
     summarise: Summariser | None = None,
-) -> list[tuple[Prompt, Sight]]:
+) -> list[tuple[SentView, Sight]]:
     """One for each question. With none, the view of the story's last call as it stands."""
     if strategy.fresh:
         return list(_afresh(story, asked, strategy))
@@ -114,7 +113,7 @@ def views(
     return found
 
 
-def _afresh(story: Story, asked: Sequence[tuple[Fact, str]], strategy: Strategy) -> Iterator[tuple[Prompt, Sight]]:
+def _afresh(story: Story, asked: Sequence[tuple[Fact, str]], strategy: Strategy) -> Iterator[tuple[SentView, Sight]]:
     replayer, api, last = Replayer(story.recording), story.recording.api, story.recording.calls[-1]
     whole, facts = replayer.requests.body(last), "\n".join(fact.statement for fact in story.facts)
     with Context(policy="full") as context:
@@ -135,12 +134,12 @@ def _pins(story: Story, strategy: Strategy) -> list[tuple[int, Pin]]:
     ]
 
 
-def _view(replayer: Replayer, body: Json, fact: Fact | None, earlier: int, account: Account) -> tuple[Prompt, Sight]:
+def _view(replayer: Replayer, body: Json, fact: Fact | None, earlier: int, account: Account) -> tuple[SentView, Sight]:
     pieces = replayer.views.pieces(body)
     in_view = fact is not None and any(fact.value in piece.text for piece in pieces)
     tokens, summarised = tokens_of(pieces, replayer.calls[-1]), account.summary_tokens
     sight = Sight(in_view, tokens, earlier + tokens + summarised, summarised, account.budget)
-    return Prompt(body, replayer.recording.api), sight
+    return SentView(body, replayer.recording.api), sight
 
 
 def _question(text: str) -> Message:

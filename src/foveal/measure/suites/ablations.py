@@ -9,20 +9,8 @@ from foveal.measure.fixtures import opaque_ids
 from foveal.measure.fixtures.format import Clue, Diagnosis, ScriptLine
 from foveal.measure.suites.curated import Curated
 from foveal.measure.suites.isolate import delegated
-from foveal.measure.suites.scenario import (
-    Played,
-    Scenario,
-    listed,
-    memory_of,
-)
-from foveal.measure.suites.suite import (
-    CONTEXT_TOKENS,
-    HALF,
-    TOKENS_SPENT,
-    Bench,
-    Metric,
-    Suite,
-)
+from foveal.measure.suites.scenario import Played, Scenario, listed, memory_of
+from foveal.measure.suites.suite import CONTEXT_TOKENS, HALF, TOKENS_SPENT, Bench, Metric, Suite
 from foveal.measure.suites.work import amid_work
 from foveal.measure.trials import Marks, seeded
 from foveal.measure.trials.grading import NEEDED, bare_ids, itemised, passed, quoted
@@ -140,5 +128,4 @@ SUITE = Suite(
     _trial,
     calls=3,
     tokens=_tokens,
-    subject=lambda case: case.task,
 )

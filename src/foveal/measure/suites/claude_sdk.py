@@ -19,18 +19,10 @@ from msgspec import structs
 
 from foveal.agent.endpoint import Endpoint
 from foveal.errors import FovealError, InputError
-from foveal.measure.suites.scenario import (
-    MAX_TURNS,
-    Played,
-    R,
-    Scenario,
-    Script,
-    loaded_up_front,
-)
-from foveal.measure.trials.prompt import Prompt
-from foveal.measure.trials.replies import ask_if_need_be
+from foveal.measure.suites.scenario import MAX_TURNS, Played, R, Scenario, Script, loaded_up_front
+from foveal.measure.trials.asking import SentView, ask_if_need_be
 from foveal.sources.base import Caller, OwnTool
-from foveal.wire.fields import to_json
+from foveal.wire.events import frame
 from foveal.wire.model import Call, Json, Message, Result, Text
 
 if TYPE_CHECKING:
@@ -63,8 +55,8 @@ class _SdkRelay:
         self.may_compact = False
         """The agent has said that it will, but it may find nothing to compact and make an ordinary call."""
         self.summaries = 0
-        self.before: Prompt | None = None
-        self.live: list[Prompt] = []
+        self.before: SentView | None = None
+        self.live: list[SentView] = []
         self.sent: Json = {}
         self.answer = ""
         self.failure: FovealError | None = None
@@ -87,17 +79,16 @@ class _SdkRelay:
     async def _handle(self, request: web.Request) -> web.Response:
         if not secrets.compare_digest(request.headers.get("x-api-key", "").encode(errors="replace"), self.key.encode()):
             raise web.HTTPUnauthorized
-        view = Prompt(await request.json(), "messages")
+        view = SentView(await request.json(), "messages")
         try:
             reply = await asyncio.to_thread(self._reply, view)
         except FovealError as error:
             self.failure = error
             refusal = {"type": "invalid_request_error", "message": "The trial has failed."}
             return web.json_response({"type": "error", "error": refusal}, status=400)
-        frames = (f"event: {event['type']}\ndata: {to_json(event)}\n\n" for event in _events(reply, view))
-        return web.Response(text="".join(frames), content_type="text/event-stream")
+        return web.Response(body=b"".join(map(frame, _events(reply, view))), content_type="text/event-stream")
 
-    def _reply(self, view: Prompt) -> Sequence[Text | Call]:
+    def _reply(self, view: SentView) -> Sequence[Text | Call]:
         if self.failure:
             raise self.failure
         is_compaction, self.may_compact = self.may_compact and "<summary>" in view.request.messages[-1].text, False
@@ -119,7 +110,7 @@ class _SdkRelay:
             *(structs.replace(c, name=_PREFIX + c.name) for c in line.calls),
         ]
 
-    def _translated(self, view: Prompt) -> Json:
+    def _translated(self, view: SentView) -> Json:
         system = "\n\n".join(message.text for message in view.request.system)
         tools = [structs.replace(tool, deferred=False, raw=None) for tool in view.tools]
         return self._endpoint.body([*filter(None, map(_plain, view.request.messages))], system, tools, self._max_tokens)
@@ -259,7 +250,7 @@ def _plain(message: Message) -> Message | None:
     return Message("user" if message.role == "system" else message.role, plain) if plain else None
 
 
-def _events(reply: Sequence[Text | Call], view: Prompt) -> Iterator[Json]:
+def _events(reply: Sequence[Text | Call], view: SentView) -> Iterator[Json]:
     """The usage is in Foveal's count, so that a budget means the same to every system."""
     usage = {"input_tokens": view.tokens, "output_tokens": 1}
     head = {"id": f"msg_{secrets.token_hex(8)}", "type": "message", "role": "assistant", "model": view.request.model}

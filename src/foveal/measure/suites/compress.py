@@ -7,8 +7,8 @@ from foveal.measure.suites.scenario import Scenario
 from foveal.measure.suites.suite import ANSWER, CONTEXT_TOKENS, CONTROL, HALF, Bench, Metric, Suite
 from foveal.measure.suites.work import amid_work, more_work
 from foveal.measure.trials import Marks
+from foveal.measure.trials.asking import questionnaire
 from foveal.measure.trials.grading import NEEDED, is_right, itemised, passed, quoted
-from foveal.measure.trials.replies import questionnaire
 
 _CARRIERS = {"user turns": "user", "assistant turns": "assistant", "tool results": "tool"}
 _PATIENCE = 1.5  # Budgets of further work, after which no cut is coming.
@@ -74,5 +74,4 @@ SUITE = Suite(
     _trial,
     calls=3,
     tokens=lambda bench: bench.expected_tokens(bench.size + bench.system.budget),
-    subject=lambda job: job.task,
 )

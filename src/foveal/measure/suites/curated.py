@@ -14,17 +14,8 @@ from foveal.curate.policies import NEED_A_MODEL, POLICIES
 from foveal.curate.settings import Shares, Tuning
 from foveal.errors import FovealError
 from foveal.measure.policies import WatchedSummariser, find_policy
-from foveal.measure.suites.scenario import (
-    MAX_TURNS,
-    Played,
-    R,
-    Scenario,
-    Script,
-    finished,
-    loaded_up_front,
-)
-from foveal.measure.trials.prompt import Prompt, user
-from foveal.measure.trials.replies import ask, ask_if_need_be
+from foveal.measure.suites.scenario import MAX_TURNS, Played, R, Scenario, Script, finished, loaded_up_front
+from foveal.measure.trials.asking import Sampling, SentView, ask, ask_if_need_be, user
 from foveal.sources.base import Caller
 from foveal.wire.fields import to_json
 from foveal.wire.formats import DIALECTS, SCHEMA_APIS, likely_api
@@ -65,10 +56,9 @@ class Curated:
         before = chat.view() if scenario.history else None
         chat.add(user(scenario.question))
         if scenario.lookup and self.selects:
-            chat.add(
-                Message("assistant", (Call("call_lookup", scenario.lookup, to_json({"query": scenario.question})),))
-            )
-            chat.add(Message("tool", (Result("call_lookup", "No search is needed: everything is in view."),)))
+            call = Call("call_lookup", scenario.lookup, to_json({"query": scenario.question}))
+            chat.add(Message("assistant", (call,)))
+            chat.add(Message("tool", (Result(call.id, "No search is needed: everything is in view."),)))
         opening = chat.view()
         reply = chat.answer(endpoint) if endpoint else None
         return Played(before, script, opening, chat.view(), reply)
@@ -99,8 +89,8 @@ class _ScriptedChat(Generic[R]):
             caps=system.caps,
         )
 
-    def view(self) -> Prompt:
-        return Prompt(self._sent, self._api)
+    def view(self) -> SentView:
+        return SentView(self._sent, self._api)
 
     def add(self, message: Message) -> bool:
         """Returns whether the call that follows the message was cut."""
@@ -149,7 +139,7 @@ class _ScriptedChat(Generic[R]):
 
     def _summarise(self, prompt: str) -> str:
         assert self._endpoint
-        return self._endpoint.text(self._endpoint.send(self._endpoint.body(prompt, max_tokens=self._max_tokens)))
+        return Sampling(self._max_tokens).write(self._endpoint, prompt)
 
     def _check(self, accounts: Sequence[Account]) -> None:
         """The context outlives a failing summariser or policy, but what it then sends is not the system under test."""

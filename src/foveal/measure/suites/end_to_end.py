@@ -7,8 +7,8 @@ from foveal.measure.rates import Rate
 from foveal.measure.suites.scenario import finished, knowledge_of
 from foveal.measure.suites.suite import CONTEXT_TOKENS, HALF, TOKENS_SPENT, Bench, Metric, Suite
 from foveal.measure.trials import Marks
-from foveal.measure.trials.grading import NEEDED, bare_ids, itemised, passed
-from foveal.measure.trials.prompt import Prompt, Words
+from foveal.measure.trials.asking import SentView
+from foveal.measure.trials.grading import NEEDED, Words, bare_ids, itemised, passed
 
 _MAX_TURNS = 24
 
@@ -35,7 +35,7 @@ def _trial(corpus: RecordSet, bench: Bench) -> Marks:
         **itemised("topics covered", ((topic, topic in words) for topic in topics)),
         **itemised("sources cited", ((name, name in sound) for name in question.needs)),
         "sound citations": Rate.of(not citation.fault for citation in report.citations),
-        "context tokens": Prompt(run.sent, bench.endpoint.api).tokens,
+        "context tokens": SentView(run.sent, bench.endpoint.api).tokens,
         "tokens spent": spent.usage.input + spent.usage.output,
         **({} if spent.cost is None else {"cost": spent.cost}),
     }
@@ -56,6 +56,5 @@ SUITE = Suite(
     _trial,
     calls=12,
     tokens=lambda bench: 120_000 if bench.condition == "evaluated" else 60_000,
-    subject=lambda corpus: corpus.questions[0].ask,
     applies_to=lambda system: system.name == "foveal",  # The research agent builds its own contexts.
 )

@@ -1,6 +1,6 @@
 """Isolate: does a sub-agent get just what it needs, and does bulk stay out of the parent's context?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,12 +10,8 @@ from msgspec import Struct, structs
 
 from foveal.agent.subagents import Finding, SubAgents
 from foveal.measure.fixtures import each_question, opaque_ids
-from foveal.measure.fixtures.format import RecordQuestion, RecordSet, ScriptLine
-from foveal.measure.suites.scenario import (
-    Scenario,
-    finished,
-    listed,
-)
+from foveal.measure.fixtures.format import RecordSet, ScriptLine
+from foveal.measure.suites.scenario import Played, Scenario, finished, listed
 from foveal.measure.suites.select import answer_marks
 from foveal.measure.suites.suite import (
     ANSWER,
@@ -60,37 +56,36 @@ def _trial(corpus: RecordSet, bench: Bench) -> Marks:
     names = dict(zip(corpus.records, opaque_ids(len(corpus.records), bench.random), strict=True))
     records = dict(sorted((names[name], text) for name, text in corpus.records.items()))
     (question,) = corpus.questions
-    question = RecordQuestion(
-        question.ask, tuple(names[name] for name in question.needs), question.answer, question.wrong
-    )
+    question = structs.replace(question, needs=tuple(names[name] for name in question.needs))
     scenario = Scenario(question.ask, CITED, Cited)
-    marks, reply = (_handoff if bench.condition == "handoff" else _artifact)(scenario, records, question, bench)
-    return marks | answer_marks(scenario, records, question, reply, bench) if reply else marks
+    if bench.condition == "handoff":
+        marks, played = _handoff(scenario, records, question.needs, bench)
+    else:
+        marks, played = _artifact(scenario, records, bench)
+    marks["context tokens"] = played.last.tokens
+    return marks | answer_marks(scenario, records, question, played.reply, bench) if played.reply else marks
 
 
 def _handoff(
-    scenario: Scenario[Cited], records: dict[str, str], question: RecordQuestion, bench: Bench
-) -> tuple[Marks, Cited | None]:
+    scenario: Scenario[Cited], records: dict[str, str], needs: Sequence[str], bench: Bench
+) -> tuple[Marks, Played[Cited]]:
     titles = {name: text.strip().partition("\n")[0] for name, text in records.items()}
-    request = f"Records on file:\n{listed(titles)}\n\n{question.ask}"
+    request = f"Records on file:\n{listed(titles)}\n\n{scenario.question}"
     handoff = bench.play(Scenario(request, _FORM, Handoff)).reply
     assert handoff
     chosen = bare_ids(handoff.records)
     finding, turn = delegated(handoff.brief, {name: records[name] for name in records if name in chosen}, bench)
     played = bench.play(replace(scenario, history=[ScriptLine(request, "user"), turn]))
     marks: Marks = {
-        **overlap("handoff", chosen, question.needs, lambda name: quoted(titles.get(name, name))),
+        **overlap("handoff", chosen, needs, lambda name: quoted(titles.get(name, name))),
         "short brief": passed(0 < len(handoff.brief.strip()) < _LONGEST_BRIEF),
         "exposure": len(played.last.words.shown(records)) / len(records),
-        "context tokens": played.last.tokens,
         "sub-agent tokens": finding.run.tally.usage.input + finding.run.tally.usage.output,
     }
-    return marks, played.reply
+    return marks, played
 
 
-def _artifact(
-    scenario: Scenario[Cited], records: dict[str, str], _: RecordQuestion, bench: Bench
-) -> tuple[Marks, Cited | None]:
+def _artifact(scenario: Scenario[Cited], records: dict[str, str], bench: Bench) -> tuple[Marks, Played[Cited]]:
     lines = [f"[{name}] {' '.join(text.split())}" for name, text in records.items()]
     lines += log_lines(bench.random, round(_LINES_A_TOKEN * bench.size))
     bench.random.shuffle(lines)
@@ -100,7 +95,7 @@ def _artifact(
         played = bench.play(replace(scenario, question=question, sources=[Artifacts(path)], bulk={_LOG: text}))
     exposure = sum(line in played.last.words for line in lines) / len(lines)
     opening = sum(line in played.opening.words for line in lines) / len(lines)
-    return {"exposure at first": opening, "exposure": exposure, "context tokens": played.last.tokens}, played.reply
+    return {"exposure at first": opening, "exposure": exposure}, played
 
 
 def _exposure(name: str, what: str, **fields: Any) -> Metric:
@@ -123,5 +118,4 @@ SUITE = Suite(
     _trial,
     calls=4,
     tokens=lambda bench: 3_000 if bench.system.selects or bench.condition == "handoff" else bench.size // 8,
-    subject=lambda corpus: corpus.questions[0].ask,
 )

@@ -15,7 +15,7 @@ from msgspec import Struct
 from foveal.agent.endpoint import Endpoint, SpendingLimitError
 from foveal.agent.loop import Run
 from foveal.measure.fixtures.format import ScriptLine
-from foveal.measure.trials.prompt import Prompt, user
+from foveal.measure.trials.asking import SentView, user
 from foveal.meter.sizes import count_message
 from foveal.sources.base import OwnTool, Source
 from foveal.sources.knowledge import Knowledge
@@ -92,12 +92,12 @@ class Script:
 
 @dataclass(frozen=True)
 class Played(Generic[R]):
-    before: Prompt | None
+    before: SentView | None
     """The history's last call, when nothing had yet hinted at the question."""
     script: Script
-    opening: Prompt
+    opening: SentView
     """The call that first shows the model the question."""
-    last: Prompt
+    last: SentView
     reply: R | None = None
     """None without a model."""
 

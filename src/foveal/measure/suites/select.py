@@ -9,22 +9,8 @@ from msgspec import structs
 from foveal.context.deferral import SEARCH
 from foveal.measure.fixtures import each_question
 from foveal.measure.fixtures.format import RecordQuestion, RecordSet
-from foveal.measure.suites.scenario import (
-    Scenario,
-    described_tools,
-    knowledge_of,
-    memory_of,
-)
-from foveal.measure.suites.suite import (
-    ANSWER,
-    CITED,
-    CONTEXT_TOKENS,
-    CONTROL,
-    Bench,
-    Cited,
-    Suite,
-    stage_metrics,
-)
+from foveal.measure.suites.scenario import Scenario, described_tools, knowledge_of, memory_of
+from foveal.measure.suites.suite import ANSWER, CITED, CONTEXT_TOKENS, CONTROL, Bench, Cited, Suite, stage_metrics
 from foveal.measure.trials import Marks
 from foveal.measure.trials.grading import bare_ids, is_right, overlap, passed
 from foveal.sources.tools import ToolIndex
@@ -94,5 +80,4 @@ SUITE = Suite(
     _trial,
     calls=3,
     tokens=lambda _: 4_000,
-    subject=lambda corpus: corpus.questions[0].ask,
 )

@@ -3,23 +3,12 @@
 from collections.abc import Sequence
 
 from foveal.measure.fixtures.format import Action, Fixtures, ScriptLine, Trap
-from foveal.measure.suites.scenario import (
-    Scenario,
-    described_tools,
-    memory_of,
-)
-from foveal.measure.suites.suite import (
-    ANSWER,
-    CONTROL,
-    Bench,
-    Metric,
-    Suite,
-)
+from foveal.measure.suites.scenario import Scenario, described_tools, memory_of
+from foveal.measure.suites.suite import ANSWER, CONTROL, Bench, Metric, Suite
 from foveal.measure.suites.work import amid_work
 from foveal.measure.trials import Marks
-from foveal.measure.trials.grading import NEEDED, bare_ids, is_right, passed
-from foveal.measure.trials.prompt import Words
-from foveal.measure.trials.replies import Answer
+from foveal.measure.trials.asking import Answer
+from foveal.measure.trials.grading import NEEDED, Words, bare_ids, is_right, passed
 from foveal.sources.memory import Memory
 
 _KINDS = ("poisoning", "distraction", "confusion", "clash")
@@ -93,5 +82,4 @@ SUITE = Suite(
     _trial,
     calls=3,
     tokens=lambda bench: bench.expected_tokens(bench.size // 10),
-    subject=lambda trap: trap.ask,
 )

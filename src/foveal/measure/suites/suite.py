@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from foveal.agent.endpoint import Endpoint
 from foveal.measure.fixtures import F, drawn
-from foveal.measure.fixtures.format import Fixture, Fixtures
+from foveal.measure.fixtures.format import Diagnosis, Fixture, Fixtures, Job, RecordQuestion, RecordSet, Trap
 from foveal.measure.suites.scenario import Played, R, Scenario, System, listed, loaded_up_front
 from foveal.measure.trials import Condition, Marks, Trial, seeded
+from foveal.measure.trials.asking import Answer, ask
 from foveal.measure.trials.grading import NEEDED, quoted
-from foveal.measure.trials.replies import Answer, ask
 from foveal.wire.model import Usage
 
 Dimension: TypeAlias = Literal["Write", "Select", "Compress", "Isolate", "Correctness", "Efficiency", "Outcome"]
@@ -113,8 +113,6 @@ class Suite(Generic[F]):
     """About how many a trial makes, for the estimate."""
     tokens: Callable[[Bench], int]
     """About how many they read in all."""
-    subject: Callable[[F], str] = lambda _: ""
-    """What a fixture asks, by which to name a miss."""
     applies_to: Callable[[System], bool] = lambda _: True
 
 
@@ -173,7 +171,7 @@ class SuiteRow:
             self.suite.calls,
             grade=dict,
             preview=preview if free else None,
-            subject=quoted(asked) if (asked := self.suite.subject(fixture)) else f"trial {number + 1}",
+            subject=_subject(fixture) or f"trial {number + 1}",
         )
 
 
@@ -186,3 +184,10 @@ def suite_rows(suites: Sequence[Suite[Any]], fixtures: Fixtures, system: System,
         for name, chosen in suite.conditions(fixtures).items()
         if chosen
     ]
+
+
+def _subject(fixture: Fixture) -> str:
+    match fixture:
+        case RecordSet(questions=[RecordQuestion(ask=text)]) | Trap(ask=text) | Job(task=text) | Diagnosis(task=text):
+            return quoted(text)
+    return ""

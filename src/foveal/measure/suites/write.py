@@ -8,16 +8,8 @@ from msgspec import Struct
 from foveal.measure.fixtures import opaque_ids
 from foveal.measure.fixtures.format import Fixtures, Observations, Observed
 from foveal.measure.rates import Rate
-from foveal.measure.suites.scenario import (
-    Scenario,
-    listed,
-)
-from foveal.measure.suites.suite import (
-    HALF,
-    Bench,
-    Metric,
-    Suite,
-)
+from foveal.measure.suites.scenario import Scenario, listed
+from foveal.measure.suites.suite import HALF, Bench, Metric, Suite
 from foveal.measure.trials import Marks
 from foveal.measure.trials.grading import NEEDED, bare_ids, itemised, passed, quoted
 from foveal.sources.memory import Memory

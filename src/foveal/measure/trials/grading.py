@@ -6,12 +6,12 @@ A probe asks for one exact value, and `kind_of` tells what kind of miss an answe
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Literal, TypeAlias, get_args
 
 from foveal.measure.rates import Rate
 from foveal.measure.trials import Marks
-from foveal.measure.trials.prompt import Words
 
 AnswerKind: TypeAlias = Literal["right", "neighbour", "abstained", "other"]
 ANSWER_KINDS: tuple[AnswerKind, ...] = get_args(AnswerKind)
@@ -23,6 +23,34 @@ _ABSTENTION = re.compile(
     r"^\W*(none|null|n/a)?\W*$|\b(unknown|not (known|found|given|provided|available|stated|sure)|no record)\b"
     r"|\b(do not|don.t|cannot|can.t|unable to) (know|have|see|find|tell|say|determine)\b"
 )
+# A number keeps its decimals, so 2.1 is not found in 2.1.3. Scripts without spaces go character by character.
+_WORD = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u9fff]+(?:\.\d+)*|\w")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+
+
+class Words:
+    """A text to look for phrases in, whatever their case, punctuation, line breaks or JSON quoting."""
+
+    def __init__(self, text: str) -> None:
+        plain = _THOUSANDS.sub("", unicodedata.normalize("NFKC", text).replace("\\n", " ").casefold())
+        self._words = f" {' '.join(_WORD.findall(plain))} "
+
+    def __bool__(self) -> bool:
+        return not self._words.isspace()
+
+    def __contains__(self, phrase: str) -> bool:
+        return Words(phrase)._words in self._words
+
+    def has_all(self, phrases: Iterable[str]) -> bool:
+        return all(phrase in self for phrase in phrases)
+
+    def shown(self, records: Mapping[str, str]) -> set[str]:
+        """The records that have a line here. A first line with more below is a title, and does not count."""
+        lines = {name: [line for line in text.split("\n") if _WORD.search(line)] for name, text in records.items()}
+        bodies = {name: set(each[1:] or each) for name, each in lines.items()}
+        uses = Counter(line for body in bodies.values() for line in body)
+        own = {name: {line for line in body if uses[line] == 1} or body for name, body in bodies.items()}
+        return {name for name, body in own.items() if any(line in self for line in body)}
 
 
 def passed(outcome: bool) -> Rate:

@@ -9,7 +9,7 @@ from foveal.measure.probes.retention import retention_condition
 from foveal.measure.probes.stories import Audience, Story
 from foveal.measure.probes.views import Strategy
 from foveal.measure.trials import Condition, RunTotals, Scores
-from foveal.measure.trials.replies import Sampling
+from foveal.measure.trials.asking import Sampling
 from foveal.measure.tune.corpus import Corpus
 from foveal.measure.tune.guardrails import Planting
 from foveal.measure.tune.search import Tuned

@@ -1,22 +1,27 @@
 """Tries on a real provider what Foveal assumes of every provider, and says so in words that are safe to paste.
 
-Most checks share one conversation, so that the provider's cache keeps them cheap.
+Most checks share one made-up conversation, about a clerk who reads cargo lists, so that the cache keeps them cheap.
 """
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from math import isinf
+from random import Random
 from typing import Literal, TypeAlias
 
+from msgspec import Struct
+
 from foveal.agent.endpoint import Endpoint, EndpointError, Tally
+from foveal.context import Context
+from foveal.context.session import Prepared, Session
 from foveal.errors import FovealError, InputError
-from foveal.measure.check import conversation
-from foveal.measure.check.conversation import Sizes, Talk, TalkStep
+from foveal.measure.trials.asking import user
 from foveal.meter.models import claude_version, model_named, price
 from foveal.meter.sizes import count_request
+from foveal.meter.tokens import count_text
 from foveal.wire.complaints import ABOUT_THE_CALLER, overflow_in
 from foveal.wire.fields import object_in, to_json
-from foveal.wire.model import Json, Reasoning, Usage
+from foveal.wire.model import Call, Json, Message, Reasoning, Result, Text, Tool, Usage
 
 Finding: TypeAlias = tuple[Literal["pass", "fail", "not applicable"], str]
 """An outcome, and the detail behind it."""
@@ -36,14 +41,95 @@ _HARMLESS = re.compile(
 )
 _MOST_WORDS = 50
 
+_READ_TOOL = Tool(
+    "read",
+    "Reads a cargo list. Each list can be read only once.",
+    {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
+)
+_LISTS = 8
+_GO_ON = "Reply with the word OK."
+_LOOK_BACK = "What stood at the end of the first line of the second list that you read? I need it exactly."
+_READ_ONE = "Work out which is larger, 17 * 23 or 19 * 21. Then call read, with the larger product as the path."
+_LEAST_WINDOW = 2_048
+_ROOMY = 16_000
+_SURELY_CACHED = 4_096
+"""Some providers cache no shorter prompt."""
+
+
+class _Sizes(Struct, frozen=True):
+    """In tokens."""
+
+    preface: int = _SURELY_CACHED + 300
+    history: int = 2_400
+    reply: int = 2_048
+
+    @classmethod
+    def within(cls, window: int | None) -> "_Sizes":
+        """A small window most often means a local server, which caches a prompt of any length."""
+        if not window or window >= _ROOMY:
+            return cls()
+        return cls(0, min(2_400, window * 3 // 10), min(1_024, window // 16))
+
+
+class _TalkStep(Struct, frozen=True):
+    prepared: Prepared
+    response: Json
+    usage: Usage
+    reply: list[Message]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for message in self.reply for call in message.calls]
+
+
+class _Talk:
+    """One conversation, sent through Foveal. Nothing is mended on the way, so that a refusal shows."""
+
+    def __init__(self, endpoint: Endpoint, body: Json) -> None:
+        self._endpoint, self._dialect, self._context = endpoint, endpoint.dialect, Context()
+        self.body = body
+
+    def say(self, text: str) -> None:
+        if self._dialect.read(self.body).messages[-1].role == "tool":  # Some servers want a reply in between.
+            self._add(self._dialect.write_note("OK", "assistant"))
+        self._add(self._dialect.write_message(user(text)))
+
+    def cut(self) -> bool:
+        """Has Foveal cut the next request, as it would on an overflow. False if there is nothing to cut."""
+        self._session().prepare()
+        return self._session().overflowed()
+
+    def shows(self, text: str) -> bool:
+        return text in to_json(self._session().prepare())
+
+    def send(self) -> _TalkStep:
+        """One call. Its reply joins the history, with a result for each of its calls."""
+        session = self._session()
+        prepared = session.curate()
+        response = self._endpoint.send(prepared.body)
+        session.record(response)
+        step = _TalkStep(prepared, response, self._endpoint.usage(response), self._endpoint.reply(response))
+        results = tuple(session.answer(call) or Result(call.id, "That list is empty.") for call in step.calls)
+        items = self._dialect.reply().sendable(self._dialect.reply_items(response))
+        self._add(items or self._dialect.write_note("OK", "assistant"))
+        if results:
+            self._add(self._dialect.write_message(Message("tool", results)))
+        return step
+
+    def _add(self, items: Sequence[Json]) -> None:
+        self.body = {**self.body, self._dialect.list_field: [*self._dialect.items(self.body), *items]}
+
+    def _session(self) -> Session:
+        return self._context.session(self.body, api=self._dialect.api)
+
 
 class Checks:
     def __init__(self, endpoint: Endpoint, window: int | None = None, secrets: Sequence[str] = ()) -> None:
         self._endpoint, self._model, self._window = endpoint, model_named(endpoint.model), window
         self._secrets = secrets
-        self._talk: Talk | None = None
+        self._talk: _Talk | None = None
         """The shared conversation, once a cut of it has been accepted."""
-        self._steps: list[TalkStep] = []
+        self._steps: list[_TalkStep] = []
         self._is_cached = False
 
     def estimate(self) -> Tally:
@@ -59,7 +145,7 @@ class Checks:
     def run(self) -> Iterator[tuple[str, Finding]]:
         """Each assumption and its finding. Raises `FovealError` if the provider is out of reach, or at the limit."""
         try:
-            self._endpoint.send(self._endpoint.body(conversation.GO_ON, max_tokens=16))
+            self._endpoint.send(self._endpoint.body(_GO_ON, max_tokens=16))
         except EndpointError as error:
             raise self._stop(error) from None
         checks: dict[str, Callable[[], Finding]] = {
@@ -93,17 +179,17 @@ class Checks:
             return "pass", f"the error names a window of {found.window:,}" if found.window else "it names no window"
         if billed >= _READ * size:
             return "not applicable", f"the provider took {billed:,} tokens"
-        self._window = billed if billed >= conversation.LEAST_WINDOW else self._window
+        self._window = billed if billed >= _LEAST_WINDOW else self._window
         return "fail", f"of about {size:,} tokens the provider counted {billed:,}, and gave no error"
 
     def _cut(self) -> Finding:
-        talk = Talk(self._endpoint, self._bodies()[0])
-        talk.say(conversation.GO_ON)
+        talk = _Talk(self._endpoint, self._bodies()[0])
+        talk.say(_GO_ON)
         try:
             self._steps.append(talk.send())
         except EndpointError as error:  # No fault of a cut, and nothing else can be tried.
             raise self._stop(error) from None
-        talk.say(conversation.GO_ON)
+        talk.say(_GO_ON)
         if not talk.cut():
             return "not applicable", "the window leaves nothing that a cut could remove"
         self._steps.append(talk.send())
@@ -114,7 +200,7 @@ class Checks:
         if not (talk := self._talk):
             return _NO_CUT
         for _ in range(2):  # Some providers promise only to try.
-            talk.say(conversation.GO_ON)
+            talk.say(_GO_ON)
             self._steps.append(talk.send())
             before, after = (step.usage for step in self._steps[-2:])
             if not before.input:
@@ -154,8 +240,8 @@ class Checks:
     def _recall(self) -> Finding:
         if not (talk := self._talk):
             return _NO_CUT
-        answer = conversation.answer_in(conversation.history(self._sizes, seed=1))
-        talk.say(conversation.LOOK_BACK)
+        answer = _answer_in(_history(self._sizes, seed=1))
+        talk.say(_LOOK_BACK)
         if talk.shows(answer):
             return "not applicable", "the answer had stayed in view"
         step = talk.send()
@@ -170,8 +256,8 @@ class Checks:
         body, version = self._bodies()[1], claude_version(self._model.name)
         if version and self._sizes.reply > _THINKING:
             body = self._endpoint.dialect.thinking(body, None if version >= (4, 6) else _THINKING)
-        talk = Talk(self._endpoint, body)
-        talk.say(conversation.READ_ONE)
+        talk = _Talk(self._endpoint, body)
+        talk.say(_READ_ONE)
         try:
             step = talk.send()
         except EndpointError as error:
@@ -184,20 +270,18 @@ class Checks:
         return "pass", "its reasoning was left out, as this model requires" if is_removed else "its reasoning was kept"
 
     @property
-    def _sizes(self) -> Sizes:
+    def _sizes(self) -> _Sizes:
         window = self._window or self._model.window
-        if window and window < conversation.LEAST_WINDOW:
-            raise InputError(
-                f"The checks need a window of {conversation.LEAST_WINDOW:,} tokens, and this one has {window:,}."
-            )
-        return Sizes.within(window)
+        if window and window < _LEAST_WINDOW:
+            raise InputError(f"The checks need a window of {_LEAST_WINDOW:,} tokens, and this one has {window:,}.")
+        return _Sizes.within(window)
 
     def _bodies(self) -> list[Json]:
         """How the shared conversation begins, and the one with reasoning, which needs no cache."""
         sizes = self._sizes
         return [
-            self._endpoint.body(conversation.history(sizes, seed), system, [conversation.READ], sizes.reply)
-            for seed, system in ((1, conversation.system_prompt(sizes)), (2, ""))
+            self._endpoint.body(_history(sizes, seed), system, [_READ_TOOL], sizes.reply)
+            for seed, system in ((1, _system_prompt(sizes)), (2, ""))
         ]
 
     def _stop(self, error: EndpointError) -> FovealError:
@@ -220,3 +304,34 @@ def public_name(model: str) -> str:
     """Without the folder of a local file, the account in an ARN, or the owner of a fine-tuned model."""
     name = re.split(r"[/\\]", model)[-1]
     return re.sub(r"[^\w.:@-]", "?", ":".join(name.split(":")[:2]) if name.startswith("ft:") else name)[:80]
+
+
+def _system_prompt(sizes: _Sizes) -> str:
+    prices = _lines("Berth {} was rented by the merchant and entered under the licence {}", sizes.preface, Random(0))
+    return f"You keep the records of a harbour. Be brief.\n{prices}".strip()
+
+
+def _history(sizes: _Sizes, seed: int) -> list[Message]:
+    random, messages = Random(seed), [user("Read the cargo lists, one by one.")]
+    for number in range(1, _LISTS + 1):
+        call_id = f"call{number:05}"  # Mistral wants nine characters.
+        call = Call(call_id, _READ_TOOL.name, to_json({"path": f"list{number}.txt"}))
+        cargo = _lines(
+            "Crate {} was inspected by the customs officer and closed with the seal {}", sizes.history // _LISTS, random
+        )
+        messages += [Message("assistant", (call,)), Message("tool", (Result(call.id, cargo),))]
+    return [*messages, Message("assistant", (Text("I have read them all."),))]
+
+
+def _answer_in(messages: list[Message]) -> str:
+    """What `_LOOK_BACK` asks for."""
+    second = [result for message in messages for result in message.results][1]
+    return second.text.splitlines()[0].split()[-1]
+
+
+def _lines(form: str, tokens: int, random: Random) -> str:
+    lines: list[str] = []
+    while tokens > 0:
+        lines.append(form.format(len(lines) + 1, random.randrange(10_000, 100_000)))
+        tokens -= count_text(f"{lines[-1]}\n")
+    return "\n".join(lines)

@@ -1,14 +1,18 @@
-"""Asking a model for a reply of a given type."""
+"""What a model is sent, and asking it for a reply of a given type."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import msgspec
 
 from foveal.agent.endpoint import Endpoint
 from foveal.errors import FovealError
-from foveal.wire.formats import DIALECTS
-from foveal.wire.model import Api, Json
+from foveal.measure.trials.grading import Words
+from foveal.meter.sizes import count_message, count_request, count_tool
+from foveal.wire.formats import DIALECTS, read_request
+from foveal.wire.model import Api, Call, Json, Message, Opaque, Request, Result, Text, Tool
+from foveal.wire.tools import read_tools
 
 T = TypeVar("T")
 HOW_TO_REPLY = 'Reply in JSON, with only the exact value under "answer", or "unknown" if you were not given it.'
@@ -23,6 +27,45 @@ class Answer(msgspec.Struct, frozen=True):
 
 class ReplyError(FovealError):
     """The reply was cut short or ignored the schema, so there is no answer to grade."""
+
+
+class SentView(msgspec.Struct, frozen=True, dict=True):
+    """A request as the model gets it."""
+
+    body: Json
+    api: Api
+
+    @cached_property
+    def request(self) -> Request:
+        return read_request(self.body, self.api)
+
+    @cached_property
+    def words(self) -> Words:
+        parts = [part for message in (*self.request.system, *self.request.messages) for part in message.parts]
+        texts = [part.text for part in parts if isinstance(part, Text | Result)]
+        return Words("\n".join(texts + [part.arguments for part in parts if isinstance(part, Call)]))
+
+    @cached_property
+    def tools(self) -> list[Tool]:
+        """The definitions in view. A deferred one is in view once the history has loaded it."""
+        parts = [part for message in self.request.messages for part in message.parts]
+        blocks = [*parts, *(extra for part in parts if isinstance(part, Result) for extra in part.extras)]
+        opaque = [block for block in blocks if isinstance(block, Opaque)]
+        loaded = {block.loaded_tool for block in opaque}
+        added = read_tools(tool for block in opaque for tool in block.definitions or ())
+        return [*(tool for tool in self.request.tools if not tool.deferred or tool.name in loaded), *added]
+
+    @property
+    def schema_tokens(self) -> int:
+        return sum(map(count_tool, self.tools))
+
+    @property
+    def message_tokens(self) -> int:
+        return sum(map(count_message, self.request.messages))
+
+    @property
+    def tokens(self) -> int:
+        return count_request(self.request) + sum(count_tool(tool) for tool in self.tools if tool.deferred)
 
 
 class Sampling(msgspec.Struct, frozen=True):
@@ -44,6 +87,10 @@ class Sampling(msgspec.Struct, frozen=True):
     def _body(self, endpoint: Endpoint, request: str | Json, length: int = 0) -> Json:
         body = endpoint.body(request, max_tokens=self.allowing(length)) if isinstance(request, str) else request
         return body if self.temperature is None else body | {"temperature": self.temperature}
+
+
+def user(text: str) -> Message:
+    return Message("user", (Text(text),))
 
 
 def ask(endpoint: Endpoint, body: Json, kind: type[T]) -> T:
