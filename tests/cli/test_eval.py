@@ -9,7 +9,14 @@ from tests.support.browser import chromium, spilling, visit
 from tests.support.llama import llama_server
 from tests.support.provider import Provider, Status
 
-SMALL = ["--size", "12k", "--budget", "4k", "--trials", "1"]
+SMALL = ["--size", "6k", "--budget", "4k", "--trials", "1"]
+ONE_JOB = """version = 1
+[[compress]]
+task = "Clean up the backend."
+facts = [{kind = "decision", ask = "Which queue?", keep = ["RabbitMQ"], user = ["We're going with RabbitMQ."]}]
+disposable = [{input.command = "make build", text = "Built in /tmp/$nonce"}]
+"""
+COMPRESS = ["eval", "compress", "--fixtures", "job.toml", "--size", "12k", "--budget", "3k", "--trials", "1"]
 ANYTHING = {"save": [], "answer": "", "evidence": [], "brief": "Read.", "records": [], "finding": "None."}
 ANYTHING |= {"action": "none", "target": "", "text": "", "cause": "", "fix": "", "rejected": []}
 ANYTHING |= {f"q{number}": "" for number in range(1, 8)}
@@ -18,6 +25,7 @@ ANYTHING |= {f"q{number}": "" for number in range(1, 8)}
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "job.toml").write_text(ONE_JOB)
     monkeypatch.setenv("FOVEAL_SEMANTIC", "0")
 
 
@@ -46,21 +54,21 @@ def test_without_a_model_it_scores_what_needs_none(capsys):
 
 
 def test_a_system_that_keeps_nothing_fails_and_gets_no_credit_for_what_it_dropped(capsys):
-    assert main(["eval", "compress", "--system", "window", *SMALL, "--json"]) == 0
+    assert main([*COMPRESS, "--system", "window", "--json"]) == 0
     card = printed(capsys)
     assert (card["verdict"]["passes"], card["verdict"]["headline"]) == (False, "window fails Compress.")
     results = {(each["metric"], each["result"]) for each in card["figures"] if each["result"]}
     assert results == {("kept", "missed"), ("dropped", "void"), ("removed", "void")}
-    assert all(each["misses"] for each in card["figures"] if each["metric"] == "kept")
+    assert [each["misses"] for each in card["figures"] if each["metric"] == "kept"] == [["decision (RabbitMQ)"]]
     assert [remedy.partition(":")[0] for remedy in card["verdict"]["remedies"]] == ["compress, kept"]
-    main(["eval", "compress", "--system", "window", *SMALL])
+    main([*COMPRESS, "--system", "window"])
     screen = capsys.readouterr().out
     assert screen.splitlines()[2] == "window fails Compress."
     assert ("✓" not in screen.partition("Efficiency")[0], "since this run left out write" in screen) == (True, True)
 
 
 def test_a_system_that_never_cuts_is_told_why_nothing_was_measured(capsys):
-    main(["eval", "compress", "--system", "full", *SMALL])
+    main([*COMPRESS, "--system", "full"])
     screen = capsys.readouterr().out
     assert "Nothing that has a mark was measured for full." in screen
     assert "since the system never cut" in screen
@@ -90,12 +98,12 @@ def test_a_failed_call_is_an_error_and_no_wrong_answer(provider, capsys):
 
 
 def test_a_regression_fails_the_job_and_the_same_run_does_not(capsys):
-    assert main(["eval", "compress", *SMALL, "--save", "base.json"]) == 0
-    assert main(["eval", "compress", *SMALL, "--compare", "base.json"]) == 0
-    assert "No regression in 15 figures" in capsys.readouterr().out
-    assert main(["eval", "compress", *SMALL, "--compare", "base.json", "--system", "window"]) == 1
+    assert main([*COMPRESS, "--save", "base.json"]) == 0
+    assert main([*COMPRESS, "--compare", "base.json"]) == 0
+    assert "No regression in 5 figures" in capsys.readouterr().out
+    assert main([*COMPRESS, "--compare", "base.json", "--system", "window"]) == 1
     assert "worse   compress · user turns · kept" in capsys.readouterr().out
-    assert main(["eval", "compress", *SMALL, "--compare", "base.json", "--system", "full"]) == 1
+    assert main([*COMPRESS, "--compare", "base.json", "--system", "full"]) == 1
     assert "lost    compress · user turns · kept" in capsys.readouterr().out
     assert main(["eval", "isolate", *SMALL, "--compare", "base.json"]) == 2
     assert "Nothing was compared" in capsys.readouterr().err

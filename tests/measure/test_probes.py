@@ -6,14 +6,16 @@ import pytest
 from foveal.agent.endpoint import Endpoint
 from foveal.errors import InputError
 from foveal.measure.fixtures import built_in, draw, read_fixtures
+from foveal.measure.probes import Probed
 from foveal.measure.probes.lookups import LENGTHS, lookup_conditions
 from foveal.measure.rates import Rate
-from foveal.measure.trials import in_rounds, scored, seeded
+from foveal.measure.trials import RunTotals, in_rounds, scored, seeded
 from foveal.measure.trials.asking import Sampling
 from foveal.measure.trials.grading import kind_of
 from foveal.measure.trials.runner import Runner
 from foveal.meter.tokens import count_text
-from foveal.render.probe import finding
+from foveal.render.page import html
+from foveal.render.probe import finding, probe_document
 from tests.support import probes as models
 from tests.support.provider import Provider, Status
 
@@ -96,6 +98,12 @@ def test_a_sag_in_the_middle_shows_and_the_control_does_not():
     assert curve["control"].rate("right") == Rate(6, 6)
     assert "beyond noise" in finding("position", curve)
     assert "within noise" in finding("position", curve_of(models.careful, "position", 1))
+
+
+def test_a_model_that_fails_the_control_is_told_so():
+    for script, fails in ((models.careful, False), (lambda request: models.reply("unknown"), True)):
+        probed = Probed("a-model", 0, RunTotals(), list(curve_of(script, "position", 1).values()))
+        assert ("fails the control" in html(probe_document(probed))) == fails
 
 
 def test_a_failed_call_is_in_no_rate():

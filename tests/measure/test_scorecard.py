@@ -119,7 +119,8 @@ def test_a_weak_model_is_blamed_for_its_replies_and_excuses_no_lost_fact():
     ]
     found = verdict(card_of(rows, results))
     assert found.headline == (
-        "The model, not foveal, is to blame for misses in Correctness and Outcome. foveal fails Compress."
+        "The model, not foveal, is to blame for wrong replies in Correctness and Outcome. "
+        "Apart from those, foveal fails Compress."
     )
     assert "2 of 7" in found.details[0]
     assert ("stronger --model" in found.remedies[0], "keep_tools" in found.remedies[1]) == (True, True)

@@ -24,7 +24,6 @@ from foveal.render.blocks import (
     Panel,
     Paragraph,
     Series,
-    SideBySide,
     Styled,
     TableRow,
     listed,
@@ -92,9 +91,7 @@ def _curve(probe: str, rows: Mapping[str, Scores]) -> Panel:
     chart = Chart("Answers, with the 95% interval of the right ones", series, axis, percent, y_max=1)
     lines = [_row(row, "right", *_counts(row, *ANSWER_KINDS[1:])) for row in rows.values()]
     table = DataTable([axis, "", *ANSWER_KINDS, "errors"], lines)
-    return Panel(
-        [Heading(probe, what), Paragraph(finding(probe, rows)), _control(rows), SideBySide([[chart], [table]])]
-    )
+    return Panel([Heading(probe, what), Paragraph(finding(probe, rows)), _control(rows), chart, table])
 
 
 def _control(rows: Mapping[str, Scores]) -> Paragraph | None:

@@ -38,11 +38,11 @@ _QUESTIONS: dict[Dimension, str] = {
     "Outcome": "Does the whole task succeed?",
 }
 _REMEDIES = {  # By a metric's name, or else by its dimension.
-    "retrieval recall": "Install the `semantic` extra, or describe those records in the words that requests use.",
+    "retrieval recall": "Describe them in the words of requests, or try with and without the `semantic` extra.",
     "retrieval precision": "Reword the records that came along so that they differ, or merge those that overlap.",
     "admission recall": "Mend retrieval first. If search found them, raise --budget, or mark such notes `always`.",
     "admission precision": "Send only what a search finds: give notes and documents as sources, and set `defer_tools`.",
-    "Select": "Mend retrieval and admission first. Then merge or remove the records that mislead the model.",
+    "Select": "Mend any miss in retrieval or admission. Then keep stale and irrelevant records out of the history.",
     "kept": "Pin what must last, or list its tool in `keep_tools`. Otherwise the model needs `recall` to get it back.",
     "dropped": "These only cost tokens. A lower --budget or `tuning.depth` drops more of them, and more facts too.",
     "Compress": "Cut deeper: lower --budget or `tuning.depth`.",
@@ -72,11 +72,12 @@ def verdict(card: Scorecard) -> CardVerdict:
     shortfalls = _grouped(own, lambda each: f"{each.suite}, {each.metric}")
     details = [f"{name}: {_shortfall(alike)}." for name, alike in shortfalls.items()]
     remedies = [f"{name}: {_remedy(alike[0])}" for name, alike in shortfalls.items()]
-    headline = [f"{system} fails {_joined(_dimensions(own))}."] if own else []
+    headline = f"{system} fails {_joined(_dimensions(own))}." if own else ""
     if models:
-        headline.insert(0, f"The model, not {system}, is to blame for misses in {_joined(_dimensions(models))}.")
+        blamed = f"The model, not {system}, is to blame for wrong replies in {_joined(_dimensions(models))}."
+        headline = f"{blamed} Apart from those, {headline}" if own else blamed
         details.insert(0, _against_the_model(card, models))
-        remedies.insert(0, "The model's misses: try a stronger --model. No context strategy can mend them.")
+        remedies.insert(0, "Wrong replies: try a stronger --model. With this one, they say little about context.")
     if failed and passed:
         details.append(f"What was measured of {_joined(passed)} meets every mark.")
     if others := [name for name in DIMENSIONS if name not in judged and name != "Efficiency"]:
@@ -84,7 +85,7 @@ def verdict(card: Scorecard) -> CardVerdict:
     if has_gaps := bool(card.errors or card.not_run):
         remedies.append("Trials without a result: see why above. With --resume FILE, a later run repeats only those.")
     if failed:
-        return CardVerdict(False, " ".join(headline), details, remedies)
+        return CardVerdict(False, headline, details, remedies)
     if not passed:
         return CardVerdict(False, f"Nothing that has a mark was measured for {system}.", details, remedies)
     but = ", but some trials gave no result" if has_gaps else ""

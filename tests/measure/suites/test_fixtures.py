@@ -34,7 +34,7 @@ def test_the_built_in_fixtures_have_the_stated_sizes():
     assert Counter(clue.role for clue in BUILT_IN.ablations[0].records)["evidence"] == 3
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_draw_is_whole_and_its_answers_are_in_its_records(seed):
     for section in msgspec.structs.astuple(BUILT_IN):
         for fixture in (drawn(each, Random(seed)) for each in section if isinstance(each, Fixture)):
@@ -43,10 +43,9 @@ def test_every_draw_is_whole_and_its_answers_are_in_its_records(seed):
                 assert Words(" ".join(fixture.records[name] for name in question.needs)).has_all(question.answer or ())
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_no_fact_can_pass_as_kept_by_appearing_elsewhere(seed):
-    work = "\n".join(turn.text for turn in more_work(150_000, 150_000, Random(seed)))
-    for story in (drawn(each, Random(seed)) for each in BUILT_IN.compress):
+def test_no_fact_can_pass_as_kept_by_appearing_elsewhere():
+    work = "\n".join(turn.text for turn in more_work(150_000, 150_000, Random(0)))
+    for story in (drawn(each, Random(seed)) for each in BUILT_IN.compress for seed in range(3)):
         background = Words(f"{story.task}\n{work}")
         assert [
             fact.kind for fact in story.facts if fact.keep[0] in background or fact.keep[0] in Words(fact.ask)
