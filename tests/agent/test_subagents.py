@@ -13,7 +13,6 @@ from tests.support.provider import Call, Reply, in_turn
 from tests.support.trees import plant
 
 RECORDS = {f"rec-{n:02}": f"The reading is marker{n:02}x." for n in range(30)}
-TITLES = {record: f"title{record[-2:]}x" for record in RECORDS}
 
 
 def finding(text, *evidence, limitations=""):
@@ -31,14 +30,13 @@ def test_a_sub_agent_handed_2_of_30_records_sees_none_of_the_other_28(connect, a
         ),
         api,
     )
-    helpers = SubAgents(endpoint, RECORDS, titles=TITLES)
+    helpers = SubAgents(endpoint, RECORDS)
     run = Agent(endpoint, Context(sources=[helpers])).run("A private remark. Compare two readings.")
 
     inner = provider.log[1:3]
     for exchange in inner:
         body = json.dumps(exchange.request.body)
-        assert re.findall(r"marker\d\dx|title\d\dx|private remark", body) == ["marker07x", "marker21x"]
-    assert "title29x" in provider.log[0].request.text
+        assert re.findall(r"marker\d\dx|private remark", body) == ["marker07x", "marker21x"]
     assert "marker" not in provider.log[3].request.text
     assert provider.log[4].request.results == [
         "Finding: They differ.\nEvidence: rec-07\nLimitations: No dates. It cited what it never saw: rec-99.",
@@ -62,7 +60,6 @@ def test_what_a_lent_tool_returned_is_evidence_in_its_own_scope(connect, tmp_pat
     with pytest.raises(InputError, match="No finding cites"):
         helpers.open(evidence, "bo")
     Context(sources=[helpers]).forget("ana")
-    assert not helpers.findings
     with pytest.raises(InputError, match="No finding cites"):
         helpers.open(evidence, "ana")
 

@@ -101,11 +101,14 @@ def test_a_bulky_file_becomes_an_artifact(workspace):
 
 
 def test_a_command_runs_only_with_consent_and_without_the_models_key(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    keys = ("OPENAI_API_KEY", "GEMINI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK")
+    for key in keys:
+        monkeypatch.setenv(key, "made-up")
     shell = shell_tool(tmp_path, lambda command: "touch" not in command)
     with pytest.raises(InputError, match="did not allow"):
         shell.run({"command": "touch made"}, Caller())
-    assert shell.run({"command": 'ls; printf "[$OPENAI_API_KEY]" >&2; exit 3'}, Caller()) == "[]\n[exit status 3]"
+    command = f'ls; printf "[${"$".join(keys)}]" >&2; exit 3'
+    assert shell.run({"command": command}, Caller()) == "[]\n[exit status 3]"
 
 
 @pytest.mark.parametrize(("command", "timeout", "ending"), [("sleep 60", 0.1, "timed out"), ("yes", 60, "cut off")])

@@ -17,7 +17,6 @@ from foveal.wire.fields import object_in, repaired, to_json
 from foveal.wire.formats import DIALECTS, dialect_of
 from foveal.wire.model import Api, Json, Message, Request, Text, Tool, Usage
 
-PATHS = {dialect.api: dialect.route for dialect in DIALECTS.values()}
 _LONGEST_WAIT = 60.0
 
 

@@ -79,8 +79,8 @@ class ResearchReport(Struct, frozen=True):
         return "\n\n".join([self.text.strip(), *lists])
 
 
-class _Library:
-    """The knowledge tools, admitting a set number of results, and noting what anyone has read."""
+class _WatchedKnowledge:
+    """The knowledge tools, with a fixed number of results for each search, and a record of what was read."""
 
     def __init__(self, knowledge: Knowledge, admitted: int) -> None:
         self.searches: list[tuple[str, ...]] = []
@@ -138,7 +138,7 @@ def research(
         )
         traces = [untuned.trace]
     admitted = tune_admission(traces) if variant == "evaluated" else UNTUNED
-    library = _Library(knowledge, admitted)
+    library = _WatchedKnowledge(knowledge, admitted)
     tools, texts = library.tools(), {name: passage.text for name, passage in passages.items()}
     helpers = SubAgents(endpoint, texts, tools=tools, budget=budget, max_tokens=max_tokens)
     first = library.first_search(question)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
-from types import MappingProxyType
 from typing import Annotated
 
 import msgspec
@@ -18,7 +17,7 @@ from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.artifacts import Artifacts
 from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
-from foveal.sources.paging import Skip, fitting, label, page, split_lines
+from foveal.sources.paging import Skip, label, page, split_lines
 from foveal.wire.model import Json
 
 _SYSTEM = """You do one narrow task for another agent, from the records and tools that you are given.
@@ -28,7 +27,6 @@ End with only this JSON: {"finding": "a few sentences", "evidence": ["ids that s
 BUDGET = 24_000
 _FINDING_TOKENS, _LIMITATION_TOKENS = 400, 120
 _STOPS = {"turns": "It ran out of turns.", "cost": "It reached its spending limit.", "length": "Its reply was cut off."}
-_NOTHING: Mapping[str, str] = MappingProxyType({})
 _Task = Annotated[str, Meta(description="Short and complete: it sees nothing of this conversation")]
 _Records = Annotated[tuple[str, ...], Meta(description="Ids or paths of just what it needs")]
 
@@ -38,11 +36,6 @@ class Finding(Struct, frozen=True):
     evidence: tuple[str, ...]
     """Ids of things that the sub-agent saw. The parent can open each."""
     limitations: str
-    invented: tuple[str, ...]
-    """Ids that it cited without having seen them."""
-    task: str
-    records: tuple[str, ...]
-    """What it was handed."""
     run: Run
     """Its whole conversation and its own tally, none of which reaches the parent's context."""
 
@@ -60,31 +53,25 @@ class _StatedFinding(Struct, frozen=True):
 class SubAgents:
     """Runs sub-agents for code (`run`) or for a model (as a source, or by `tools()`).
 
-    `records` are what may be handed over, by id. `titles` are shown to the parent so that it can choose.
-    `tools` are what may be lent. The budget and the limits apply to each sub-agent by itself.
+    `records` are what may be handed over, by id, and `tools` are what may be lent. The budget and the limits apply
+    to each sub-agent by itself.
     """
 
     def __init__(
         self,
         endpoint: Endpoint,
-        records: Mapping[str, str] = _NOTHING,
+        records: Mapping[str, str] | None = None,
         *,
-        titles: Mapping[str, str] = _NOTHING,
         tools: Sequence[OwnTool] = (),
         budget: int = BUDGET,
         max_turns: int = 10,
         max_tokens: int = 4_096,
         max_cost: float | None = None,
     ) -> None:
-        self._endpoint, self._records, self._titles = endpoint.branch(), records, titles
+        self._endpoint, self._records = endpoint.branch(), {} if records is None else records
         self._lendable = {tool.definition.name: tool for tool in tools}
         self._budget, self._max_turns, self._max_tokens, self._max_cost = budget, max_turns, max_tokens, max_cost
-        self._findings: dict[str, list[Finding]] = {}
         self._evidence: dict[str, dict[str, str]] = {}
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [finding for each in list(self._findings.values()) for finding in each]
 
     @property
     def tally(self) -> Tally:
@@ -98,7 +85,6 @@ class SubAgents:
             seen = {record: self._records[record] for record in records}
         except KeyError as error:
             raise InputError(f"There is no record {error}.") from None
-        handed = tuple(seen)
         prompt, paging = self._handoff(task, seen, scope)
         agent = Agent(
             self._endpoint.branch(self._max_cost),
@@ -109,9 +95,8 @@ class SubAgents:
             max_tokens=self._max_tokens,
             scope=scope,
         )
-        finding = _read_finding(agent.run(prompt), task, handed, seen)
+        finding = _read_finding(agent.run(prompt), seen)
         self._evidence.setdefault(scope, {}).update({each: seen[each] for each in finding.evidence})
-        self._findings.setdefault(scope, []).append(finding)
         return finding
 
     def open(self, evidence: str, scope: str = "") -> str:
@@ -121,13 +106,11 @@ class SubAgents:
         return self._evidence[scope][evidence]
 
     def forget(self, scope: str) -> None:
-        self._findings.pop(scope, None)
         self._evidence.pop(scope, None)
 
     def brief(self, task: str, caller: Caller) -> Briefing:
-        entries = (f"{record}: {label(title, 30)}" for record, title in self._titles.items())
-        lines = fitting(["Records that you can hand to a sub-agent with delegate:", *entries], caller.room)
-        return Briefing("\n".join(lines) if lines[1:] else "", tuple(self._titles)[len(lines[1:]) :])
+        """Nothing: the parent learns the records' ids from its task or its other tools."""
+        return Briefing("")
 
     def tools(self) -> Sequence[OwnTool]:
         lending = f" Tools that you can lend it: {', '.join(self._lendable)}." if self._lendable else ""
@@ -168,7 +151,7 @@ def _recording(tool: OwnTool, seen: dict[str, str]) -> OwnTool:
     return OwnTool(tool.definition, run)
 
 
-def _read_finding(run: Run, task: str, records: Collection[str], seen: Collection[str]) -> Finding:
+def _read_finding(run: Run, seen: Collection[str]) -> Finding:
     """The sub-agent's last reply, checked against the ids that it has `seen`."""
     notes = [_STOPS[run.stop]] if run.stop != "done" else []
     try:
@@ -179,9 +162,9 @@ def _read_finding(run: Run, task: str, records: Collection[str], seen: Collectio
         notes.append("It did not answer in the agreed form.")
     listed = reply.evidence.split(",") if isinstance(reply.evidence, str) else reply.evidence or []
     cited = dict.fromkeys(filter(None, (str(each).strip() for each in listed)))
-    if invented := tuple(each for each in cited if each not in seen):
+    if invented := [each for each in cited if each not in seen]:
         notes.append(f"It cited what it never saw: {label(', '.join(invented), 40)}.")
     stated = " ".join(reply.limitations) if isinstance(reply.limitations, list) else reply.limitations or ""
     limitations = " ".join([label(stated, _LIMITATION_TOKENS), *notes]).strip()
     evidence = tuple(each for each in cited if each in seen)
-    return Finding(label(reply.finding, _FINDING_TOKENS), evidence, limitations, invented, task, tuple(records), run)
+    return Finding(label(reply.finding, _FINDING_TOKENS), evidence, limitations, run)

@@ -31,6 +31,7 @@ _LARGEST, _BULKY = 16 * MEGABYTE, 200_000
 _MOST_OUTPUT = 4 * MEGABYTE
 _MATCH_WIDTH = 200
 _GENERATED = {"node_modules", "__pycache__"}
+_MODEL_SETTINGS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "AWS_BEARER_TOKEN_BEDROCK")
 _RUNS_HOOKS = {".git", ".hg", ".jj"}
 _Regex = Annotated[str, Meta(description="A regex")]
 _OldText = Annotated[str, Meta(min_length=1, description="Text that occurs exactly once")]
@@ -168,7 +169,7 @@ def shell_tool(folder: Path, consent: Callable[[str], bool], timeout: float = 12
 
 def _execute(command: str, folder: Path, timeout: float) -> str:
     # A command's output goes to the model, so it is not given the model's keys.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ANTHROPIC_", "OPENAI_"))}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_MODEL_SETTINGS)}
     with TemporaryFile() as output:
         process = subprocess.Popen(
             command,

@@ -116,11 +116,10 @@ def _research(args: argparse.Namespace, settings: Settings, endpoint: Endpoint) 
 
 def _refuse_unused_flags(args: argparse.Namespace) -> None:
     for_work = ("memory", "instructions", "skills", "knowledge", "artifact", "defer_tools", "scope")
+    fault = "does not go with" if args.research else "needs"
     for name in for_work if args.research else ("variant", "save_trace", "tune_on"):
         if getattr(args, name):
-            raise InputError(
-                f"--{name.replace('_', '-')} {'does not go with' if args.research else 'needs'} --research."
-            )
+            raise InputError(f"--{name.replace('_', '-')} {fault} --research.")
     if args.tune_on and args.variant != "evaluated":
         raise InputError("--tune-on needs --variant evaluated.")
 

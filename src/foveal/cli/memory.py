@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -23,56 +22,56 @@ from foveal.sources.files import MEGABYTE, read_text
 from foveal.sources.memory import Memory, SavedNote
 from foveal.store.database import is_url
 
-_Action = Callable[[Memory, argparse.Namespace], None]
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     _add_shared(parser)
-    parser.set_defaults(store=None, scope="", key_variable=None, json=False, all=False, action=_list)
+    parser.set_defaults(store=None, scope="", key_variable=None, json=False, all=False, action="list")
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
 
-    def action(name: str, function: _Action, summary: str) -> argparse.ArgumentParser:
+    def action(name: str, summary: str) -> argparse.ArgumentParser:
         command = actions.add_parser(name, help=summary, description=summary)
-        command.set_defaults(action=function)
+        command.set_defaults(action=name)
         _add_shared(command)
         return command
 
-    action("list", _list, "list notes").add_argument("--all", action="store_true", help="expired and quarantined too")
-    search = action("search", _search, "find notes")
+    action("list", "list notes").add_argument("--all", action="store_true", help="expired and quarantined too")
+    search = action("search", "find notes")
     search.add_argument("query", nargs="+")
     search.add_argument("--limit", type=int, default=10, help="the most notes to show (default: 10)")
     search.add_argument("--semantic", action=argparse.BooleanOptionalAction, help="force ranking by meaning on or off")
-    action("history", _history, "show every version of a note, in full").add_argument("key")
-    add = action("add", _add, "save a note")
+    action("history", "show every version of a note, in full").add_argument("key")
+    add = action("add", "save a note")
     add.add_argument("text")
     add.add_argument("--key", help="its subject; a note with the same key is superseded")
     add.add_argument("--days", type=float, help="expire after this long")
     add.add_argument("--always", action="store_true", help="load it in every conversation")
-    edit = action("edit", _edit, "correct a note, and end its quarantine")
+    edit = action("edit", "correct a note, and end its quarantine")
     edit.add_argument("key")
     edit.add_argument("text", nargs="?", help="the new text (default: open $EDITOR)")
-    quarantine = action("quarantine", _quarantine, "withhold a note until it is edited")
+    quarantine = action("quarantine", "withhold a note until it is edited")
     quarantine.add_argument("key")
     quarantine.add_argument("reason", nargs="?", default="suspect")
-    forget = action("forget", _forget, "erase a note and its history, or a whole scope")
+    forget = action("forget", "erase a note and its history, or a whole scope")
     target = forget.add_mutually_exclusive_group(required=True)
     target.add_argument("key", nargs="?")
     target.add_argument("--all", action="store_true", help="everything in the scope")
-    export = action("export", _export, "write the notes as Markdown")
+    export = action("export", "write the notes as Markdown")
     export.add_argument("file", nargs="?", type=Path, help="a new file (default: standard output)")
-    action("import", _import, "read notes from Markdown").add_argument("file", type=Path)
+    action("import", "read notes from Markdown").add_argument("file", type=Path)
 
 
 def run(args: argparse.Namespace) -> int:
     if args.key_variable is not None:
         args.scope = _behind_the_proxy(args.key_variable, args.scope)
     store = args.store or default_notes(load(args))
-    if args.action not in (_add, _import) and not is_url(store) and not Path(store).expanduser().exists():
+    if args.action not in ("add", "import") and not is_url(store) and not Path(store).expanduser().exists():
         if args.store:
             raise InputError(f"There is no store at {store}.")
         store = ":memory:"  # Looking creates nothing.
     with Memory(store, scope=args.scope, semantic=getattr(args, "semantic", None)) as memory:
-        args.action(memory, args)
+        {"forget": _forget, "export": _export, "import": _import}.get(args.action, _show)(memory, args)
+        if args.action == "list" and (others := [scope for scope in memory.scopes() if scope != args.scope]):
+            print(one_line(f"Other scopes, for --scope: {', '.join(map(repr, others))}"), file=sys.stderr)
     return 0
 
 
@@ -94,32 +93,22 @@ def _behind_the_proxy(variable: str, name: str) -> str:
     return scope_of_key(key, name)
 
 
-def _list(memory: Memory, args: argparse.Namespace) -> None:
-    _show(memory.notes(withheld=args.all), args)
-    if others := [scope for scope in memory.scopes() if scope != args.scope]:
-        print(one_line(f"Other scopes, for --scope: {', '.join(map(repr, others))}"), file=sys.stderr)
-
-
-def _search(memory: Memory, args: argparse.Namespace) -> None:
-    _show(memory.search(" ".join(args.query), args.limit), args)
-
-
-def _history(memory: Memory, args: argparse.Namespace) -> None:
-    _show(_versions(memory, args.key), args, safe)
-
-
-def _add(memory: Memory, args: argparse.Namespace) -> None:
-    ttl = None if args.days is None else args.days * 86_400
-    _show([memory.save(args.text, args.key, ttl=ttl, always=args.always)], args)
-
-
-def _edit(memory: Memory, args: argparse.Namespace) -> None:
-    text = _edited(_versions(memory, args.key)[-1].text) if args.text is None else args.text
-    _show([memory.repair(args.key, text)], args)
-
-
-def _quarantine(memory: Memory, args: argparse.Namespace) -> None:
-    _show([memory.quarantine(args.key, args.reason)], args)
+def _notes(memory: Memory, args: argparse.Namespace) -> list[SavedNote]:
+    """Those that the action finds or changes."""
+    match args.action:
+        case "search":
+            return memory.search(" ".join(args.query), args.limit)
+        case "history":
+            return _versions(memory, args.key)
+        case "add":
+            ttl = None if args.days is None else args.days * 86_400
+            return [memory.save(args.text, args.key, ttl=ttl, always=args.always)]
+        case "edit":
+            text = _edited(_versions(memory, args.key)[-1].text) if args.text is None else args.text
+            return [memory.repair(args.key, text)]
+        case "quarantine":
+            return [memory.quarantine(args.key, args.reason)]
+    return memory.notes(withheld=args.all)
 
 
 def _forget(memory: Memory, args: argparse.Namespace) -> None:
@@ -174,7 +163,8 @@ def _words(command: str) -> list[str]:
     return [shutil.which(program) or program, *arguments]
 
 
-def _show(notes: Sequence[SavedNote], args: argparse.Namespace, shown: Callable[[str], str] = one_line) -> None:
+def _show(memory: Memory, args: argparse.Namespace) -> None:
+    notes, shown = _notes(memory, args), safe if args.action == "history" else one_line
     if args.json:
         sys.stdout.buffer.write(msgspec.json.encode(notes) + b"\n")
     elif not notes:
