@@ -32,6 +32,7 @@ QUESTIONS = {
     ),
 }
 MAX_TURNS, MAX_TOKENS = 6, 500
+TIMEOUT = 3_600  # Seconds. A model on a CPU can take many minutes over one call.
 
 
 def compare_variants(endpoint: Endpoint, knowledge: Knowledge) -> None:
@@ -65,7 +66,7 @@ def main() -> None:
     parser.add_argument("url")
     parser.add_argument("model")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Endpoint(args.url, "chat", args.model) as endpoint:
+    with tempfile.TemporaryDirectory() as folder, Endpoint(args.url, "chat", args.model, timeout=TIMEOUT) as endpoint:
         for topic in TOPICS:
             Path(folder, f"{topic}.txt").write_text(topics[topic], encoding="utf-8")
         compare_variants(endpoint, Knowledge(folder, semantic=False))
