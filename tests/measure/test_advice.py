@@ -2,7 +2,7 @@ import pytest
 
 from foveal.measure.replay.advice import advise, choices_for, saving_of
 from foveal.measure.replay.values import Choice, Comparison, PolicyRun, Replayed, Score, Setup
-from foveal.render.replay.words import verdict
+from foveal.render.saving import verdict
 
 GIVEN, SMALL = Choice("foveal", None), Choice("foveal", 50_000)
 WARM, HOUR = Choice("foveal", None, keep_warm=True), Choice("foveal", None, hour=True)

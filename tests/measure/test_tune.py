@@ -1,6 +1,5 @@
 import tomllib
 from collections import Counter
-from contextlib import nullcontext
 
 import msgspec
 import pytest
@@ -10,13 +9,14 @@ from foveal.cli.settings import Settings
 from foveal.curate.settings import Shares, Tuning
 from foveal.errors import InputError
 from foveal.logs.example import example
+from foveal.measure.batch import Outcome
 from foveal.measure.rates import Rate
 from foveal.measure.replay import Replayer, Setup
 from foveal.measure.replay.values import Score
+from foveal.measure.tune import tune
 from foveal.measure.tune.changes import Change, as_toml, changes_to, differences
-from foveal.measure.tune.corpus import Recordings, split
+from foveal.measure.tune.corpus import TuningLogs, split
 from foveal.measure.tune.guardrails import Figures, figures_of, objection
-from foveal.measure.tune.search import tune
 from foveal.wire.model import Usage
 
 START = Setup(20_000, tuning=Tuning(depth=0.4, recent=0.1))
@@ -128,7 +128,7 @@ def test_forks_and_continuations_stay_on_one_side():
     first, second = example(0), example(1)
     fork = replace(first, name="fork", messages=first.messages[:9], calls=first.calls[:3])
     continued = replace(example(2), name="later", compacted_from="fork")
-    corpus = Recordings([first, fork, continued, second], lambda total: nullcontext(lambda: None))
+    corpus = TuningLogs(["log"], lambda job, _: [Outcome("log", job([first, fork, continued, second]))])
     assert sorted(corpus.families.values()) == [90, 183]
 
 

@@ -19,7 +19,7 @@ from foveal.sources.files import real
 from foveal.wire.fields import repaired
 
 if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
+    from rich.console import Console
 
     from foveal.render.blocks import Document
 
@@ -46,42 +46,13 @@ def show(args: argparse.Namespace, data: Callable[[], object], document: Callabl
             print_json(data())
 
 
-def present(
-    args: argparse.Namespace,
-    data: Callable[[], object],
-    screen: Callable[[int], "RenderableType"],
-    page: Callable[[], str],
-    hint: str = "",
-    widest: int = _WIDEST,
-    ending: Callable[[], "RenderableType"] | None = None,
-) -> None:
-    """JSON or the screen, for a terminal's width, and then any page. One that fails does not cost the other.
-
-    A `hint` about `--html` follows the screen. Once the page is written, its name stands there instead. Last of all
-    comes the `ending`, if there is one.
-    """
-    try:
-        if args.json:
-            print_json(data())
-        else:
-            terminal = console(widest)
-            terminal.print(screen(terminal.width), crop=False)  # A path or a command may be longer than a line.
-    finally:
-        if args.html:
-            write(args.html, page().encode())
-    if hint and not args.json:
-        terminal.print(f"Wrote {one_line(str(args.html))}" if args.html else hint, style="dim", soft_wrap=True)
-    if ending and not args.json:
-        terminal.print(ending(), crop=False)
-
-
-def console(widest: int = _WIDEST) -> "Console":
+def console() -> "Console":
     from rich.console import Console
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     made = Console(markup=False, highlight=False, emoji=False)
-    made.width = min(made.width, widest)
+    made.width = min(made.width, _WIDEST)
     return made
 
 

@@ -1,7 +1,6 @@
 """`foveal replay`: compare context policies on recorded conversations."""
 
 import argparse
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -21,9 +20,9 @@ from foveal.measure.batch import Outcome, map_logs
 from foveal.measure.policies import find_policy
 from foveal.measure.replay.advice import choices_for
 from foveal.measure.replay.replayer import replay_log, show_call
-from foveal.measure.replay.values import BASELINE, Comparison, Replayed, Setup
-from foveal.render.replay import data, html, terminal
-from foveal.render.replay.words import example_note, featured_among
+from foveal.measure.replay.values import BASELINE, Comparison, Setup, featured_among
+from foveal.render.replay import call_data, call_document, replay_data, replay_document
+from foveal.render.saving import example_note
 from foveal.render.text import plural
 
 _REAL_CHOICES = (BASELINE, "foveal", "lossless", "summary", "clear")
@@ -75,7 +74,9 @@ def run(args: argparse.Namespace) -> int:
         if args.show is not None:
             _show(args, list(found.logs), named or ["foveal"], setup, summarise)
         else:
-            _report(args, _compare(args, found, named, setup, summarise))
+            comparison = _compare(args, found, named, setup, summarise)
+            comparison = anonymous(comparison) if args.no_content else comparison
+            output.show(args, partial(replay_data, comparison), partial(replay_document, comparison))
     return 0
 
 
@@ -107,10 +108,7 @@ def _show(
     if policies[0] in NEED_A_MODEL and not summarise:
         raise InputError(f"The policy {policies[0]} needs a model. Name one with --model.")
     shown = show_call(inputs.recordings(paths), args.show, policies[0], setup, summarise)
-    if args.json:
-        output.print_json(data.shown_data(shown))
-    else:
-        output.console().print(terminal.call_screen(shown, args.show, policies[0]), soft_wrap=True)
+    output.show(args, partial(call_data, shown), partial(call_document, shown, args.show, policies[0]))
 
 
 def _compare(
@@ -142,26 +140,10 @@ def _compare(
     outcomes += inputs.left_out(found)
     problems = [each.problem for each in outcomes if each.problem and not each.harmless]
     skipped = [each.problem for each in outcomes if each.harmless]
-    if not (replays := _replays(outcomes)):
+    replays = tuple(replace(each, path=str(outcome.path)) for outcome in outcomes for each in outcome.value or ())
+    if not replays:
         raise InputError(f"None of the {plural(len(outcomes), 'file')} could be replayed. {(problems or skipped)[0]}")
     passed = f"Passed over {plural(len(skipped), 'file')} with no calls, or only calls that another file has."
     name = "example" if args.example else found.logs[0].name if len(found.logs) == 1 else inputs.title(args.paths)
     notes = (example_note(replays[0]),) if args.example else (passed,) if skipped else ()
     return Comparison(name, replays, waiting, notes, tuple(problems), setup.keep_warm)
-
-
-def _replays(outcomes: Sequence[Outcome[list[Replayed]]]) -> tuple[Replayed, ...]:
-    return tuple(replace(each, path=str(outcome.path)) for outcome in outcomes for each in outcome.value or ())
-
-
-def _report(args: argparse.Namespace, comparison: Comparison) -> None:
-    if args.no_content:
-        comparison = anonymous(comparison)
-    output.present(
-        args,
-        lambda: data.comparison_data(comparison),
-        lambda width: terminal.screen(comparison, width),
-        lambda: html.replay_page(comparison),
-        "--show N prints a call as the model would see it. --html FILE draws every call and cut.",
-        ending=lambda: terminal.ending(comparison),
-    )

@@ -25,8 +25,8 @@ from foveal.measure.report.calls import Period
 from foveal.measure.report.exact import Count, counter
 from foveal.measure.report.overview import build_overview
 from foveal.measure.report.values import By, Overview, Report
-from foveal.render.replay.words import verdict
 from foveal.render.report import report_document
+from foveal.render.saving import verdict
 from foveal.render.text import one_line
 from foveal.store.database import is_url
 from foveal.traces.files import SUFFIX, TraceFiles

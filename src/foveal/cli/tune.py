@@ -2,9 +2,11 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from foveal.cli import flags, inputs, output
 from foveal.cli import trials as trial_flags
@@ -14,14 +16,14 @@ from foveal.errors import InputError
 from foveal.logs.example import example
 from foveal.logs.folders import Survey
 from foveal.logs.read import ACCEPTED
+from foveal.measure.batch import Job, Outcome, map_logs
 from foveal.measure.fixtures import read_fixtures
 from foveal.measure.probes.stories import Audience
+from foveal.measure.tune import TOLERANCE, tune
 from foveal.measure.tune.changes import changes_to
-from foveal.measure.tune.corpus import Corpus, Logs, Recordings, split
+from foveal.measure.tune.corpus import TuningLogs, split
 from foveal.measure.tune.guardrails import Planting
-from foveal.measure.tune.outcome import outcome_conditions, stories_for, with_outcome
-from foveal.measure.tune.search import TOLERANCE, Tuned, tune
-from foveal.render.tune import data, html, terminal
+from foveal.render.tune import tune_data, tune_document
 
 _EXAMPLES = 3
 
@@ -56,13 +58,15 @@ def run(args: argparse.Namespace) -> int:
         sides = split(corpus.families, args.seed)
         tuned = tune(corpus, sides, current, changes, planting, args.tolerance / 100)
         if endpoint and not tuned.objection:
-            stories = stories_for(corpus, sides[1], planting, Audience(endpoint.api, endpoint.model), args.trials)
-            if not (answers := trial_flags.run_conditions(outcome_conditions(tuned, stories), endpoint, args)):
+            stories = planting.stories(Audience(endpoint.api, endpoint.model), corpus, sides[1], args.trials)
+            if not (answers := trial_flags.run_conditions(tuned.conditions(stories), endpoint, args)):
                 return 0
-            tuned = with_outcome(tuned, *answers)
+            tuned = tuned.with_answers(*answers)
         elif endpoint:
             print("The model was not called, since there is no proposal to check.", file=sys.stderr)
-    _report(args, tuned, [*corpus.problems, *(each.problem for each in inputs.left_out(found) if not each.harmless)])
+    name = inputs.title(args.paths) if args.paths else "example (seeds of one story, so not advice for yours)"
+    problems = [*corpus.problems, *(each.problem for each in inputs.left_out(found) if not each.harmless)]
+    output.show(args, partial(tune_data, name, tuned, problems), partial(tune_document, name, tuned, problems))
     return 1 if tuned.unanswered else 0
 
 
@@ -75,17 +79,11 @@ def _logs(args: argparse.Namespace) -> Survey:
     return found
 
 
-def _corpus(args: argparse.Namespace, paths: list[Path]) -> Corpus:
-    if args.example:
-        return Recordings([example(args.seed + at) for at in range(_EXAMPLES)], partial(output.progress, unit="seeds"))
-    return Logs(paths, partial(output.progress, unit="logs"), args.dask)
+def _corpus(args: argparse.Namespace, paths: list[Path]) -> TuningLogs:
+    examples = {Path(f"example {at}"): [example(args.seed + at)] for at in range(_EXAMPLES) if args.example}
 
+    def apply(job: Job[Any], logs: Sequence[Path]) -> list[Outcome[Any]]:
+        in_memory = (Outcome(each, job(examples[each])) for each in logs)
+        return output.gathered(in_memory if examples else map_logs(job, logs, dask=args.dask), len(logs))
 
-def _report(args: argparse.Namespace, tuned: Tuned, problems: list[str]) -> None:
-    name = inputs.title(args.paths) if args.paths else "example (seeds of one story, so not advice for yours)"
-    output.present(
-        args,
-        lambda: data.tune_data(name, tuned, problems),
-        lambda _: terminal.screen(name, tuned, problems),
-        lambda: html.tune_page(name, tuned, problems),
-    )
+    return TuningLogs(list(examples) or paths, apply)

@@ -138,6 +138,8 @@ class Fold(Struct, frozen=True):
     open: bool = False
     figure: Inline = None
     """Stands to the left of the summary."""
+    group: str = ""
+    """Opening one fold of a group closes the others."""
 
 
 class SideBySide(Struct, frozen=True):

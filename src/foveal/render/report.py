@@ -27,7 +27,7 @@ from foveal.render.blocks import (
     TableRow,
     listed,
 )
-from foveal.render.replay.words import verdict
+from foveal.render.saving import verdict_blocks
 from foveal.render.text import (
     NO_FIGURE,
     call_numbers,
@@ -111,9 +111,7 @@ def _opening(report: Report | Overview) -> Iterator[Block]:
     if len(report.bill.by_model) > 1:
         yield Only("terminal", [Panel([_models(report.bill)])])
     if report.saving:
-        said = verdict(report.saving)
-        headline = Heading(said.headline, tone="good" if said.helps else "")
-        yield Panel([headline, Paragraph(said.detail), Paragraph(said.reality, "soft")], "saving")
+        yield Panel(verdict_blocks(report.saving), "saving")
     yield from _groups(report)
 
 

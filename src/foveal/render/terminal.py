@@ -1,11 +1,9 @@
 """Draws blocks on the terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from rich.console import Console, Group, RenderableType
-from rich.table import Column as RichColumn
-from rich.table import Table
+from rich.console import Console
 from rich.text import Text
 
 from foveal.render.blocks import (
@@ -29,8 +27,14 @@ from foveal.render.blocks import (
 )
 from foveal.render.text import flat, one_line, plural, safe
 
-ACCENT, WARNING = "cornflower_blue", "dark_orange3"
-_STYLES = {"": "", "strong": "bold", "soft": "dim", "good": "green", "warn": WARNING, "accent": ACCENT} | {
+_STYLES = {
+    "": "",
+    "strong": "bold",
+    "soft": "dim",
+    "good": "green",
+    "warn": "dark_orange3",
+    "accent": "cornflower_blue",
+} | {
     "unlogged": "grey58",
     "system": "light_slate_grey",
     "instructions": "medium_purple",
@@ -41,7 +45,7 @@ _STYLES = {"": "", "strong": "bold", "soft": "dim", "good": "green", "warn": WAR
     "assistant": "dark_cyan",
     "reasoning": "dark_sea_green",
     "arguments": "sky_blue3",
-    "results": ACCENT,
+    "results": "cornflower_blue",
     "media": "light_salmon3",
 }
 _GAP = 2
@@ -172,27 +176,3 @@ def _width(rows: list[list[_Cell]], at: int) -> int:
     """A line that stays whole runs past its column, so it asks for no more than the least room."""
     lines = (line for row in rows for line in row[at])
     return max(min(line.cell_len, _NARROWEST) if line.overflow == "ignore" else line.cell_len for line in lines)
-
-
-def title(name: str, detail: str, style: str = "bold") -> Text:
-    return Text.assemble((one_line(name), style), (f"  {detail}", "dim"))
-
-
-def stacked(heading: Text, *blocks: Iterable[RenderableType]) -> Group:
-    """A blank line stands before each block that has anything in it."""
-    return Group(heading, *(each for block in map(list, blocks) if block for each in ("", *block)))
-
-
-def lines(texts: Iterable[str], style: str = "dim") -> list[Text]:
-    return [Text(text, style) for text in texts]
-
-
-def unbroken(text: str, style: str = "") -> Text:
-    """For something to be copied. The terminal may wrap it, but no line break is put in."""
-    return Text(text, style, no_wrap=True, overflow="ignore")
-
-
-def figure_table(first: str, *headings: str) -> Table:
-    figures = (RichColumn(heading, justify="right", no_wrap=True) for heading in headings)
-    names = RichColumn(Text(first), overflow="fold", min_width=6)
-    return Table(names, *figures, box=None, header_style="dim", pad_edge=False)

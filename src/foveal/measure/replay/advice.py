@@ -14,14 +14,12 @@ from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.clients import CLIENTS, ReadyMadeClient
 from foveal.measure.replay.estimates import estimate
 from foveal.measure.replay.sketch import Sketch
-from foveal.measure.replay.values import BASELINE, Choice, Comparison, Paid, PolicyRun, Score, Setup
+from foveal.measure.replay.values import OFFERED, Choice, Comparison, Paid, PolicyRun, Score, Setup
 from foveal.measure.report.calls import price_of
 from foveal.measure.report.values import Alternative, Cost, Saving
 from foveal.meter.models import LONG_LIFETIME, claude_version
 from foveal.wire.model import Usage
 
-OFFERED = ("foveal", "lossless")
-"""The policies meant for live use. The others are there to be compared with."""
 WORTHWHILE = 0.02
 """A smaller difference between two bills is within what the simulation can tell."""
 _BUDGET_FACTORS = (0.5, 0.75, 1.5)
@@ -68,29 +66,29 @@ def advise(comparison: Comparison) -> Advice | None:
 
     Extra calls are in the bill, so they need no rule of their own.
     """
-    scores, baseline = comparison.choices, comparison.scores[BASELINE]
-    given = next(iter(scores), None)
-    usable = [choice for choice in scores if given and _is_usable(choice, given, scores)]
+    if not (given := comparison.given):
+        return None
+    scores, baseline = comparison.choices, comparison.baseline
+    usable = [choice for choice in scores if _is_usable(choice, given, scores)]
     ratios = {choice: ratio for choice in usable if (ratio := scores[choice].against(baseline) or 1) <= 1 - WORTHWHILE}
     if not (cheap := [choice for choice, ratio in ratios.items() if ratio <= min(ratios.values()) + WORTHWHILE]):
         return None
-    budget = given and given.budget
-    best = min(cheap, key=lambda each: (each != given, each.budget != budget, each.keep_warm, ratios[each]))
+    best = min(cheap, key=lambda each: (each != given, each.budget != given.budget, each.keep_warm, ratios[each]))
     return Advice(best, scores[best], _command(best, comparison))
 
 
 def _is_usable(choice: Choice, given: Choice, scores: Mapping[Choice, Score]) -> bool:
     """A smaller budget is no use if fewer calls can be held to it, or if it leaves the messages less than half."""
-    score, budget = scores[choice], choice.budget or DEFAULT_BUDGET
-    is_cramped = budget < (given.budget or DEFAULT_BUDGET) and score.heads > score.calls * budget / 2
+    score = scores[choice]
+    is_cramped = choice.tokens < given.tokens and score.heads > score.calls * choice.tokens / 2
     return not (score.faults or is_cramped or score.over > scores[given].over)
 
 
 def saving_of(comparison: Comparison) -> Saving | None:
     """Under the given settings. None if no policy that is meant for use was run."""
-    if not (given := next(iter(comparison.choices), None)):
+    if not (given := comparison.given):
         return None
-    ours, baseline = comparison.choices[given], comparison.scores[BASELINE]
+    ours, baseline = comparison.choices[given], comparison.baseline
     runs = [each.runs[given.policy] for each in comparison.replays]
     is_priced, paid = baseline.is_priced, sum((e.paid for e in comparison.replays), Paid())
     helps = (ours.against(baseline) or 1) <= 1 - WORTHWHILE

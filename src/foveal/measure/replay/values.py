@@ -1,6 +1,6 @@
 """What a replay runs with and what it finds, as plain values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import add
 
@@ -13,6 +13,13 @@ from foveal.wire.model import Json
 
 BASELINE = "full"
 """The client on its own, as the log has it. Every bill is also given against its bill."""
+OFFERED = ("foveal", "lossless")
+"""The policies meant for live use. The others are there to be compared with."""
+
+
+def featured_among(policies: Sequence[str]) -> str:
+    """The policy to follow through single conversations."""
+    return next((policy for policy in OFFERED if policy in policies), policies[-1])
 
 
 class Setup(Struct, frozen=True):
@@ -157,6 +164,10 @@ class Choice(Struct, frozen=True):
     hour: bool = False
     """The client asks for a cache that lasts an hour."""
 
+    @property
+    def tokens(self) -> int:
+        return self.budget or DEFAULT_BUDGET
+
 
 class Paid(Struct, frozen=True):
     """A log's own bill, by the usage that it records. Dollars are for the calls whose price is known."""
@@ -208,6 +219,32 @@ class Comparison(Struct, frozen=True, dict=True):
     keep_warm: bool = False
     """Every policy but the baseline kept the cache warm."""
 
+    @property
+    def baseline(self) -> Score:
+        return self.scores[BASELINE]
+
+    @property
+    def featured(self) -> str:
+        return featured_among(list(self.scores))
+
+    @property
+    def estimated(self) -> list[str]:
+        """The policies whose bills were worked out from sizes."""
+        return [policy for policy, run in self.replays[0].runs.items() if run.is_estimate]
+
+    @property
+    def costliest(self) -> list[Replayed]:
+        return sorted(self.replays, key=lambda each: -each.runs[BASELINE].score.bill)
+
+    @property
+    def given(self) -> Choice | None:
+        """The user's own settings. None if no policy that is meant for use was run."""
+        return next(iter(self.choices), None)
+
+    def is_estimate(self, choice: Choice) -> bool:
+        """Only the given settings go through the engine."""
+        return replace(choice, policy="") != (self.given and replace(self.given, policy=""))
+
     @cached_property
     def scores(self) -> dict[str, Score]:
         """Each policy over all the recordings, the baseline first."""
@@ -224,9 +261,6 @@ class Comparison(Struct, frozen=True, dict=True):
         """The conversation whose bill is highest against its baseline, and that ratio."""
         ratios = ((each, score_of(each).against(each.runs[BASELINE].score) or 1) for each in self.replays)
         return max(ratios, key=lambda pair: pair[1])
-
-    def peak(self, policy: str) -> int:
-        return max(step.tokens for each in self.replays for step in each.runs[policy].steps)
 
 
 class Shown(Struct, frozen=True):

@@ -8,10 +8,10 @@ from foveal.curate.settings import DEFAULT_BUDGET
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
 from foveal.measure.hindsight import hindsight
-from foveal.measure.replay.advice import OFFERED, choices_for, paid_for, saving_of, swept
+from foveal.measure.replay.advice import choices_for, paid_for, saving_of, swept
 from foveal.measure.replay.estimates import estimate
 from foveal.measure.replay.sketch import Sketch, continued, sketch_of
-from foveal.measure.replay.values import BASELINE, Comparison, Paid, Replayed, Setup
+from foveal.measure.replay.values import BASELINE, OFFERED, Comparison, Paid, Replayed, Setup
 from foveal.measure.report.timeline import Timeline, Track
 from foveal.measure.report.values import Evidence, Found, Saving
 

@@ -2,39 +2,29 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from contextlib import AbstractContextManager
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from foveal.errors import InputError
 from foveal.logs.recording import Recording
-from foveal.measure.batch import map_logs
-from foveal.measure.replay.replayer import Progress
+from foveal.measure.batch import Job, Outcome
 
 T = TypeVar("T")
-Bar: TypeAlias = Callable[[int], AbstractContextManager[Progress]]
-"""Shows the progress of so many steps."""
+Runner: TypeAlias = Callable[[Job[Any], Sequence[Path]], Iterable[Outcome[Any]]]
+"""Applies a job to each log, as `map_logs` does."""
 
 
-class Corpus(Protocol):
-    families: Counter[str]
-    """The calls in each. A family is a conversation with its forks and its continuations after a compaction."""
-    problems: list[str]
+class TuningLogs:
+    """A log that fails is reported, and left out from then on."""
 
-    def each(self, job: Callable[[Recording], T], families: Set[str]) -> list[T]:
-        """`job`, which must pickle, for every recording in these families."""
-
-
-class Logs:
-    """Files, on this machine's cores or on Dask. One that fails is reported and left out from then on."""
-
-    def __init__(self, paths: Sequence[Path], bar: Bar, dask: str | None = None) -> None:
-        self._bar, self._dask = bar, dask
+    def __init__(self, paths: Sequence[Path], run: Runner) -> None:
+        self._run = run
         self.problems: list[str] = []
         self._held = dict(self._mapped(_census, paths))
         self.families = Counter[str]()
+        """The calls in each. A family is a conversation with its forks and its continuations after a compaction."""
         for held in self._held.values():
             self.families.update(held)
         if not self.families:
@@ -43,37 +33,19 @@ class Logs:
             self.problems.append(f"{idle:,} of the files had no conversation of their own.")
 
     def each(self, job: Callable[[Recording], T], families: Set[str]) -> list[T]:
+        """`job`, which must pickle, for every recording in these families."""
         paths = [path for path, held in self._held.items() if not families.isdisjoint(held)]
         done = dict(self._mapped(partial(_within, job, families), paths))
         for path in set(paths) - done.keys():
             del self._held[path]
         return [value for values in done.values() for value in values]
 
-    def _mapped(self, job: Callable[[list[Recording]], T], paths: Sequence[Path]) -> Iterator[tuple[Path, T]]:
-        with self._bar(len(paths)) as advance:
-            for outcome in map_logs(job, paths, dask=self._dask):
-                advance()
-                if outcome.value is not None:
-                    yield outcome.path, outcome.value
-                elif not outcome.harmless:
-                    self.problems.append(outcome.problem)
-
-
-class Recordings:
-    """Conversations in memory, on this core."""
-
-    def __init__(self, recordings: Sequence[Recording], bar: Bar) -> None:
-        self._recordings, self._bar = recordings, bar
-        self.families = _census(recordings)
-        self.problems: list[str] = []
-
-    def each(self, job: Callable[[Recording], T], families: Set[str]) -> list[T]:
-        chosen, found = _within(lambda recording: recording, families, self._recordings), []
-        with self._bar(len(chosen)) as advance:
-            for recording in chosen:
-                found.append(job(recording))
-                advance()
-        return found
+    def _mapped(self, job: Job[T], paths: Sequence[Path]) -> Iterator[tuple[Path, T]]:
+        for outcome in self._run(job, paths):
+            if outcome.value is not None:
+                yield outcome.path, outcome.value
+            elif not outcome.harmless:
+                self.problems.append(outcome.problem)
 
 
 def split(families: Counter[str], seed: int) -> tuple[frozenset[str], frozenset[str]]:

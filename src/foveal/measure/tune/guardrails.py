@@ -1,6 +1,7 @@
 """What a set of settings scores, and what may not get worse for a lower bill."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from functools import partial
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from foveal.measure.probes.views import Strategy, views
 from foveal.measure.rates import Rate
 from foveal.measure.replay import Replayer, Setup
 from foveal.measure.replay.values import Score
+from foveal.measure.tune.corpus import TuningLogs
 
 
 class Planting(Struct, frozen=True):
@@ -27,6 +29,16 @@ class Planting(Struct, frozen=True):
         except InputError:
             return None
         return replace(story, reserved=Replayer(recording).omitted)
+
+    def stories(self, audience: Audience, logs: TuningLogs, families: Set[str], questions: int) -> list[Story]:
+        """Enough for that many questions, from the longest conversations, since only those are cut."""
+        found: list[Story] = []
+        for family in sorted(families, key=lambda family: (-logs.families[family], family)):
+            if sum(len(story.asked) for story in found) >= questions:
+                break
+            stories = filter(None, logs.each(partial(self.story, audience), {family}))
+            found += sorted(stories, key=lambda story: len(story.recording.calls))[-1:]
+        return found
 
 
 class Figures(Struct, frozen=True):

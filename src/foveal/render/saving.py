@@ -1,53 +1,21 @@
-"""What a replay's figures mean, in the words that the terminal, the page and the JSON share."""
+"""What Foveal would have saved, in the sentences that `replay` and `report` share with their JSON."""
 
-from collections.abc import Sequence
 from itertools import compress
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from foveal.curate.settings import DEFAULT_BUDGET
-from foveal.measure.replay.advice import OFFERED, WORTHWHILE, advise
-from foveal.measure.replay.values import BASELINE, Choice, Comparison, Replayed, Score
+from foveal.measure.replay.advice import WORTHWHILE, advise
+from foveal.measure.replay.values import BASELINE, Comparison, Replayed
 from foveal.measure.report.values import Saving
+from foveal.render.blocks import Blocks, Heading, Paragraph
 from foveal.render.text import compact, money, net, one_line, pasteable, percent, plural, times
 
-DESCRIPTIONS = {
-    "full": "the client on its own, as it was",
-    "foveal": "cut to the model's summary, quote what binds it, and recall the rest",
-    "lossless": "say nothing twice, and cut only when the budget forces it",
-    "window": "drop the oldest exchanges on every call",
-    "mask": "hide all but the newest results on every call",
-    "clear": "clear old results in batches",
-    "words": "keep the user's words and the last turns",
-    "summary": "a summary alone, when the budget is full",
-    "notes": "have a model keep notes on older turns",
-}
-HEADINGS = ("tokens", "bill", "cost", "extra calls", "over budget", "words kept", "cuts")
 METHOD = (
     "The bill is simulated: the client's input, with a prompt cache, and all that a policy adds to it.",
     "Where a recorded reply quoted something out of view, an extra call fetches it. That is a proxy for harm, not a "
     "measure of task success.",
 )
 _GAPS_SHOWN = 3
-CHOICE_HEADINGS = ("budget", "cache", "bill", "cost", "extra calls", "over budget")
-KINDS = {
-    "user": "User",
-    "system": "System",
-    "reply": "Reply",
-    "call": "Call",
-    "result": "Result",
-    "notice": "Client",
-    "media": "Media",
-    "reasoning": "Reasoning",
-    "note": "Foveal's note",
-    "shortened": "Shortened result",
-}
-
-
-class Cell(Struct, frozen=True):
-    text: str
-    warns: bool = False
 
 
 class Verdict(Struct, frozen=True):
@@ -65,85 +33,12 @@ class Ending(Struct, frozen=True):
     risk: str = ""
 
 
-def lead(comparison: Comparison) -> str:
-    replays = comparison.replays
-    budgets = sorted({each.runs[BASELINE].budget for each in replays})
-    models = {each.model for each in replays if each.model}
-    parts = (
-        plural(len(replays), "conversation") if len(replays) > 1 else "",
-        plural(comparison.scores[BASELINE].calls, "call"),
-        plural(len(models), "model") if len(models) > 1 else one_line("".join(models), 40),
-        "budget " + " to ".join(dict.fromkeys(f"{budgets[end]:,}" for end in (0, -1))),
-        "kept warm" if comparison.keep_warm else "",
-    )
-    return " · ".join(filter(None, parts))
-
-
-def cells(score: Score, baseline: Score, *, is_estimate: bool = False) -> list[Cell]:
-    """One for each of `HEADINGS`."""
-    ratio = score.against(baseline)
-    return [
-        Cell(compact(score.tokens)),
-        Cell("≈" * is_estimate + times(ratio), round(ratio or 0, 2) > 1),
-        Cell(money(score.price)),
-        Cell(f"{score.extra_calls:,}"),
-        Cell(f"{score.over:,}", score.over > 0),
-        Cell(percent(score.kept_share), score.kept < score.said),
-        Cell(f"{score.cuts:,}"),
-    ]
-
-
-def policy_rows(comparison: Comparison) -> dict[str, list[Cell]]:
-    scores, runs = comparison.scores, comparison.replays[0].runs
-    return {name: cells(scores[name], scores[BASELINE], is_estimate=run.is_estimate) for name, run in runs.items()}
-
-
-def choice_rows(comparison: Comparison) -> list[tuple[str, list[Cell], bool]]:
-    """Each choice's policy, its cells under `CHOICE_HEADINGS`, and whether it is advised.
-
-    Those are left out that change two things at once, unless they are advised, and those that change nothing.
-    """
-    scores, advice, rows = comparison.choices, advise(comparison), []
-    given = next(iter(scores), None)
-    for choice in sorted(scores, key=lambda each: (each.policy, each.hour, each.keep_warm, _budget(each))):
-        is_advised = advice is not None and advice.choice == choice
-        is_plain = given and (choice.budget == given.budget or replace(choice, budget=given.budget) == given)
-        is_idle = choice.keep_warm and choice != given and not scores[choice].warmings
-        if is_advised or (is_plain and not is_idle):
-            cache = "one hour" if choice.hour else "kept warm" if choice.keep_warm else "as it was"
-            figures = cells(scores[choice], comparison.scores[BASELINE], is_estimate=_is_estimate(choice, comparison))
-            rows.append((choice.policy, [Cell(f"{_budget(choice):,}"), Cell(cache), *figures[1:5]], is_advised))
-    return rows if len(rows) > len({choice.policy for choice in scores}) else []
-
-
-def _is_estimate(choice: Choice, comparison: Comparison) -> bool:
-    return choice != replace(next(iter(comparison.choices)), policy=choice.policy)
-
-
-def _budget(choice: Choice) -> int:
-    return choice.budget or DEFAULT_BUDGET
-
-
-def featured(comparison: Comparison) -> str:
-    """The policy to follow through single conversations."""
-    return featured_among(list(comparison.replays[0].runs))
-
-
-def featured_among(policies: Sequence[str]) -> str:
-    return next((policy for policy in OFFERED if policy in policies), policies[-1])
-
-
 def place(replayed: Replayed) -> str:
     """What to give a command to see this conversation."""
     return pasteable(replayed.path) if replayed.path else one_line(replayed.name)
 
 
-def costliest(comparison: Comparison) -> list[Replayed]:
-    return sorted(comparison.replays, key=lambda each: -each.runs[BASELINE].score.bill)
-
-
 def verdict(saving: Saving) -> Verdict:
-    """For `foveal replay` and `foveal report` alike."""
     whole, share = saving.whole.dollars, saving.share
     amounts = f", from {money(whole)} to {money(whole * (1 - share))}" if whole else ""
     size = "about " * saving.is_estimate + percent(abs(share))
@@ -164,6 +59,12 @@ def verdict(saving: Saving) -> Verdict:
         f"It is worked out from the sizes in {logs}.": saving.is_estimate,
     }
     return Verdict(saving.helps, headline, " ".join(compress(remarks, remarks.values())), _reality(saving))
+
+
+def verdict_blocks(saving: Saving) -> Blocks:
+    said = verdict(saving)
+    headline = Heading(said.headline, tone="good" if said.helps else "")
+    return [headline, Paragraph(said.detail), Paragraph(said.reality, "soft")]
 
 
 def _work(saving: Saving) -> str:
@@ -191,19 +92,12 @@ def _reality(saving: Saving) -> str:
     )
 
 
-def worst(comparison: Comparison) -> tuple[str, str]:
-    """A sentence on the conversation that the featured policy serves worst, and where to find it."""
-    policy = featured(comparison)
-    replayed, ratio = comparison.worst(lambda each: each.runs[policy].score)
-    return f"The worst single conversation costs {times(ratio)} under {one_line(policy)}:", place(replayed)
-
-
 def ending(comparison: Comparison) -> Ending | None:
     if not comparison.choices:
         return None
     if not (advice := advise(comparison)):
         return Ending("", f"Nothing that was tried lowers this bill by {WORTHWHILE:.0%}.")
-    ours, full = advice.score, comparison.scores[BASELINE]
+    ours, full = advice.score, comparison.baseline
     saving = net(ours.dollars, full.dollars) if full.is_priced else net(ours.bill, full.bill, in_dollars=False)
     fetches = f"{plural(ours.extra_calls, 'extra call')} beside {ours.calls:,}, to fetch what left"
     risks = [fetches if ours.quoting else "no reply quoted its history, so harm is not measured"]
@@ -213,7 +107,7 @@ def ending(comparison: Comparison) -> Ending | None:
     if len(comparison.replays) > 1:
         _, ratio = comparison.worst(lambda each: each.choices[advice.choice])
         risks.append(f"the worst single conversation would cost {times(ratio)}")
-    about = "about " * _is_estimate(advice.choice, comparison)
+    about = "about " * comparison.is_estimate(advice.choice)
     return Ending(advice.command, f"Input bill: {about}{saving} than without Foveal.", f"Risk: {'; '.join(risks)}.")
 
 
@@ -250,18 +144,18 @@ def notes(comparison: Comparison) -> list[str]:
             "Where no model is called, filler stands in for a summary: it is paid for, and holds nothing. Foveal asks "
             "for summaries as under foveal serve -- COMMAND, so also in pauses, even one that never ends."
         )
-    if len(comparison.choices) > 1 or any(run.is_estimate for run in comparison.replays[0].runs.values()):
+    if len(comparison.choices) > 1 or comparison.estimated:
         found.append("≈ marks a bill that is worked out from sizes, and not by the engine.")
-    if omitted := costliest(comparison)[0].omitted:
+    if omitted := comparison.costliest[0].omitted:
         found.append(
             f"What a client sent and did not log, such as its system prompt and tools (here about {compact(omitted)} "
             "tokens a call), counts in the bill and in the budget, as it does live."
         )
-    if warmings := (ours := comparison.scores[featured(comparison)]).warmings:
+    if warmings := (ours := comparison.scores[comparison.featured]).warmings:
         found.append(
             f"Keeping warm takes {plural(warmings, 'request')}, {percent(ours.warming_bill / ours.bill)} of the bill, "
             f"with those wasted after each last call. {BASELINE} is not kept warm."
         )
-    if unpriced := comparison.scores[BASELINE].unpriced:
+    if unpriced := comparison.baseline.unpriced:
         found.append(f"Cost leaves out {plural(unpriced, 'call')} to a model whose price is unknown.")
     return found

@@ -1,1 +1,0 @@
-"""The results of a replay, for the terminal, for a page and as JSON."""
