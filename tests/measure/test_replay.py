@@ -13,7 +13,7 @@ from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.policies import find_policy
 from foveal.measure.replay import Replayer, Setup
 from foveal.measure.replay.replayer import replay_log, show_call
-from foveal.measure.replay.views import Requests, View, Views, tokens_of
+from foveal.measure.replay.views import Requests, ViewReader, ViewTracker, tokens_of
 from foveal.meter.sizes import count_message, count_tool
 from foveal.wire.formats import DIALECTS, read_request
 from foveal.wire.model import Message, Text, Usage
@@ -63,7 +63,7 @@ def test_a_warm_cache_is_read_and_a_cold_one_is_written_again():
 
 @pytest.mark.parametrize("api", DIALECTS)
 def test_a_view_counts_each_tool_and_notices_a_new_one(api):
-    views = Views(replace(chat(0), api=api))
+    views = ViewReader(replace(chat(0), api=api))
     one, two = (talk_in(api, tools=names).body for names in (["read"], ["read", "write"]))
     before, after = views.head(one), views.head(two)
     assert after.tokens - before.tokens == count_tool(read_request(two, api).tools[1])
@@ -161,7 +161,7 @@ def test_filler_for_a_summary_says_what_it_is_and_is_never_in_a_view_to_be_sent(
 
 @pytest.mark.parametrize("policy", ["foveal", "mask", "window"])
 def test_following_the_changes_gives_what_reading_each_request_would(incident, policy):
-    view = View(incident.views)
+    view = ViewTracker(incident.views)
     for sent in incident.play(policy, TIGHT):
         view.follow(sent.prepared.body)
         pieces = incident.views.pieces(sent.prepared.body)

@@ -25,7 +25,7 @@ from foveal.measure.replay.estimates import estimate
 from foveal.measure.replay.simulation import Sending, Simulation, cache_of, gets_summaries, summary_size
 from foveal.measure.replay.sketch import Sketch, continued, sketch_of
 from foveal.measure.replay.values import BASELINE, Choice, CutDetail, Paid, PolicyRun, Replayed, Setup, Shown
-from foveal.measure.replay.views import Requests, View, ViewPart, Views, tokens_of
+from foveal.measure.replay.views import Requests, ViewPart, ViewReader, ViewTracker, tokens_of
 from foveal.meter.models import model_named
 from foveal.meter.tokens import count_text
 from foveal.signals.segments import Segment, segments_of
@@ -51,7 +51,7 @@ class Replayer:
 
     def __init__(self, recording: Recording, *, is_continued: bool = False) -> None:
         self.recording, self._is_continued = recording, is_continued
-        self.requests, self.views = Requests(recording), Views(recording)
+        self.requests, self.views = Requests(recording), ViewReader(recording)
         self.calls = [call for call in recording.calls if self.requests.has_prompt(call)]
         """The calls that can be replayed: a log may lack what came before the first reply."""
 
@@ -70,7 +70,7 @@ class Replayer:
 
     @cached_property
     def sketch(self) -> Sketch:
-        view, prompts = View(self.views), []
+        view, prompts = ViewTracker(self.views), []
         for call in self.calls:
             view.follow(self.requests.body(call, padding=self.padding))
             prompts.append(round(model_named(call.model).density * view.tokens))
@@ -175,12 +175,12 @@ class _Engine:
         cuts: int = 0,
         last: int | None = None,
     ) -> None:
-        """So many `cuts` are described. Nothing is done after the call `last`, so that it can be explained."""
+        """The first `cuts` cuts are described. No summary follows the call `last`, so that it can be explained."""
         self._replayer, self._most_cuts, self._last = replayer, cuts, last
         self._watched = WatchedSummariser(summarise) if summarise else None
         self._summary = summary_size(replayer.sketch, replayer.budget(setup)) * gets_summaries(replayer.sketch, setup)
         self._index = self._summarised = 0
-        self.now, self.view = 0.0, View(replayer.views)
+        self.now, self.view = 0.0, ViewTracker(replayer.views)
         self.faults, self.cuts = list[str](), list[CutDetail]()
         self.context = Context(
             budget=replayer.budget(setup),

@@ -52,7 +52,7 @@ class Sketch(Struct, frozen=True):
     """The tokens of those, with the tools and whatever the log omits. No cut takes them."""
     client: str
     lifetime: int | None
-    """That of the cache, where it is not the model's own."""
+    """The cache's, in seconds, where the log shows that it is not the model's default."""
     lacks_markers: bool
     """The client did not ask for caching, in a format where Foveal would have."""
     has_quotes: bool = False

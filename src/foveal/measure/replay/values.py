@@ -75,10 +75,10 @@ class Score(Struct):
     warming_bill: float = 0.0
     """Their part of the bill."""
     extra_calls: int = 0
-    """Those in which the model fetched what a starved call lacked. It then has that until the next cut."""
+    """Calls in which the model fetched what a starved call lacked. That stays in view until the next cut."""
     summaries: int = 0
     summary_output: int = 0
-    """The tokens of them all."""
+    """The tokens written in all the summaries."""
     cached: int = 0
     """The part of `tokens` that was read from the cache."""
     heads: int = 0
@@ -176,7 +176,7 @@ class Paid(Struct, frozen=True):
     tokens: int = 0
     cached: int = 0
     dollars: float = 0.0
-    """So far, all is about the input of the calls that can be replayed."""
+    """This and the fields above cover only the input of the calls that can be replayed."""
     total: float = 0.0
     """With output, and with the calls whose prompts the log lacks."""
     curated: int = 0
@@ -203,7 +203,7 @@ class Replayed(Struct, frozen=True):
     gaps: tuple[str, ...] = ()
     """What its log lacks."""
     paid: Paid = Paid()
-    """The first recording of a log has that of them all."""
+    """The whole log's, on its first recording only, so that a sum counts it once."""
 
 
 class Comparison(Struct, frozen=True, dict=True):

@@ -86,7 +86,7 @@ def tokens_of(view: Sequence[ViewPart], call: RecordedCall) -> int:
     return round(model_named(call.model).density * sum([piece.tokens for piece in view]))
 
 
-class Views:
+class ViewReader:
     """Measures bodies from the outside, as a provider gets them. Each distinct message is read and counted once."""
 
     def __init__(self, recording: Recording) -> None:
@@ -179,10 +179,10 @@ class ViewChange(Struct, frozen=True):
     added: list[ViewPart]
 
 
-class View:
+class ViewTracker:
     """Follows one conversation's requests. Only what differs from the last one is read and summed."""
 
-    def __init__(self, views: Views) -> None:
+    def __init__(self, views: ViewReader) -> None:
         self._views = views
         self.head = ViewPart(None, 0, "")
         self.messages: list[ViewPart] = []
