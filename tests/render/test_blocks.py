@@ -25,8 +25,7 @@ from foveal.render.blocks import (
     TableRow,
     listed,
 )
-from foveal.render.charts import plot, ticks
-from foveal.render.page import html, render_page
+from foveal.render.page import html, plot, render_page, ticks
 from foveal.render.terminal import draw
 from foveal.render.text import percent
 

@@ -40,4 +40,4 @@ def test_a_cut_can_be_picked_and_budgets_compared(tmp_path):
         assert 0 < page.content().count("stands in for a line") <= page.locator(".fold").count()
         assert (spilling(page), page.evaluate("document.documentElement.scrollWidth")) == ([], 380)
         page.set_viewport_size({"width": 1_000, "height": 900})
-        assert page.locator("#policies .scroll").evaluate("table => table.scrollWidth <= table.clientWidth")
+        assert page.locator("#policies .table").evaluate("table => table.scrollWidth <= table.clientWidth")

@@ -61,6 +61,7 @@ def test_light_and_dark_narrow_and_wide(browser, page_of, tmp_path, scheme, pape
             expect(page.locator("body")).to_have_css("background-color", paper)
             assert page.evaluate("document.documentElement.scrollWidth") == width
             assert spilling(page) == []
+            assert page.locator("#bill tbody th").first.bounding_box()["width"] > 100  # Its words are not broken up.
             page.click("#theme")
             expect(page.locator("body")).not_to_have_css("background-color", paper)
 

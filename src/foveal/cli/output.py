@@ -1,7 +1,6 @@
 """Where a command's results go: the screen, JSON, a progress bar or a file. `rich` is imported only to draw."""
 
 import argparse
-import io
 import json
 import os
 import sys
@@ -19,12 +18,9 @@ from foveal.sources.files import real
 from foveal.wire.fields import repaired
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from foveal.render.blocks import Document
 
 T = TypeVar("T")
-_WIDEST = 110
 _LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".xz")
 
 
@@ -41,19 +37,9 @@ def show(args: argparse.Namespace, data: Callable[[], object], document: Callabl
         if drawn and not args.json:
             from foveal.render.terminal import draw
 
-            draw(drawn, console())
+            draw(drawn)
         else:
             print_json(data())
-
-
-def console() -> "Console":
-    from rich.console import Console
-
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
-    made = Console(markup=False, highlight=False, emoji=False)
-    made.width = min(made.width, _WIDEST)
-    return made
 
 
 def print_json(value: object) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from foveal.measure.report.calls import day_of, project_name, zone_at
-from foveal.measure.report.values import DATES, Bill, CallRow, Cost, Finding, LogRow, Overview, Report, TextSearch
+from foveal.measure.report.values import DATES, Bill, CallRow, Cost, LogRow, Overview, Report, ReportFinding, TextSearch
 from foveal.render.blocks import (
     PAGE_ONLY,
     Bar,
@@ -233,7 +233,7 @@ def _tools(report: Report) -> Panel:
     return Panel([Only("terminal", on_screen), Only("page", on_page)], "tools")
 
 
-def _findings(title: str, findings: Sequence[Finding], places: Mapping[str, str] = {}) -> Blocks:
+def _findings(title: str, findings: Sequence[ReportFinding], places: Mapping[str, str] = {}) -> Blocks:
     """`places` has the address of each log that the evidence may name."""
     rows = []
     for rank, finding in enumerate(each for each in findings if each.kind != "foveal"):  # That one is the verdict.
@@ -249,7 +249,7 @@ def _findings(title: str, findings: Sequence[Finding], places: Mapping[str, str]
     return [heading, Only("terminal", [DataTable(["", _WORDS], rows)]), *folds]
 
 
-def _evidence(finding: Finding, dearest: Cost, places: Mapping[str, str], *, is_open: bool) -> Fold:
+def _evidence(finding: ReportFinding, dearest: Cost, places: Mapping[str, str], *, is_open: bool) -> Fold:
     rows = []
     for each in finding.evidence[:_EVIDENCE]:
         address = "-".join(filter(None, [places.get(each.name), *(f"call-{number}" for number in each.calls[:1])]))

@@ -1,5 +1,7 @@
 """Draws blocks on the terminal."""
 
+import io
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
@@ -34,7 +36,7 @@ _STYLES = {
     "good": "green",
     "warn": "dark_orange3",
     "accent": "cornflower_blue",
-} | {
+    # The kinds of content.
     "unlogged": "grey58",
     "system": "light_slate_grey",
     "instructions": "medium_purple",
@@ -48,14 +50,15 @@ _STYLES = {
     "results": "cornflower_blue",
     "media": "light_salmon3",
 }
-_GAP = 2
+_GAP, _WIDEST = 2, 110
 _NARROWEST = 16  # A column of words is not squeezed below this.
 
 _Cell = list[Text]
 """The lines of a cell, before any is wrapped."""
 
 
-def draw(document: Document, console: Console) -> None:
+def draw(document: Document, console: Console | None = None) -> None:
+    console = console or _standard_output()
     notes = [Paragraph(note, "soft") for note in document.notes]
     blocks = [
         Heading(one_line(document.title), one_line(document.lead, 300)),
@@ -66,6 +69,14 @@ def draw(document: Document, console: Console) -> None:
     ]
     drawn = Text("\n").join(_blocks(blocks, console))
     console.print(drawn, soft_wrap=True)  # The lines are fitted already, but for those that must stay whole.
+
+
+def _standard_output() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    console = Console()
+    console.width = min(console.width, _WIDEST)
+    return console
 
 
 def _blocks(blocks: Blocks, console: Console) -> Iterator[Text]:

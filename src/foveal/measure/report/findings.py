@@ -8,7 +8,7 @@ from itertools import islice
 
 from foveal.measure.clients import CLIENTS, remedy_for
 from foveal.measure.report.timeline import Exchange, Timeline, Track, recalls_in
-from foveal.measure.report.values import Cost, Evidence, Finding, Found
+from foveal.measure.report.values import Cost, Evidence, Found, ReportFinding
 from foveal.meter.tokens import count_text
 from foveal.wire.model import Tool
 
@@ -91,7 +91,7 @@ KINDS = {
 }
 
 
-def findings_of(evidence: Iterable[Found], client_of: Callable[[Evidence], str]) -> list[Finding]:
+def findings_of(evidence: Iterable[Found], client_of: Callable[[Evidence], str]) -> list[ReportFinding]:
     """Groups evidence by its kind of finding. The remedies are for the clients and tools of the dearest evidence."""
     by_kind: dict[str, list[Evidence]] = {}
     for kind, each in evidence:
@@ -104,7 +104,7 @@ def findings_of(evidence: Iterable[Found], client_of: Callable[[Evidence], str])
         remedies: dict[str, set[str]] = {}
         for each in found:
             remedies.setdefault(remedy_for(kind, client_of(each), each.tool) or remedy, set()).add(client_of(each))
-        findings.append(Finding(kind, title, _joined(remedies), cost, found))
+        findings.append(ReportFinding(kind, title, _joined(remedies), cost, found))
     return sorted(findings, key=lambda finding: finding.cost.dearest_first())
 
 

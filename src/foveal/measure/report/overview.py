@@ -23,10 +23,10 @@ from foveal.measure.report.tables import bill_of, groups_of
 from foveal.measure.report.values import (
     VERSION,
     CutReason,
-    Finding,
     Group,
     LogRow,
     Overview,
+    ReportFinding,
     Saving,
     Traced,
     UnreadFile,
@@ -157,7 +157,7 @@ def _users_words(text: str) -> str:
     return " ".join(text[start:end] for start, end in spans).strip()
 
 
-def _with_its_dearest(finding: Finding) -> Finding:
+def _with_its_dearest(finding: ReportFinding) -> ReportFinding:
     """One piece of evidence stands for them all, and carries their whole cost."""
     first, *others = finding.evidence
     note = f"{first.note} (the dearest of {len(finding.evidence):,})" if others else first.note

@@ -164,7 +164,7 @@ class _Reconciler:
         self._add(round(sum(weights)), weights)
 
     def _open(self, end: int, density: float, billed: int) -> None:
-        """The first call. A log that lacks the tools' definitions lacks as much as its first recording did."""
+        """Sizes the first prompt. If the log omits the tools, they are taken to be as large as when the agent began."""
         weights = self._weights(end, density)
         expected = round(sum(weights))
         if self._recording.tools is not None:

@@ -214,7 +214,7 @@ Found: TypeAlias = tuple[str, Evidence]
 """Evidence, with the kind of finding that it is for."""
 
 
-class Finding(Struct, frozen=True):
+class ReportFinding(Struct, frozen=True):
     kind: str
     title: str
     remedy: str
@@ -303,7 +303,7 @@ class BaseReport(Struct, frozen=True, tag_field="kind"):
     """The dates asked for, in words."""
     bill: Bill
     groups: list[Group]
-    findings: list[Finding]
+    findings: list[ReportFinding]
     saving: Saving | None
     traced: Traced | None
     notes: list[str]
@@ -343,7 +343,7 @@ class LogRow(Struct, frozen=True):
     repeated_calls: int
     """Those that the totals count under another log."""
     largest_prompt: int
-    findings: list[Finding]
+    findings: list[ReportFinding]
     search: TextSearch | None
     detail: Report | None
     """For the page alone."""
