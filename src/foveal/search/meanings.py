@@ -18,14 +18,14 @@ _ONE_SUBJECT, _MOST_READ, _DILUTION = 150, 1_200, 0.15  # Characters, characters
 class Meanings:
     """One vector for each position of an index, made when a search first needs it.
 
-    While more than `patience` characters await embedding, a search embeds only the texts that matched its words.
+    While more than `most_to_embed` characters await embedding, a search embeds only the texts that matched its words.
     `keep` is handed the new vectors, by position, so that the owner can store them.
     """
 
     def __init__(
-        self, embed: Embedder, patience: float, keep: Callable[[Mapping[int, bytes]], None] | None = None
+        self, embed: Embedder, most_to_embed: float, keep: Callable[[Mapping[int, bytes]], None] | None = None
     ) -> None:
-        self._embed, self._patience, self._keep = embed, patience, keep
+        self._embed, self._most_to_embed, self._keep = embed, most_to_embed, keep
         self._vectors = np.zeros((0, 0), np.float32)
         self._size = 0
         self._waiting: dict[int, str] = {}
@@ -45,7 +45,7 @@ class Meanings:
 
     def closeness(self, query: str, matched: Collection[int], count: int) -> dict[int, float]:
         """The cosine of each matched text, and of the `count` closest."""
-        due = [*self._waiting] if self._waiting_length <= self._patience else [*self._waiting.keys() & matched]
+        due = [*self._waiting] if self._waiting_length <= self._most_to_embed else [*self._waiting.keys() & matched]
         for start in range(0, len(due), _BATCH):
             self._catch_up(due[start : start + _BATCH])
         wanted, *sentences = (np.frombuffer(self._embed(text), np.float32) for text in (query, *_sentences(query)))

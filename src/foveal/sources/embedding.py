@@ -28,10 +28,12 @@ _log = logging.getLogger(__name__)
 _loading = Lock()
 
 
-def new_index(semantic: bool | None, patience: int, keep: Callable[[Mapping[int, bytes]], None] | None = None) -> Index:
+def new_index(
+    semantic: bool | None, most_to_embed: int, keep: Callable[[Mapping[int, bytes]], None] | None = None
+) -> Index:
     """An empty index. None uses the model if it is to be had; True insists, and waits for every text's vector.
 
-    `patience` and `keep` are those of `Meanings`.
+    A search embeds all new texts if they have at most `most_to_embed` characters. `keep` gets their vectors.
     """
     if semantic is False or (semantic is None and os.environ.get("FOVEAL_SEMANTIC") == "0"):
         return Index()
@@ -43,7 +45,7 @@ def new_index(semantic: bool | None, patience: int, keep: Callable[[Mapping[int,
         return Index()
     from foveal.search.meanings import Meanings
 
-    return Index(meanings=Meanings(embed, math.inf if semantic else patience, keep))
+    return Index(meanings=Meanings(embed, math.inf if semantic else most_to_embed, keep))
 
 
 @cache

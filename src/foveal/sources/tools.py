@@ -9,7 +9,7 @@ from foveal.sources.embedding import new_index
 from foveal.wire.model import Json, Tool
 from foveal.wire.tools import read_tools
 
-_PATIENCE = 1_000_000  # Characters: the gists of some 10,000 tools.
+_MOST_TO_EMBED = 1_000_000  # Characters: the names and first sentences of some 10,000 tools.
 _NAME_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|[_.-]+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n\s*\n")
 _URL = re.compile(r"\bhttps?://(?:www\.)?([^/\s]+)\S*")
@@ -47,7 +47,7 @@ class ToolIndex:
         read = read_tools(tool for tool in given if not isinstance(tool, Tool))
         by_name = {tool.name: tool for tool in (*read, *(tool for tool in given if isinstance(tool, Tool)))}
         self._tools, self._names = by_name, list(by_name)
-        self._index, self._lock = new_index(semantic, _PATIENCE), Lock()
+        self._index, self._lock = new_index(semantic, _MOST_TO_EMBED), Lock()
         self._for_step: dict[str, list[str]] = {}
         for tool in by_name.values():
             self._index.add(f"{tool.name} {tool.name} {_other_verbs(tool.name)} {_documentation(tool)}", _gist(tool))

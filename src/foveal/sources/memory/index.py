@@ -11,7 +11,7 @@ from foveal.sources.embedding import new_index
 from foveal.sources.memory.notes import DERIVED_KEY
 from foveal.store.notes import NoteRevision, NoteStore, SavedNote
 
-_PATIENCE = 2_000_000  # Characters. Generous, because each note is embedded only once.
+_MOST_TO_EMBED = 2_000_000  # Characters. Generous, because each note is embedded only once.
 
 _log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class NoteIndex:
 
     def _add(self, entry: NoteRevision) -> None:
         note = entry.note
-        self._index = self._index or new_index(self._semantic, _PATIENCE, self._keep)
+        self._index = self._index or new_index(self._semantic, _MOST_TO_EMBED, self._keep)
         position = self._index.add(_searched(note), vector=entry.vector)
         self._notes[position], self._revisions[position], self._positions[note.key] = note, entry.revision, position
         if note.always:
