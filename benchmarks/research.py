@@ -9,12 +9,15 @@ beside the report, for the reader to judge.
 
 import argparse
 import json
+import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 
 from foveal.agent.endpoint import Endpoint
-from foveal.agent.research import VARIANTS, research
+from foveal.agent.research import VARIANTS, ResearchTrace, research
 from foveal.sources.knowledge import Knowledge
 
 TOPICS = ("assert", "debugger", "formatstrings", "global", "identifiers", "integers", "try", "with")
@@ -31,34 +34,40 @@ QUESTIONS = {
         "Since 3.6, and in fours."
     ),
 }
-MAX_TURNS, MAX_TOKENS = 6, 500
+MAX_TURNS, MAX_TOKENS = 6, 300
 TIMEOUT = 3_600  # Seconds. A model on a CPU can take many minutes over one call.
 
 
 def compare_variants(endpoint: Endpoint, knowledge: Knowledge) -> None:
+    """A variant's questions run at once, because a server on a CPU writes faster in batches."""
     traces = {}
-    for variant in VARIANTS:
-        for question, expected in QUESTIONS.items():
-            others, steps = [trace for asked, trace in traces.items() if asked != question], []
-            limits = {"max_turns": MAX_TURNS, "max_tokens": MAX_TOKENS}
-            report = research(endpoint, question, knowledge, variant, traces=others, watch=steps.append, **limits)
-            if variant == "engineered":
-                traces[question] = report.trace
-            spent = report.tally + report.subagents
-            run = {
-                "variant": variant,
-                "question": question,
-                "expected": expected,
-                "report": report.text,
-                "stop": report.run.stop,
-                "revised": report.revised,
-                "tools": [step.call.name for step in steps],
-                "admitted": report.trace.admitted,
-                "citations": [[each.id, each.fault] for each in report.citations],
-                "calls": spent.calls,
-                "tokens": [spent.usage.input, spent.usage.output],
-            }
-            print(json.dumps(run), flush=True)
+
+    def run(variant: str, question: str) -> ResearchTrace:
+        others, steps = [trace for asked, trace in traces.items() if asked != question], []
+        limits = {"max_turns": MAX_TURNS, "max_tokens": MAX_TOKENS}
+        report = research(endpoint, question, knowledge, variant, traces=others, watch=steps.append, **limits)
+        spent = report.tally + report.subagents
+        line = {
+            "variant": variant,
+            "question": question,
+            "expected": QUESTIONS[question],
+            "report": report.text,
+            "stop": report.run.stop,
+            "revised": report.revised,
+            "tools": [step.call.name for step in steps],
+            "admitted": report.trace.admitted,
+            "citations": [[each.id, each.fault] for each in report.citations],
+            "calls": spent.calls,
+            "tokens": [spent.usage.input, spent.usage.output],
+        }
+        sys.stdout.write(json.dumps(line) + "\n")
+        sys.stdout.flush()
+        return report.trace
+
+    with ThreadPoolExecutor(len(QUESTIONS)) as pool:
+        for variant in VARIANTS:
+            found = dict(zip(QUESTIONS, pool.map(partial(run, variant), QUESTIONS), strict=True))
+            traces = found if variant == "engineered" else traces
 
 
 def main() -> None:

@@ -30,8 +30,8 @@ UNTUNED = 10
 _TRACE_VERSION = 1
 _RECALL = 0.95
 
-# No prompt has an example of an id, because a small model cites the example.
-_CITE = "After each claim, copy the id of the passage that supports it, with its square brackets."
+# A small model cites any example of an id, and copies out whole passages unless the question comes last.
+_CITE = "End each claim with the id of the passage that supports it, in square brackets."
 _SYSTEM = f"""{SYSTEM}
 Research the question in the reference documents, then write a report in Markdown, no longer than the question needs.
 Each passage begins with its id in square brackets. {_CITE}
@@ -39,7 +39,7 @@ Cite only passages that were read. Quote exactly. Say where the sources disagree
 _METHOD = """
 Keep your plan and findings, with their ids, in save_memory (about="task"), because old results leave your view.
 Delegate a line of inquiry that needs much reading, and lend it the knowledge tools."""
-_GO_ON = f"Search further if these passages are not enough. Then answer my question. {_CITE}"
+_GO_ON = f"Search further if these passages are not enough. Then answer in your own words. {_CITE}"
 _REVISE = f"These checks failed. Correct them, and give the whole report again. {_CITE}"
 
 
@@ -150,7 +150,7 @@ def research(
         else:
             context, system = Context(budget, sources=[notes, helpers]), _SYSTEM + _METHOD
         agent = partial(Agent, lead, context, system=system, tools=tools, max_tokens=max_tokens, watch=watch)
-        run = agent(max_turns=max_turns).run(_GO_ON, opening)
+        run = agent(max_turns=max_turns).run(f"{_GO_ON}\n\n{question}", opening)
         citations, revised = check_citations(run.answer, passages, library.read), False
         if (faults := _faults(citations)) and run.stop == "done" and (turns_left := max_turns - run.tally.calls):
             second = agent(max_turns=turns_left).run("\n- ".join([_REVISE, *faults]), run.history)
