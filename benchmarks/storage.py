@@ -12,12 +12,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 
-from foveal.store.location import open_store
-
 from benchmarks.run import BUDGET, Run, skip
 from benchmarks.timing import percentile, time_call
 from foveal.context import Context
 from foveal.measure.replay.views import Requests
+from foveal.store.decisions import open_store
 from tests.support.postgres import Postgres
 
 

@@ -10,8 +10,8 @@ from foveal.errors import InputError
 from foveal.logs.example import FACT_HOST, RULE, RULE_TICKET, example
 from foveal.logs.read import read_log
 from foveal.logs.recording import RecordedCall, Recording
-from foveal.measure.policies import find_policy
 from foveal.measure.replay import Replayer, Setup
+from foveal.measure.replay.policies import find_policy
 from foveal.measure.replay.replayer import replay_log, show_call
 from foveal.measure.replay.views import Requests, ViewReader, ViewTracker, tokens_of
 from foveal.meter.sizes import count_message, count_tool

@@ -9,8 +9,9 @@ import pytest
 
 from foveal.errors import InputError, StoreError
 from foveal.sources.memory import Memory
-from foveal.store.database import Schema, open_database
+from foveal.store.database import Schema
 from foveal.store.decisions import open_store
+from foveal.store.location import open_database
 from foveal.store.notes import NOTES, NoteStore
 from foveal.traces.records import EventTrace, from_json
 from foveal.traces.table import TraceTable

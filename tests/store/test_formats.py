@@ -8,8 +8,9 @@ import pytest
 
 from foveal.context import Context
 from foveal.sources.memory import Memory, SavedNote
-from foveal.store.database import Schema, open_database
+from foveal.store.database import Schema
 from foveal.store.decisions import DECISIONS, DecisionStore, open_store
+from foveal.store.location import open_database
 from foveal.store.migration import has_older_values
 from foveal.store.notes import NOTES
 from foveal.traces.records import EventTrace, from_json

@@ -20,7 +20,7 @@ from foveal.errors import InputError
 from foveal.render.text import one_line, plural, safe
 from foveal.sources.files import MEGABYTE, read_text
 from foveal.sources.memory import Memory, SavedNote
-from foveal.store.database import is_url
+from foveal.store.location import is_url
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,12 +14,12 @@ from foveal.errors import InputError
 from foveal.logs.recording import Recording
 from foveal.measure.fixtures import built_in, read_fixtures
 from foveal.measure.fixtures.format import Fixtures
-from foveal.measure.policies import runnable
 from foveal.measure.probes import Probed
 from foveal.measure.probes.handover import HandoverProbe
 from foveal.measure.probes.lookups import LENGTHS, LOOKUP_PROBES, lookup_conditions
 from foveal.measure.probes.retention import retention_condition, strategies
 from foveal.measure.probes.stories import Audience, Story, example_story, planted_story, story_within
+from foveal.measure.replay.policies import runnable
 from foveal.measure.trials.asking import Sampling
 from foveal.meter.models import model_named
 from foveal.render.probe import probe_data, probe_document

@@ -15,12 +15,12 @@ from foveal.curate.turn import Summariser
 from foveal.errors import InputError
 from foveal.logs.folders import Survey
 from foveal.logs.read import ACCEPTED
-from foveal.measure.anonymous import anonymous
 from foveal.measure.batch import Outcome, map_logs
-from foveal.measure.policies import find_policy
 from foveal.measure.replay.advice import choices_for
+from foveal.measure.replay.policies import find_policy
 from foveal.measure.replay.replayer import replay_log, show_call
 from foveal.measure.replay.values import BASELINE, Comparison, Setup, featured_among
+from foveal.measure.report.anonymous import anonymous
 from foveal.render.replay import call_data, call_document, replay_data, replay_document
 from foveal.render.saving import example_note
 from foveal.render.text import plural

@@ -18,8 +18,8 @@ from foveal.cli.flags import since, tokens, until
 from foveal.errors import InputError
 from foveal.logs.folders import Survey
 from foveal.logs.read import ACCEPTED, read_log, read_traces
-from foveal.measure.anonymous import anonymous
 from foveal.measure.batch import Job, Outcome, map_logs
+from foveal.measure.report.anonymous import anonymous
 from foveal.measure.report.build import Options, build_report
 from foveal.measure.report.calls import Period
 from foveal.measure.report.exact import Count, counter
@@ -28,7 +28,7 @@ from foveal.measure.report.values import By, Overview, Report
 from foveal.render.report import report_document
 from foveal.render.saving import verdict
 from foveal.render.text import one_line
-from foveal.store.database import is_url
+from foveal.store.location import is_url
 from foveal.traces.files import SUFFIX, TraceFiles
 from foveal.wire.formats import COUNTERS
 from foveal.wire.model import Json

@@ -32,7 +32,7 @@ from foveal.curate.policies import NEED_A_MODEL
 from foveal.errors import InputError
 from foveal.render import live
 from foveal.render.text import safe
-from foveal.store.database import is_url
+from foveal.store.location import is_url
 from foveal.traces.files import TraceFiles
 from foveal.traces.otel import OpenTelemetry
 from foveal.traces.tracer import Tracer

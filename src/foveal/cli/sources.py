@@ -70,7 +70,7 @@ def chosen(args: argparse.Namespace) -> Iterator[Source]:
 
 def default_notes(settings: Settings) -> str | Path:
     """Unless they have a place of their own, notes join the decisions in PostgreSQL, where several machines meet."""
-    from foveal.store.database import is_url
+    from foveal.store.location import is_url
 
     if isinstance(settings.memory, str):
         return settings.memory

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from foveal.curate.ledger.build import gap_mark
+from foveal.curate.handover import gap_mark
 from foveal.curate.plan import Note, Plan, Rewrite
 from foveal.curate.summary import note_of, summarise
 from foveal.curate.turn import Turn

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from foveal.curate import pins
 from foveal.curate.buffer import shape_answered_task, shape_large_results, squeeze
-from foveal.curate.ledger.build import handover
+from foveal.curate.handover import handover
 from foveal.curate.ledger.in_force import never_cut, without_lapsed_modes
 from foveal.curate.ledger.words import open_request
 from foveal.curate.plan import Note, Plan, Rewrite

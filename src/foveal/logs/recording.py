@@ -1,16 +1,21 @@
 """What every log reader yields, whatever the log's format."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from foveal.meter.models import price
 from foveal.traces.records import CallTrace, Trace
 from foveal.wire.model import Api, Message, Tool, Usage
 
 Tier: TypeAlias = Literal["", "fast", "priority", "flex", "batch"]
 """A way of being served that has prices of its own. Empty for the standard one."""
+
+_DISCOUNTS = {"batch": 0.5, "flex": 0.5}
+_EARLIEST, _LATEST = 10**9, 2**32  # Seconds. A log's clock may be wrong, or count from its own start.
 
 
 class Gap(Struct, frozen=True):
@@ -89,3 +94,14 @@ class Recording(Struct, frozen=True):
 
 def with_gaps(recordings: Iterable[Recording], *gaps: Gap | None) -> list[Recording]:
     return [replace(each, gaps=(*each.gaps, *filter(None, gaps))) for each in recordings]
+
+
+def day_of(time: float | None) -> datetime | None:
+    """None where a log has no time, or one that is no date."""
+    return datetime.fromtimestamp(time, UTC) if time and _EARLIEST < time < _LATEST else None
+
+
+def price_of(call: RecordedCall, usage: Usage) -> float | None:
+    """What that usage would have cost on this call. None if the model is unknown."""
+    listed = price(call.model, usage, day_of(call.time))
+    return listed and listed * _DISCOUNTS.get(call.tier, 1)

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from foveal.measure.report.calls import day_of, project_name, zone_at
-from foveal.measure.report.values import DATES, Bill, CallRow, Cost, LogRow, Overview, Report, ReportFinding, TextSearch
+from foveal.logs.recording import day_of
+from foveal.measure.replay.values import Cost
+from foveal.measure.report.calls import project_name, zone_at
+from foveal.measure.report.values import DATES, Bill, CallRow, LogRow, Overview, Report, ReportFinding, TextSearch
 from foveal.render.blocks import (
     PAGE_ONLY,
     Bar,

@@ -5,8 +5,7 @@ from itertools import compress
 from msgspec import Struct
 
 from foveal.measure.replay.advice import WORTHWHILE, advise
-from foveal.measure.replay.values import BASELINE, Comparison, Replayed
-from foveal.measure.report.values import Saving
+from foveal.measure.replay.values import BASELINE, Comparison, Replayed, Saving
 from foveal.render.blocks import Blocks, Heading, Paragraph
 from foveal.render.text import compact, money, net, one_line, pasteable, percent, plural, times
 

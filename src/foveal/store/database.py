@@ -1,10 +1,5 @@
-"""The SQL database that a user names, by a file's path or a PostgreSQL URL.
+"""What SQLite and PostgreSQL share, so that decisions, notes and traces write their SQL once."""
 
-Decisions, notes and traces write their SQL once, in what SQLite and PostgreSQL share.
-"""
-
-import os
-import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -12,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 
 from msgspec import Struct
 
-from foveal.errors import InputError, StoreError
+from foveal.errors import StoreError
 
 PATIENCE = 5.0
 """Seconds to wait for a lock, a connection or a statement."""
@@ -20,10 +15,6 @@ BATCH = 500
 """Rows in one statement, so that none holds a lock or runs for long."""
 
 Row: TypeAlias = tuple[Any, ...]
-Location: TypeAlias = str | os.PathLike[str]
-
-# Wide, because a mistyped address must not become the name of a file, password and all.
-_ADDRESS = re.compile(r"://|^\s*(?:postgres(?:ql)?:|(?:host|dbname|user|password)=\S*\s+\w+=)", re.IGNORECASE)
 
 
 class Schema(Struct, frozen=True):
@@ -115,22 +106,3 @@ def erase_scope(database: Database, table: str, scope: str) -> None:
     while database.execute(first, (scope,)):
         database.execute(delete, (scope, scope))
     database.scrub()
-
-
-def is_url(location: object) -> bool:
-    return isinstance(location, str | os.PathLike) and bool(_ADDRESS.search(os.fspath(location)))
-
-
-def open_database(location: Location, schema: Schema) -> Database:
-    """With that schema's tables up to date. Raises `StoreError` if it cannot be reached, or is damaged or newer."""
-    if not is_url(location):
-        from foveal.store.sqlite import SqliteDatabase
-
-        return SqliteDatabase(location, schema)
-    if not (url := os.fspath(location).strip()).startswith(("postgresql://", "postgres://")):
-        raise InputError("A store is a file's path, or a URL that starts with postgresql://.")
-    try:
-        from foveal.store.postgres import PostgresDatabase
-    except ImportError:
-        raise InputError("A PostgreSQL store needs an extra: pip install 'foveal[postgres]'.") from None
-    return PostgresDatabase(url, schema)

@@ -14,7 +14,8 @@ from typing import Protocol, TypeVar
 
 from foveal.errors import StoreError
 from foveal.store.bounded import Bounded
-from foveal.store.database import BATCH, Database, Location, Schema, delete_older, erase_scope, open_database
+from foveal.store.database import BATCH, Database, Schema, delete_older, erase_scope
+from foveal.store.location import Location, open_database
 
 T = TypeVar("T")
 

@@ -2,7 +2,8 @@
 
 import secrets
 
-from foveal.store.database import Location, Schema, delete_older, erase_scope, open_database
+from foveal.store.database import Schema, delete_older, erase_scope
+from foveal.store.location import Location, open_database
 from foveal.traces.records import Trace, to_line
 
 TRACES = Schema(

@@ -14,7 +14,7 @@ from typing import Any, Protocol, Self
 from msgspec.structs import replace
 
 from foveal.errors import InputError
-from foveal.store.database import Location, is_url
+from foveal.store.location import Location, is_url
 from foveal.store.redaction import redact
 from foveal.traces.files import TraceFiles
 from foveal.traces.finished import Finished, trace_of

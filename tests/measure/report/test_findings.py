@@ -7,9 +7,10 @@ from foveal.curate.policies import POLICIES
 from foveal.logs.example import example
 from foveal.measure.clients import CLIENTS, remedy_for
 from foveal.measure.replay import Replayer, Setup
+from foveal.measure.replay.values import Cost
 from foveal.measure.report.build import Options, build_report
 from foveal.measure.report.findings import KINDS, findings_of
-from foveal.measure.report.values import Cost, Evidence
+from foveal.measure.report.values import Evidence
 from foveal.wire.model import Call, Message, Result, Text, Tool
 from tests.support.diary import Diary, compacted, lines
 

@@ -15,9 +15,9 @@ from foveal.curate.settings import Pin
 from foveal.curate.turn import Summariser
 from foveal.errors import FovealError
 from foveal.measure.hindsight import readable
-from foveal.measure.policies import find_policy
 from foveal.measure.probes.stories import Fact, Story
 from foveal.measure.replay import Replayer
+from foveal.measure.replay.policies import find_policy
 from foveal.measure.replay.values import Setup
 from foveal.measure.replay.views import tokens_of
 from foveal.measure.trials.asking import HOW_TO_REPLY, Sampling, SentView, user

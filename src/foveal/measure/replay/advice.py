@@ -10,13 +10,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.curate.settings import DEFAULT_BUDGET
-from foveal.logs.recording import RecordedCall, Recording
+from foveal.logs.recording import RecordedCall, Recording, price_of
 from foveal.measure.clients import CLIENTS, ReadyMadeClient
 from foveal.measure.replay.estimates import estimate
 from foveal.measure.replay.sketch import Sketch
-from foveal.measure.replay.values import OFFERED, Choice, Comparison, Paid, PolicyRun, Score, Setup
-from foveal.measure.report.calls import price_of
-from foveal.measure.report.values import Alternative, Cost, Saving
+from foveal.measure.replay.values import (
+    OFFERED,
+    Alternative,
+    Choice,
+    Comparison,
+    Cost,
+    Paid,
+    PolicyRun,
+    Saving,
+    Score,
+    Setup,
+)
 from foveal.meter.models import LONG_LIFETIME, claude_version
 from foveal.wire.model import Usage
 

@@ -19,9 +19,9 @@ from foveal.curate.turn import Policy, Summariser
 from foveal.errors import InputError
 from foveal.logs.recording import RecordedCall, Recording
 from foveal.measure.hindsight import Quote, hindsight, out_of_view
-from foveal.measure.policies import WatchedSummariser, find_policy
 from foveal.measure.replay.advice import paid_for, swept
 from foveal.measure.replay.estimates import estimate
+from foveal.measure.replay.policies import WatchedSummariser, find_policy
 from foveal.measure.replay.simulation import Sending, Simulation, cache_of, gets_summaries, summary_size
 from foveal.measure.replay.sketch import Sketch, continued, sketch_of
 from foveal.measure.replay.values import BASELINE, Choice, CutDetail, Paid, PolicyRun, Replayed, Setup, Shown

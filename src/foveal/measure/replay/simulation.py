@@ -10,10 +10,10 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from foveal.logs.recording import day_of
 from foveal.measure.hindsight import Quote
 from foveal.measure.replay.sketch import SizedCall, Sketch
 from foveal.measure.replay.values import BilledCall, Score, Setup
-from foveal.measure.report.calls import day_of
 from foveal.meter.baseline import SUMMARY_TOKENS, SizedPrompt, Unaided, compacts_at, usage_of
 from foveal.meter.models import CachePrices, model_named, summary_pays
 from foveal.meter.tariffs import tariff

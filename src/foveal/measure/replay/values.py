@@ -270,3 +270,66 @@ class Shown(Struct, frozen=True):
     body: Json
     explanation: Explanation
     missing: tuple[str, ...]
+
+
+class Cost(Struct, frozen=True):
+    tokens: int = 0
+    dollars: float | None = None
+    """For the tokens whose price is known. None if none's is."""
+
+    def __add__(self, other: "Cost") -> "Cost":
+        known = [dollars for dollars in (self.dollars, other.dollars) if dollars is not None]
+        return Cost(self.tokens + other.tokens, sum(known) if known else None)
+
+    def dearest_first(self) -> tuple[float, int]:
+        """A key for sorting: by money, and then by tokens, which is all that an unknown model has."""
+        return -(self.dollars or 0), -self.tokens
+
+
+class Alternative(Struct, frozen=True):
+    command: str
+    share: float
+    """What it would save."""
+
+
+class Saving(Struct, frozen=True):
+    """What Foveal would have made of the input bill, in simulation. Its tokens are at the price of uncached ones."""
+
+    budget: int
+    whole: Cost
+    """Without Foveal."""
+    saved: Cost
+    """Below zero if Foveal would have cost more."""
+    helps: bool
+    calls: int
+    quoting: int
+    starved: int
+    """Of the calls that quoted their history, those whose view lacked something."""
+    extra_calls: int
+    summaries: int
+    summary_size: int
+    cuts: int
+    over: int
+    faults: int
+    """Calls on which Foveal failed, and fell back."""
+    unpriced: int
+    """Calls that the dollars leave out."""
+    is_estimate: bool
+    """It was worked out from sizes, and not by the engine."""
+    better: Alternative | None
+    """Settings that would help, where the given ones do not."""
+    simulated_tokens: int
+    paid: Cost | None
+    """The same calls' input by the log's own usage, in plain tokens like `simulated_tokens`."""
+    paid_in_all: float | None
+    gap: str
+    """Why `paid` is not `whole`, if the two are far apart."""
+    replayed: int = 1
+    among: int = 1
+    """For a folder: how many logs it covers, among them all. Some have no text, or went through Foveal."""
+
+    @property
+    def share(self) -> float:
+        if self.whole.dollars and self.saved.dollars is not None:
+            return self.saved.dollars / self.whole.dollars
+        return self.saved.tokens / (self.whole.tokens or 1)

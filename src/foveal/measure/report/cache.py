@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from foveal.measure.replay.sketch import shared_prefix
+from foveal.measure.replay.values import Cost
 from foveal.measure.report.timeline import CallStep, Timeline
-from foveal.measure.report.values import Cost, Evidence, Found
+from foveal.measure.report.values import Evidence, Found
 from foveal.meter.models import LONG_LIFETIME, model_named
 
 _LEAST_TOKENS, _LEAST_SHARE = 2_048, 0.05  # Caches keep whole blocks, so a little is always sent again.

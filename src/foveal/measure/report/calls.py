@@ -11,27 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.errors import InputError
-from foveal.logs.recording import RecordedCall, Recording
-from foveal.meter.models import price
-from foveal.wire.model import Usage
+from foveal.logs.recording import RecordedCall, Recording, day_of
 
 DEARER_TIERS = ("fast", "priority")
 """Their premium differs from model to model and is not listed, so they get the standard price, which is too low."""
-_DISCOUNTS = {"batch": 0.5, "flex": 0.5}
-_EARLIEST, _LATEST = 10**9, 2**32  # Seconds. A log's clock may be wrong, or count from its own start.
 _WORKTREES = re.compile(r"(?:^|[-_.])worktrees?$")
 _NAMES_OFFERED = 8
-
-
-def day_of(time: float | None) -> datetime | None:
-    """None where a log has no time, or one that is no date."""
-    return datetime.fromtimestamp(time, UTC) if time and _EARLIEST < time < _LATEST else None
-
-
-def price_of(call: RecordedCall, usage: Usage) -> float | None:
-    """What that usage would have cost on this call. None if the model is unknown."""
-    listed = price(call.model, usage, day_of(call.time))
-    return listed and listed * _DISCOUNTS.get(call.tier, 1)
 
 
 def billed(recordings: Sequence[Recording]) -> list[Recording]:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from foveal.measure.hindsight import readable
+from foveal.measure.replay.values import Cost
 from foveal.measure.report.pieces import Piece
 from foveal.measure.report.timeline import CallStep, Timeline, Track, was_cut
-from foveal.measure.report.values import Cost, Evidence, Sighting, TextSearch
+from foveal.measure.report.values import Evidence, Sighting, TextSearch
 from foveal.wire.model import Call, Message
 
 _MARGIN = 40

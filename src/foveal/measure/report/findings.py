@@ -7,8 +7,9 @@ from difflib import get_close_matches
 from itertools import islice
 
 from foveal.measure.clients import CLIENTS, remedy_for
+from foveal.measure.replay.values import Cost
 from foveal.measure.report.timeline import Exchange, Timeline, Track, recalls_in
-from foveal.measure.report.values import Cost, Evidence, Found, ReportFinding
+from foveal.measure.report.values import Evidence, Found, ReportFinding
 from foveal.meter.tokens import count_text
 from foveal.wire.model import Tool
 

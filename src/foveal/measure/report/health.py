@@ -6,9 +6,10 @@ from itertools import repeat
 from statistics import fmean
 
 from foveal.measure.hindsight import Quote, hindsight, out_of_view, readable
+from foveal.measure.replay.values import Cost
 from foveal.measure.report.pieces import Bucket
 from foveal.measure.report.timeline import Timeline, Track, recalls_in
-from foveal.measure.report.values import Cost, Evidence, QuoteScores, Signal
+from foveal.measure.report.values import Evidence, QuoteScores, Signal
 
 _LONG_LINE = 20  # Shorter lines, such as braces, recur everywhere.
 _LEAST_LINES, _LEAST_SHARE = 3, 0.6

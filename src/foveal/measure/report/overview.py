@@ -14,23 +14,13 @@ from foveal.errors import InputError
 from foveal.logs.recording import Recording
 from foveal.measure.batch import Outcome
 from foveal.measure.replay.advice import saving_of
-from foveal.measure.replay.values import Comparison, Replayed
+from foveal.measure.replay.values import Comparison, Replayed, Saving
 from foveal.measure.report.build import Options, report_on
 from foveal.measure.report.calls import billed
 from foveal.measure.report.findings import findings_of
 from foveal.measure.report.saving import estimates, saving_evidence
 from foveal.measure.report.tables import bill_of, groups_of
-from foveal.measure.report.values import (
-    VERSION,
-    CutReason,
-    Group,
-    LogRow,
-    Overview,
-    ReportFinding,
-    Saving,
-    Traced,
-    UnreadFile,
-)
+from foveal.measure.report.values import VERSION, CutReason, Group, LogRow, Overview, ReportFinding, Traced, UnreadFile
 from foveal.signals.speakers import read_text
 
 MapLogs: TypeAlias = Callable[[Callable[[list[Recording]], Any], Sequence[Path]], Iterable[Outcome[Any]]]

@@ -11,9 +11,9 @@ from foveal.measure.hindsight import hindsight
 from foveal.measure.replay.advice import choices_for, paid_for, saving_of, swept
 from foveal.measure.replay.estimates import estimate
 from foveal.measure.replay.sketch import Sketch, continued, sketch_of
-from foveal.measure.replay.values import BASELINE, OFFERED, Comparison, Paid, Replayed, Setup
+from foveal.measure.replay.values import BASELINE, OFFERED, Comparison, Paid, Replayed, Saving, Setup
 from foveal.measure.report.timeline import Timeline, Track
-from foveal.measure.report.values import Evidence, Found, Saving
+from foveal.measure.report.values import Evidence, Found
 
 
 def saving(recordings: Sequence[Recording], setup: Setup) -> Saving | None:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from foveal.measure.report.calls import DEARER_TIERS, day_of
+from foveal.logs.recording import day_of
+from foveal.measure.report.calls import DEARER_TIERS
 from foveal.measure.report.pieces import BUCKETS, Piece
 from foveal.measure.report.timeline import CallStep, Timeline, Track, recalls_in
 from foveal.measure.report.values import (

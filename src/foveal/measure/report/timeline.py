@@ -15,10 +15,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from foveal.lazy import cached_property
-from foveal.logs.recording import RecordedCall, Recording
-from foveal.measure.report.calls import Period, price_of
+from foveal.logs.recording import RecordedCall, Recording, price_of
+from foveal.measure.replay.values import Cost
+from foveal.measure.report.calls import Period
 from foveal.measure.report.pieces import NO_TOOL, Bucket, Piece
-from foveal.measure.report.values import Cost, Cut
+from foveal.measure.report.values import Cut
 from foveal.signals.actions import Action
 from foveal.signals.segments import Segment, segments_of
 from foveal.signals.speakers import read_result

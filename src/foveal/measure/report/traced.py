@@ -8,8 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from foveal.logs.read import read_traces
-from foveal.logs.recording import Gap, RecordedCall, Recording
-from foveal.measure.report.calls import day_of
+from foveal.logs.recording import Gap, RecordedCall, Recording, day_of
 from foveal.measure.report.holdout import holdout_in
 from foveal.measure.report.timeline import Timeline, recalls_in, was_cut
 from foveal.measure.report.values import CutReason, SentInput, Traced

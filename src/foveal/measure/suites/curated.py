@@ -13,7 +13,7 @@ from foveal.curate.account import Account
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
 from foveal.curate.settings import Shares, Tuning
 from foveal.errors import FovealError
-from foveal.measure.policies import WatchedSummariser, find_policy
+from foveal.measure.replay.policies import WatchedSummariser, find_policy
 from foveal.measure.suites.scenario import MAX_TURNS, Played, R, Scenario, Script, finished, loaded_up_front
 from foveal.measure.trials.asking import Sampling, SentView, ask, ask_if_need_be, user
 from foveal.sources.base import Caller

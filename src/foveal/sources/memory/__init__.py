@@ -22,7 +22,7 @@ from foveal.sources.memory.notes import (
     storable,
     superseding,
 )
-from foveal.store.database import Location, open_database
+from foveal.store.location import Location, open_database
 from foveal.store.notes import NOTES, NoteStore, SavedNote
 from foveal.store.redaction import redact
 from foveal.wire.model import Message

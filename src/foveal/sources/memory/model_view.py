@@ -5,20 +5,17 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 from msgspec import Meta
 
 from foveal.errors import InputError
 from foveal.meter.tokens import count_text
 from foveal.sources.base import Briefing, Caller, OwnTool, typed_tool
-from foveal.sources.memory.notes import LONGEST_KEY
+from foveal.sources.memory.notes import LONGEST_KEY, Scratchpad
 from foveal.sources.paging import NOTICE, Skip, clip, fitting, label, page, split_lines
 from foveal.store.notes import SavedNote
 from foveal.store.redaction import redact
-
-if TYPE_CHECKING:
-    from foveal.sources.memory import Memory
 
 _HEADING = "Saved notes. They may be out of date, and what the user says now comes first."
 _SAVE = (
@@ -37,7 +34,20 @@ _TEAM = "Nothing was saved: only an operator changes the team's notes. If one is
 _SECRET = "Nothing was saved: the text holds what looks like a key or a password. Say where it is kept instead."
 
 
-def tools(memory: "Memory") -> list[OwnTool]:
+class Notes(Protocol):
+    """The part of `Memory` that a model can reach. It cannot erase a note, or read one that is withheld."""
+
+    scope: str
+    team: str | None
+
+    def save(self, text: str, key: str, *, scope: str, source: str, ttl: float | None, always: bool) -> SavedNote: ...
+    def search(self, query: str, limit: int = ..., *, scope: str) -> list[SavedNote]: ...
+    def get(self, key: str, *, scope: str) -> SavedNote | None: ...
+    def quarantine(self, key: str, reason: str, *, scope: str) -> SavedNote: ...
+    def scratchpad(self, task: str, *, scope: str) -> Scratchpad: ...
+
+
+def tools(memory: Notes) -> list[OwnTool]:
     return [
         typed_tool("save_memory", _SAVE, partial(_save, memory)),
         typed_tool("load_memory", _LOAD, partial(_load, memory)),
@@ -45,7 +55,7 @@ def tools(memory: "Memory") -> list[OwnTool]:
     ]
 
 
-def brief(memory: "Memory", notes: Iterable[SavedNote], caller: Caller) -> Briefing:
+def brief(memory: Notes, notes: Iterable[SavedNote], caller: Caller) -> Briefing:
     entries = [
         *((key, _TASK, text) for key, text in _scratchpad(memory, caller).items()),
         *((note.key, _origin(note, memory.team), note.text) for note in dict.fromkeys(notes)),
@@ -74,7 +84,7 @@ def shows(line: str, note: SavedNote) -> bool:
 
 
 def _save(
-    memory: "Memory",
+    memory: Notes,
     caller: Caller,
     key: Annotated[str, Meta(description="The subject, as in staging-db. Reuse a key to replace its note")],
     text: Annotated[str, Meta(description="The fact, clear without this conversation")],
@@ -113,7 +123,7 @@ def _save(
     return "\n".join(["Saved.", *(lines if lines[1:] else [])])
 
 
-def _load(memory: "Memory", caller: Caller, query: str = "", first: int = 1, skip: Skip = 0) -> str:
+def _load(memory: Notes, caller: Caller, query: str = "", first: int = 1, skip: Skip = 0) -> str:
     query, scratchpad = query.strip(), _scratchpad(memory, caller)
     if query in scratchpad:
         lines = split_lines(scratchpad[query])
@@ -135,7 +145,7 @@ def _budget(caller: Caller) -> str:
     return "\n".join(f"{region}: {tokens:,} of {share:,} tokens" for region, (tokens, share) in rows.items())
 
 
-def _scratchpad(memory: "Memory", caller: Caller) -> dict[str, str]:
+def _scratchpad(memory: Notes, caller: Caller) -> dict[str, str]:
     return memory.scratchpad(caller.conversation, scope=caller.scope).read() if caller.conversation else {}
 
 

@@ -1,4 +1,4 @@
-"""Putting the handover together within its room."""
+"""Putting the handover together from the ledger's sections, within its room."""
 
 from collections.abc import Iterable
 
