@@ -8,11 +8,6 @@ from tests.support.provider import Provider
 MODELS = {"messages": "claude-opus-5-6", "chat": "gpt-5.5", "responses": "gpt-6.3-astra"}
 
 
-@pytest.fixture(autouse=True)
-def _search_by_words(monkeypatch):
-    monkeypatch.setenv("FOVEAL_SEMANTIC", "0")
-
-
 @pytest.fixture(params=MODELS)
 def api(request):
     return request.param

@@ -18,7 +18,6 @@ FILES = {
 
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
-    monkeypatch.setenv("FOVEAL_SEMANTIC", "0")
     monkeypatch.chdir(plant(tmp_path, FILES | {".git/HEAD": ""}))
     return tmp_path
 

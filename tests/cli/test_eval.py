@@ -26,7 +26,6 @@ ANYTHING |= {f"q{number}": "" for number in range(1, 8)}
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "job.toml").write_text(ONE_JOB)
-    monkeypatch.setenv("FOVEAL_SEMANTIC", "0")
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from foveal.cli import main
 
 @pytest.fixture
 def foveal(capsys, monkeypatch, tmp_path):
-    monkeypatch.setenv("FOVEAL_SEMANTIC", "0")
     monkeypatch.chdir(tmp_path)
 
     def run(line, code=0):

@@ -67,7 +67,7 @@ def number_of(condition, wanted):
     return next(number for number in range(len(condition.fixtures)) if wanted(condition.draw(number)[0]))
 
 
-@in_turn(name=["memory", "knowledge", "tools"], api=MODELS)
+@in_turn(name=["tools", "memory", "knowledge"], api=MODELS)
 def test_select_passes_a_right_answer_with_its_evidence(name, api):
     condition = condition_of("select", name)
     marks, requests = graded(condition, answers, api=api)
