@@ -14,7 +14,8 @@ _REQUEST = """\
 [Foveal, which manages your context, is about to remove the messages above from your view. Call no tool, and do not \
 go on with the work. Write the notes from which you will carry on, in the language that the user writes in, in at most \
 {words} words. Only you will read them, so any rule about the length or style of your replies does not apply. Give:
-- Where the work stands: what is done, what is under way, and what remains or was put off.
+- Where the work stands: what is done, what is under way, and what remains or was put off. Your reply to the \
+message before this one will follow the notes, so do not say that it is still owed.
 - What was done once and must not be repeated.
 - The exact values that the remaining work may need (names, ids, paths, amounts, rows), above all those that cannot be \
 looked up again, and say which values you have left out.
