@@ -160,3 +160,16 @@ def test_a_real_server_gives_answers_that_can_be_graded(capsys):
     graded = sum(figure["trials"] for figure in card["figures"] if figure["metric"] == "recall")
     assert graded == 4 - sum(card["errors"].values()) > 0
     assert all("cut short" in error for error in card["errors"])
+
+
+def test_the_remedy_for_a_lost_fact_can_be_tried(tmp_path, capsys):
+    def kept():
+        assert main([*COMPRESS, "--json"]) == 0
+        return next(each["value"] for each in printed(capsys)["figures"] if each["metric"] == "kept")
+
+    rows = "\\n".join(f"queue {name}{n} is up" for n in range(30) for name in ("Kafka", "NATS", "SQS"))
+    told = f'tool = [{{tool = "queues", text = "{rows}\\nqueue RabbitMQ is up\\n{rows}"}}]'
+    (tmp_path / "job.toml").write_text(ONE_JOB.replace('user = ["We\'re going with RabbitMQ."]', told))
+    assert kept() == 0
+    (tmp_path / "foveal.toml").write_text('keep_tools = ["queues"]')
+    assert kept() == 1

@@ -201,3 +201,27 @@ def test_summarising_policies_call_the_model_that_is_named(replay):
     assert provider.log
     assert (found["needs_model"], found["policies"][1]["over"]) == ([], 0)
     assert found["policies"][1]["summary_tokens"] > 0
+
+
+def test_a_models_own_budget_holds_in_every_row_and_in_a_report(replay, log, tmp_path, capsys):
+    write_lines(log.with_name("t.jsonl"), claude_session())
+    (tmp_path / "foveal.toml").write_text('budget = 90_000\nbudgets = {"claude-*" = 7_000, "gpt-*" = 5_000}')
+    found = json.loads(replay(log, "--json"))
+    assert found["conversations"][0]["budget"] == 7_000
+    for path in (log, log.parent):
+        assert main(["report", str(path), "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)["saving"]["budget"] == 7_000
+    (tmp_path / "foveal.toml").write_text('budgets = {"*" = 20_000}')
+    choices = json.loads(replay("--example", "--json"))["choices"]
+    swept = [each for each in choices if each["budget"] != 32_000 and not (each["keep_warm"] or each["hour"])]
+    assert len(swept) == 3
+    assert len({each["bill"] for each in swept}) == 1
+
+
+def test_a_kept_tool_stays_in_a_replays_view(replay, tmp_path):
+    def starved():
+        return json.loads(replay("--example", "--policy=foveal", "--json"))["policies"][1]["starved"]
+
+    without = starved()
+    (tmp_path / "foveal.toml").write_text('keep_tools = ["describe_cluster"]')
+    assert starved() < without

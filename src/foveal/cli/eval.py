@@ -72,7 +72,8 @@ def _system(settings: Settings) -> System:
         from foveal.measure.suites.claude_sdk import ClaudeSdk
 
         return ClaudeSdk(budget)
-    return Curated(settings.policy, budget, settings.shares, settings.tuning, settings.caps)
+    pins = settings.curation()["pins"]
+    return Curated(settings.policy, budget, settings.shares, settings.tuning, settings.caps, pins, settings.effects)
 
 
 def _plan(args: argparse.Namespace, system: System) -> list[SuiteRow]:

@@ -51,8 +51,9 @@ def left_out(found: Survey) -> list[Outcome[Any]]:
 
 
 def setup(settings: Settings, *, is_example: bool) -> Setup:
+    shared = {name: value for name, value in settings.curation().items() if name in Setup.__struct_fields__}
     budget = settings.budget or (EXAMPLE_BUDGET if is_example else None)
-    return Setup(budget, shares=settings.shares, tuning=settings.tuning, caps=settings.caps, summary=settings.summary)
+    return Setup(**shared | {"budget": budget, "summary": settings.summary})
 
 
 def title(named: list[Path]) -> str:

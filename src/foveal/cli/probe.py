@@ -4,6 +4,8 @@ import argparse
 from contextlib import nullcontext
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from foveal.agent.endpoint import Endpoint
 from foveal.cli import flags, inputs, output
 from foveal.cli import trials as trial_flags
@@ -20,6 +22,7 @@ from foveal.measure.probes.lookups import LENGTHS, LOOKUP_PROBES, lookup_conditi
 from foveal.measure.probes.retention import retention_condition, strategies
 from foveal.measure.probes.stories import Audience, Story, example_story, planted_story, story_within
 from foveal.measure.replay.policies import runnable
+from foveal.measure.replay.values import Setup
 from foveal.measure.trials.asking import Sampling
 from foveal.meter.models import model_named
 from foveal.render.probe import probe_data, probe_document
@@ -95,7 +98,7 @@ def _probed(
         conditions += lookup_conditions(probe, lookups, args.trials, args.seed, sampling, args.lengths)
     policies, waiting = runnable(flags.names(args.policies) or POLICIES, has_model=bool(endpoint))
     stories = _stories(args, fixtures, endpoint) if "retention" in wanted else []
-    setup = inputs.setup(settings, is_example=not args.log)
+    setup = _setup(args, settings)
     for strategy in strategies(policies, only=args.policies_only) if stories else ():
         conditions.append(retention_condition(stories, strategy, setup, sampling))
     if not (found := trial_flags.run_conditions(conditions, endpoint, args)):
@@ -119,9 +122,14 @@ def _handed_over(args: argparse.Namespace, settings: Settings, endpoint: Endpoin
     history = args.history or min(_MOST_HISTORY, window * 3 // 4 if window else _MOST_HISTORY)
     story = story_within(_longest(args.log), history, Audience(endpoint.api, endpoint.model))
     policies, _ = runnable(flags.names(args.policies) or POLICIES, has_model=True)
-    setup, sampling = inputs.setup(settings, is_example=not args.log), Sampling(args.max_tokens, args.temperature)
+    setup, sampling = _setup(args, settings), Sampling(args.max_tokens, args.temperature)
     held = trial_flags.run_stages(HandoverProbe(story, policies, setup, args.trials, sampling).run, endpoint, args)
     return Probed(endpoint.model, args.seed, totals=held[1], handover=held[0]) if held else None
+
+
+def _setup(args: argparse.Namespace, settings: Settings) -> Setup:
+    """A probe has one budget, whichever model wrote the log."""
+    return replace(inputs.setup(settings, is_example=not args.log), budgets={})
 
 
 def _longest(log: Path | None) -> Recording:

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from foveal.curate.policies import Baseline
-from foveal.curate.settings import Pin, Shares, Tuning
+from foveal.curate.settings import Pin, Shares, Tuning, budget_among
 from foveal.curate.turn import Policy, Summariser
 from foveal.errors import InputError
 from foveal.lazy import cached_property
@@ -50,10 +49,7 @@ class Options:
             raise InputError("This policy needs a model. Pass summarise=, a function from a prompt to its reply.")
 
     def budget_for(self, model: str) -> int | None:
-        """By the model's own name, or else by the longest pattern that it matches."""
-        matching = [pattern for pattern in self.budgets if fnmatchcase(model, pattern.replace("[", "[[]"))]
-        best = max(matching, key=lambda pattern: (pattern == model, len(pattern)), default=None)
-        return self.budget if best is None else self.budgets[best]
+        return budget_among(self.budgets, model) or self.budget
 
     def with_pins(self, own: tuple[Pin, ...]) -> tuple[Pin, ...]:
         return tuple(dict.fromkeys(self.pins + own))

@@ -1,5 +1,7 @@
 """The numbers that a user may change."""
 
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -57,6 +59,12 @@ class Pin(Struct, frozen=True):
             raise InputError("A pin needs either text or the name of a tool.")
         if self.at not in ("start", "end"):
             raise InputError(f"A pin stands at 'start' or 'end', not {self.at!r}.")
+
+
+def budget_among(budgets: Mapping[str, int], model: str) -> int | None:
+    """The model's: by its own name, or else by the longest pattern that it matches."""
+    matching = [pattern for pattern in budgets if fnmatchcase(model, pattern.replace("[", "[[]"))]
+    return budgets[max(matching, key=lambda pattern: (pattern == model, len(pattern)))] if matching else None
 
 
 def _check_fractions(settings: Struct, but: str = "") -> None:

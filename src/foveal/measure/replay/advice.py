@@ -63,10 +63,10 @@ def swept(
     scores = {Choice(name, setup.budget, setup.keep_warm): run.score for name, run in runs.items()}
     for choice in choices:
         if choice not in scores and (has_hour or not choice.hour):
-            chosen = replace(
-                setup, keep_warm=choice.keep_warm, cache_lifetime=LONG_LIFETIME if choice.hour else setup.cache_lifetime
-            )
-            scores[choice] = estimate(sketch, choice.policy, chosen, choice.budget or default).score
+            lifetime = LONG_LIFETIME if choice.hour else setup.cache_lifetime
+            chosen = replace(setup, budget=choice.budget, keep_warm=choice.keep_warm, cache_lifetime=lifetime)
+            budget = chosen.budget_for(sketch.calls[0].recorded.model) or default
+            scores[choice] = estimate(sketch, choice.policy, chosen, budget).score
     return {choice: scores[choice] for choice in choices if choice in scores}
 
 

@@ -142,7 +142,8 @@ class Replayer:
         return Shown(self.recording.name, body, explanation, step.missing)
 
     def budget(self, setup: Setup) -> int:
-        return setup.budget or default_budget(self.recording.calls[0].model)
+        model = self.recording.calls[0].model
+        return setup.budget_for(model) or default_budget(model)
 
     @cached_property
     def _said(self) -> list[tuple[str, int]]:
@@ -190,6 +191,8 @@ class _Engine:
             shares=setup.shares,
             tuning=setup.tuning,
             caps=setup.caps,
+            pins=setup.pins,
+            effects=setup.effects,
             cache=cache_of(replayer.calls[0].model, replayer.sketch, setup),
             window=window,
         )

@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from foveal.curate.account import Explanation
-from foveal.curate.settings import DEFAULT_BUDGET, Shares, Tuning
+from foveal.curate.settings import DEFAULT_BUDGET, Pin, Shares, Tuning, budget_among
+from foveal.signals.actions import Effect
 from foveal.wire.model import Json
 
 BASELINE = "full"
@@ -36,6 +37,12 @@ class Setup(Struct, frozen=True):
     keep_warm: bool = False
     summary: bool | None = None
     """Whether the model is asked for summaries. By default it is where a live call's would be."""
+    budgets: dict[str, int] = {}
+    pins: tuple[Pin, ...] = ()
+    effects: dict[str, Effect] = {}
+
+    def budget_for(self, model: str) -> int | None:
+        return budget_among(self.budgets, model) or self.budget
 
     def leaving(self, omitted: int) -> "Setup":
         """For requests that go to a real model without what their log omits: the budget less that, down to half."""

@@ -38,10 +38,11 @@ def estimates(recordings: Sequence[Recording], timeline: Timeline, setup: Setup,
     """
     if _went_through_foveal([track.recording for track in timeline.tracks]):
         return []
-    choices, budget = choices_for(OFFERED[:1], setup)[: None if thorough else 1], setup.budget or DEFAULT_BUDGET
+    choices = choices_for(OFFERED[:1], setup)[: None if thorough else 1]
     tracks = [track for track in timeline.tracks if track.recording.calls[0].prompt_end > track.recording.opening]
     found: list[Replayed] = []
     for track, is_continued in zip(tracks, continued([track.recording for track in tracks]), strict=True):
+        budget = setup.budget_for(track.recording.calls[0].model) or DEFAULT_BUDGET
         sketch = _sketch(track, is_continued)
         sketch = sketch.quoting(hindsight(track.recording)) if thorough else sketch
         runs = {name: replace(estimate(sketch, name, setup, budget), steps=()) for name in (BASELINE, OFFERED[0])}

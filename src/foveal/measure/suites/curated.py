@@ -1,6 +1,6 @@
 """Foveal, or any other policy, in the reference agent's loop."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Self
 
@@ -11,11 +11,12 @@ from foveal.agent.loop import Agent
 from foveal.context import Context
 from foveal.curate.account import Account
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
-from foveal.curate.settings import Shares, Tuning
+from foveal.curate.settings import Pin, Shares, Tuning
 from foveal.errors import FovealError
 from foveal.measure.replay.policies import WatchedSummariser, find_policy
 from foveal.measure.suites.scenario import MAX_TURNS, Played, R, Scenario, Script, finished, loaded_up_front
 from foveal.measure.trials.asking import Sampling, SentView, ask, ask_if_need_be, user
+from foveal.signals.actions import Effect
 from foveal.sources.base import Caller
 from foveal.wire.fields import to_json
 from foveal.wire.formats import DIALECTS, SCHEMA_APIS, likely_api
@@ -34,6 +35,8 @@ class Curated:
     shares: Shares = field(default_factory=Shares)
     tuning: Tuning = field(default_factory=Tuning)
     caps: bool = False
+    pins: Sequence[Pin] = ()
+    effects: Mapping[str, Effect] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         find_policy(self.name)
@@ -87,6 +90,8 @@ class _ScriptedChat(Generic[R]):
             shares=system.shares,
             tuning=system.tuning,
             caps=system.caps,
+            pins=system.pins,
+            effects=system.effects,
         )
 
     def view(self) -> SentView:
