@@ -59,7 +59,7 @@ def dump(path):
 def main(name):
     with tempfile.TemporaryDirectory() as folder, opened(Path(folder, "state.db")) as context:
         begin(context)
-        texts = {"sql": dump(Path(folder, "state.db")), "json": json.dumps(go_on(context), indent=1) + "\n"}
+        texts = {"sql": dump(Path(folder, "state.db")), "json": json.dumps(go_on(context, [PIN]), indent=1) + "\n"}
     for suffix, text in texts.items():
         with (SAMPLES / f"{name}.{suffix}").open("x", encoding="utf-8") as file:
             file.write(text)

@@ -53,7 +53,7 @@ def test_stored_decisions_replay_to_the_same_bytes_under_other_settings(place, t
 def test_stored_conversations_go_on_with_the_bytes_that_their_release_sent(file, name, caplog):
     """The release itself wrote each sample. The second pass reads what this one has added to the store."""
     load(file, SAMPLES / f"{name}.sql")
-    for pins in (None, [PIN]):
+    for pins in (None if name < "release-0.3" else [PIN], [PIN]):  # Pins that were passed once used to last.
         with opened(file.path) as context:
             assert go_on(context, pins) == json.loads((SAMPLES / f"{name}.json").read_text())
     assert caplog.text == ""
