@@ -52,8 +52,8 @@ def left_out(found: Survey) -> list[Outcome[Any]]:
 
 def setup(settings: Settings, *, is_example: bool) -> Setup:
     shared = {name: value for name, value in settings.curation().items() if name in Setup.__struct_fields__}
-    budget = settings.budget or (EXAMPLE_BUDGET if is_example else None)
-    return Setup(**shared | {"budget": budget, "summary": settings.summary})
+    shared["budget"] = settings.budget or (EXAMPLE_BUDGET if is_example else None)
+    return Setup(**shared, summary=settings.summary)
 
 
 def title(named: list[Path]) -> str:

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Literal, Protocol, Self, TypedDict, Unpack
+from typing import Any, Protocol, Self, TypedDict, Unpack
 
 from foveal.context.conversation import Incoming, check_scope
 from foveal.context.options import Options
@@ -14,7 +14,7 @@ from foveal.context.session import Prepared, Session
 from foveal.curate.account import Explanation
 from foveal.curate.policies import policy_named
 from foveal.curate.recall import AS_TEXT_ONLY
-from foveal.curate.settings import Pin, Shares, Tuning
+from foveal.curate.settings import Effects, Pin, Shares, Tuning
 from foveal.curate.turn import Policy, Summariser
 from foveal.meter.models import CachePrices
 from foveal.sources.base import Source
@@ -66,7 +66,7 @@ class Context:
         strict: bool = False,
         window: int | None = None,
         cache: CachePrices | None = None,
-        effects: Mapping[str, Literal["reads", "changes"]] | None = None,
+        effects: Effects | None = None,
         alternate: bool | None = None,
         pins: Iterable[str | Pin] = (),
         budgets: Mapping[str, int] | None = None,

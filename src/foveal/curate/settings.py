@@ -11,6 +11,8 @@ from foveal.errors import InputError
 
 DEFAULT_BUDGET = 100_000
 Region: TypeAlias = Literal["system", "config", "tools", "history", "buffer"]
+Effects: TypeAlias = Mapping[str, Literal["reads", "changes"]]
+"""What the user says that each tool does."""
 
 
 class Shares(Struct, frozen=True, forbid_unknown_fields=True):

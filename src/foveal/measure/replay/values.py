@@ -8,8 +8,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from foveal.curate.account import Explanation
-from foveal.curate.settings import DEFAULT_BUDGET, Pin, Shares, Tuning, budget_among
-from foveal.signals.actions import Effect
+from foveal.curate.settings import DEFAULT_BUDGET, Effects, Pin, Shares, Tuning, budget_among
 from foveal.wire.model import Json
 
 BASELINE = "full"
@@ -39,7 +38,7 @@ class Setup(Struct, frozen=True):
     """Whether the model is asked for summaries. By default it is where a live call's would be."""
     budgets: dict[str, int] = {}
     pins: tuple[Pin, ...] = ()
-    effects: dict[str, Effect] = {}
+    effects: Effects = {}
 
     def budget_for(self, model: str) -> int | None:
         return budget_among(self.budgets, model) or self.budget

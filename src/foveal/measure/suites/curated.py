@@ -1,6 +1,6 @@
 """Foveal, or any other policy, in the reference agent's loop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Self
 
@@ -11,12 +11,11 @@ from foveal.agent.loop import Agent
 from foveal.context import Context
 from foveal.curate.account import Account
 from foveal.curate.policies import NEED_A_MODEL, POLICIES
-from foveal.curate.settings import Pin, Shares, Tuning
+from foveal.curate.settings import Effects, Pin, Shares, Tuning
 from foveal.errors import FovealError
 from foveal.measure.replay.policies import WatchedSummariser, find_policy
 from foveal.measure.suites.scenario import MAX_TURNS, Played, R, Scenario, Script, finished, loaded_up_front
 from foveal.measure.trials.asking import Sampling, SentView, ask, ask_if_need_be, user
-from foveal.signals.actions import Effect
 from foveal.sources.base import Caller
 from foveal.wire.fields import to_json
 from foveal.wire.formats import DIALECTS, SCHEMA_APIS, likely_api
@@ -36,7 +35,7 @@ class Curated:
     tuning: Tuning = field(default_factory=Tuning)
     caps: bool = False
     pins: Sequence[Pin] = ()
-    effects: Mapping[str, Effect] = field(default_factory=dict)
+    effects: Effects = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         find_policy(self.name)
