@@ -1,7 +1,8 @@
 """Runs the commands of docs/figures.md that need no model, and looks for their results on that page.
 
-A failure means that the page is out of date, or that a change has made Foveal worse. Timings are not tested, and nor
-are the figures of scorers that are not in this repository.
+A failure means that the page is out of date, or that a change has made Foveal worse. Timings and the install's size
+depend on the machine, and are not tested. Nor are the figures of scorers that are not in this repository. The table of
+savings is tested in tests/clients/test_money.py.
 """
 
 import json
@@ -19,25 +20,12 @@ from foveal.cli import main
 from foveal.measure.rates import Rate
 from tests.connect import test_long_runs as long_runs
 from tests.context.test_deferral import github_talk
-from tests.support.outside import DATA, shared_data
+from tests.support.figures import assert_stated, beside
+from tests.support.outside import DATA, embedding_model, shared_data
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs" / "figures.md").read_text(encoding="utf-8")
-SECTIONS = [" ".join(section.split()) for section in PAGE.split("\n## ")]
 REPLAY = "foveal replay DATA/conversations --policy foveal,lossless,summary,clear,window"
 COMPRESS = "foveal eval compress --trials 12"
-
-
-def beside(command):
-    """The sections that give a command, on one line."""
-    found = [section for section in SECTIONS if command in section]
-    assert found, f"The page no longer has `{command}`."
-    return " ".join(found)
-
-
-def assert_stated(command, *figures):
-    patterns = {figure: rf"(?<![\d.,]){re.escape(figure)}(?![.,]?\d)" for figure in figures}
-    assert [figure for figure, pattern in patterns.items() if not re.search(pattern, beside(command))] == []
 
 
 @pytest.fixture
@@ -72,6 +60,14 @@ def test_select(output_of):
     precisions = [rate.value for rate in rates(card, "retrieval precision")]
     spread = f"{min(precisions):.0%} to {max(precisions):.0%}"
     assert_stated(command, *map(counted, rates(card, "retrieval recall")), spread)
+
+
+def test_select_by_meaning(output_of, monkeypatch):
+    assert embedding_model()
+    monkeypatch.delenv("FOVEAL_SEMANTIC")
+    card = output_of(command := "foveal eval select")
+    assert_stated(command, f"it finds {counted(min(rates(card, 'retrieval recall'), key=lambda rate: rate.value))}")
+    assert card["verdict"]["passes"] == ("and so fails" not in beside(command))
 
 
 @pytest.mark.outside  # It needs nothing, but 36 long histories are too slow for the quick tests.
@@ -115,6 +111,12 @@ def test_the_bill_at_default_settings(output_of, flag):
     assert_stated(REPLAY, str(len(found["conversations"])), f"{found['policies'][0]['calls']:,} calls")
     if flag != "--no-summary":
         assert_stated(REPLAY, f"{found['worst']['bill_ratio']:.2f}")
+
+
+def test_a_folders_saving(output_of):
+    assert shared_data("conversations/*")
+    saving = output_of("foveal report DATA/conversations")["saving"]
+    assert_stated("The estimate from sizes", f"gives {1 - saving['saved']['tokens'] / saving['whole']['tokens']:.2f}")
 
 
 @pytest.mark.parametrize(

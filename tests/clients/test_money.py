@@ -17,6 +17,7 @@ from tests.clients.isolation import isolated
 from tests.clients.programs import run
 from tests.clients.test_codex import OWN_PROVIDER, READS, SETTINGS, configure
 from tests.connect.harness import Agent, client_for, file_text, settle
+from tests.support.figures import percentages_in
 from tests.support.outside import claude_code, program
 from tests.support.provider import Call, Provider, Reply
 
@@ -56,12 +57,15 @@ def bill(provider):
     return sum(price(model, Usage(u.input, u.output, u.cached, u.written)) for model, u in usages)
 
 
-def check(claimed, ours, alone, points):
-    """`claimed` is the bill with Foveal and the one without."""
+def check(claimed, ours, alone, row, *, observing=False):
+    """`claimed` is the bill with Foveal and the one without. `row` names the job in docs/figures.md, if it is there."""
     said, real = 1 - claimed[0] / claimed[1], 1 - bill(ours) / bill(alone)
     print(f"claimed {said:.1%}, real {real:.1%}: {claimed} against {bill(ours):.2f} and {bill(alone):.2f}")
     assert compacted(ours), "Foveal made no cut"
-    assert 100 * abs(said - real) <= points
+    assert 100 * abs(said - real) <= (5 if observing else 3)
+    if row:
+        published = percentages_in(row)
+        assert [100 * real, 100 * said] == pytest.approx([published[0], published[1 + observing]], abs=2)
 
 
 def compacted(provider):
@@ -102,9 +106,9 @@ def test_claude_code_past_its_compaction_threshold(tmp_path, restarts):
             run(command, tmp_path, ANTHROPIC_BASE_URL=alone.url)
     assert compacted(alone)
     ours, claimed = through_foveal(script(), tmp_path, commands)
-    check(claimed, ours, alone, 3)
+    check(claimed, ours, alone, row := "Claude Code" + ", with a restart" * restarts)
     if not restarts:
-        check(through_foveal(script(), tmp_path, commands, "--observe")[1], ours, alone, 5)
+        check(through_foveal(script(), tmp_path, commands, "--observe")[1], ours, alone, row, observing=True)
 
 
 @isolated
@@ -118,23 +122,23 @@ def test_codex_past_its_compaction_threshold(tmp_path):
         run(codex, tmp_path, OPENAI_BASE_URL=f"{alone.url}/v1")
     assert compacted(alone)
     ours, claimed = through_foveal(script(), tmp_path, [codex])
-    check(claimed, ours, alone, 3)
-    check(through_foveal(script(), tmp_path, [codex], "--observe")[1], ours, alone, 5)
+    check(claimed, ours, alone, "Codex")
+    check(through_foveal(script(), tmp_path, [codex], "--observe")[1], ours, alone, "Codex", observing=True)
 
 
 @pytest.mark.parametrize(
-    ("api", "fields", "runs"),
+    ("api", "fields", "runs", "row"),
     [
-        pytest.param("messages", {}, 1, id="no markers"),
-        pytest.param("messages", MARKED, 1, id="markers"),
-        pytest.param("messages", MARKED, 3, id="restarts"),
+        pytest.param("messages", {}, 1, "An SDK without", id="no markers"),
+        pytest.param("messages", MARKED, 1, "An SDK with cache markers", id="markers"),
+        pytest.param("messages", MARKED, 3, "", id="restarts"),
         pytest.param(
-            "messages", {"system": [{"type": "text", "text": "Be careful. " * 999, **MARKED}]}, 1, id="system"
+            "messages", {"system": [{"type": "text", "text": "Be careful. " * 999, **MARKED}]}, 1, "", id="system"
         ),
-        pytest.param("chat", {}, 1, id="automatic"),
+        pytest.param("chat", {}, 1, "", id="automatic"),
     ],
 )
-def test_an_sdk_client(tmp_path, api, fields, runs):
+def test_an_sdk_client(tmp_path, api, fields, runs, row):
     def work(**options):
         """Returns the provider, and what Foveal claims if there are `options` for it."""
         with provider_for(job(lambda part: Call("read", {"path": f"f{part}.py"}), 45)) as provider:
@@ -153,6 +157,6 @@ def test_an_sdk_client(tmp_path, api, fields, runs):
 
     (alone, _), (ours, claimed) = work(), work(scope="")
     assert claimed[0] == pytest.approx(bill(ours))
-    check(claimed, ours, alone, 3)
+    check(claimed, ours, alone, row)
     if runs == 1:
-        check(work(scope="", observe=True)[1], ours, alone, 5)
+        check(work(scope="", observe=True)[1], ours, alone, row, observing=True)

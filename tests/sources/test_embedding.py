@@ -6,7 +6,7 @@ from foveal.sources.knowledge import Knowledge
 from foveal.sources.memory import Memory
 from foveal.sources.tools import ToolIndex
 from foveal.wire.model import Tool
-from tests.support.outside import unavailable
+from tests.support.outside import embedding_model
 
 TOOLS = [Tool("get_forecast", "Tomorrow's weather."), Tool("send_invoice", "Bill a customer.")]
 RAIN = "will it rain?"
@@ -19,10 +19,7 @@ def _default_choice(monkeypatch):
 
 @pytest.fixture
 def model():
-    """Loaded once in a run."""
-    if isinstance(model := embedding._model(), str):
-        unavailable(model)
-    return model
+    return embedding_model()
 
 
 def test_the_extra_switches_meaning_on_and_either_switch_turns_it_off(model, monkeypatch):

@@ -9,12 +9,14 @@ import importlib.util
 import inspect
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType
 from typing import NoReturn
 
 import pytest
+
+from foveal.sources import embedding
 
 DATA = Path(os.environ.get("FOVEAL_TEST_DATA") or Path(__file__).resolve().parents[3] / "shared" / "data")
 UNMARKED = "This test needs something from outside. Give it, or this case of it, `pytest.mark.outside`."
@@ -36,6 +38,12 @@ def shared_data(pattern: str) -> list[Path]:
 def program(name: str) -> str:
     assert allowed, UNMARKED
     return shutil.which(name) or unavailable(f"{name} is not on PATH")
+
+
+def embedding_model() -> Callable[[str], bytes]:
+    """Loaded once in a run."""
+    assert allowed, UNMARKED
+    return unavailable(model) if isinstance(model := embedding._model(), str) else model
 
 
 def claude_code() -> str:
