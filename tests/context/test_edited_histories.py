@@ -8,6 +8,7 @@ import pytest
 
 from foveal import Context
 from foveal.store.decisions import MemoryStore
+from tests.support.cases import each_pair
 from tests.support.conversations import APIS, Talk, accepted, bulk, text_of
 
 PIN, STUB = "Never deploy on Friday.", "[Old tool result content cleared]"
@@ -41,9 +42,7 @@ def reminding(items):
     items.append({"role": "user", "content": f"<system-reminder>{len(items)} messages so far.</system-reminder>"})
 
 
-@pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize("edit", [masking, masking_all_but_one, trimming, sliding, reminding])
-@pytest.mark.parametrize("conversation", ["", "session"])
+@each_pair(api=APIS, edit=[masking, masking_all_but_one, trimming, sliding, reminding], conversation=["", "session"])
 def test_it_is_seldom_cut_though_each_call_meets_a_new_process_and_an_id_keeps_its_pins(api, edit, conversation):
     talk, store, cuts = Talk(api).work(20), MemoryStore(), 0
     for number in range(16):

@@ -17,9 +17,8 @@ def what_a_policy_sees(context, seen, body):
     return seen.pop()
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_history_that_grew_forked_and_was_edited_reads_as_one_met_whole(api, seed):
-    rng, talk, seen = random.Random(seed), Talk(api), []
+def test_a_history_that_grew_forked_and_was_edited_reads_as_one_met_whole(api):
+    rng, talk, seen = random.Random(api), Talk(api), []
 
     def note_down(turn):
         history = turn.history

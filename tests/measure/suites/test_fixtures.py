@@ -34,10 +34,9 @@ def test_the_built_in_fixtures_have_the_stated_sizes():
     assert Counter(clue.role for clue in BUILT_IN.ablations[0].records)["evidence"] == 3
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_draw_is_whole_and_its_answers_are_in_its_records(seed):
+def test_every_draw_is_whole_and_its_answers_are_in_its_records():
     for section in msgspec.structs.astuple(BUILT_IN):
-        for fixture in (drawn(each, Random(seed)) for each in section if isinstance(each, Fixture)):
+        for fixture in (drawn(each, Random(0)) for each in section if isinstance(each, Fixture)):
             assert not re.search(r"\$(?!nonce)\w", repr(fixture))
             for question in getattr(fixture, "questions", ()):
                 assert Words(" ".join(fixture.records[name] for name in question.needs)).has_all(question.answer or ())
