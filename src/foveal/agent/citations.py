@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from msgspec import Struct
 
 from foveal.sources.knowledge import Passage
 
 _SHOWN = re.compile(r"(?m)^\[(.+?#[0-9a-f]{8}(?:-\d+)?)\] ")
-_BLOCK_START = re.compile(r"\n[ \t]*(?:\n|[-*+|] |\d+[.)] )|(^#.*$)|^\d+[.)] ", re.MULTILINE)
+_BLOCK_START = re.compile(r"\n[ \t]*(?:\n|[-*+|] |\d+[.)] |(?=\[.*\n>))|(^#.*$)|^\d+[.)] ", re.MULTILINE)
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 # Whatever a reader would take for a citation, so that an invented one fails in any form.
 _CITATION = re.compile(
@@ -22,7 +22,9 @@ _CITATION = re.compile(
     re.VERBOSE,
 )
 _ID = re.compile(r"[^\s,;].*?#[\w-]+(?![^\s,;])")
+_PLACE = re.compile(r"\b(?:lines?|pages?) \d+(?:[-–]\d+)?", re.IGNORECASE)  # Where a passage stands is no claim.
 _QUOTATION = re.compile(r'["“]([^"“”]+)["”]')
+_QUOTED_LINE = re.compile(r"^[ \t]*>+(.*)", re.MULTILINE)
 _ELLIPSIS = re.compile(r"…|\.\.\.")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
@@ -31,7 +33,7 @@ _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 class Citation(Struct, frozen=True):
     id: str
     claim: str
-    """The text from the last citation, or the start of the paragraph, up to this one."""
+    """The text back to the last citation. In a paragraph that opens with its citation, the text on to the next."""
     fault: str = ""
 
 
@@ -43,37 +45,53 @@ def passages_shown(result: str) -> list[str]:
 def check_citations(report: str, passages: Mapping[str, Passage], read: Collection[str]) -> list[Citation]:
     """A cited passage must exist, must have been read, and must hold the claim's quotations and numbers."""
     citations = []
-    for claim, ids in _claims(report):
+    for claim, quoted_lines, ids in _claims(report):
         cited = [passages[each] for each in ids if each in passages]
-        missing = _missing(claim, "\n".join(f"{each.path} {each.heading}\n{each.text}" for each in cited))
+        source = "\n".join(f"{each.path} {each.heading}\n{each.text}" for each in cited)
+        missing = _missing(claim, quoted_lines, source)
         for each in ids:
             fault = "no such passage" if each not in passages else "it was never read" if each not in read else missing
             citations.append(Citation(each, claim, fault))
     return citations
 
 
-def _claims(report: str) -> Iterator[tuple[str, list[str]]]:
-    """Each claim with the ids that it cites. Citations that stand side by side share a claim."""
+def _claims(report: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each claim, with the lines that it quotes and the ids that it cites. Citations side by side share a claim."""
     prose = _CODE.sub(lambda code: re.sub(r"\[(\d+)]", r"(\1)", code[0]), report)  # In code, [1] is a list.
     for block in filter(None, _BLOCK_START.split(prose)):
         pieces = _CITATION.split(block)
-        claim, cited = "", []
-        for text, citation in zip(pieces[::2], pieces[1::2], strict=False):
-            claim = " ".join(text.split()).lstrip(".,; ") if re.search(r"\w", text) else claim
-            inside = citation.strip("[]")
-            cited += [(claim, each) for each in _ID.findall(inside) or [inside]]
+        texts, citations = pieces[::2], pieces[1::2]
+        leads = not _has_words(texts[0]) and _has_words(texts[-1])
+        claims = _carried(texts[:0:-1])[::-1] if leads else _carried(texts[:-1])
+        cited = [(claim, each) for claim, citation in zip(claims, citations, strict=True) for each in _ids(citation)]
         for claim, group in groupby(dict.fromkeys(cited), lambda pair: pair[0]):
-            yield claim, [each for _, each in group]
+            # A block quote that ends in its citation may be the writer's own note.
+            quoted_lines = _QUOTED_LINE.findall(claim) if leads else []
+            yield " ".join(claim.split()).lstrip(".,; "), quoted_lines, [each for _, each in group]
 
 
-def _missing(claim: str, source: str) -> str:
+def _carried(texts: list[str]) -> list[str]:
+    """A text with no words is replaced by the one before it."""
+    return list(accumulate(texts, lambda last, text: text if _has_words(text) else last, initial=""))[1:]
+
+
+def _has_words(text: str) -> bool:
+    return bool(_words(_PLACE.sub("", text)))
+
+
+def _ids(citation: str) -> list[str]:
+    inside = citation.strip("[]")
+    return _ID.findall(inside) or [inside]
+
+
+def _missing(claim: str, quoted_lines: list[str], source: str) -> str:
     words = _words(source)
-    for quotation in _QUOTATION.findall(claim):
-        if any(_words(part) not in words for part in _ELLIPSIS.split(quotation) if part.strip()):
-            return f'it does not say "{quotation}"'
+    for quotation in (*quoted_lines, *_QUOTATION.findall(claim)):
+        if any(_words(part) not in words for part in _ELLIPSIS.split(quotation)):
+            return f'it does not say "{quotation.strip()}"'
     numbers = set(_numbers(source))
     # A single digit is usually the writer's own count.
-    absent = (number for number in _numbers(claim) if len(number) > 1 and number not in numbers)
+    absent = (number for number in _numbers(_PLACE.sub("", claim)) if len(number) > 1 and number not in numbers)
     return next((f"it does not have the number {number}" for number in absent), "")
 
 
