@@ -126,6 +126,12 @@ def test_a_weak_model_is_blamed_for_its_replies_and_excuses_no_lost_fact():
     assert ("stronger --model" in found.remedies[0], "keep_tools" in found.remedies[1]) == (True, True)
 
 
+def test_failures_that_share_a_remedy_are_given_it_once():
+    missed = {"dimension": "Correctness", "result": "missed", "blame": "system"}
+    (remedy,) = verdict(card(*(rate(0, 1, metric=metric, **missed) for metric in ("answer", "action")))).remedies
+    assert remedy.startswith("select, answer; select, action: ")
+
+
 def test_no_system_is_blamed_for_what_the_model_chooses_to_save():
     found = card_of([condition_of("write", "harder")], [TrialResult("write/harder/0", {"recall": Rate(1, 4)})])
     assert (verdict(found).passes, {each.blame for each in found.figures}) == (False, {None, "model"})

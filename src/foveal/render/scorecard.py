@@ -69,9 +69,10 @@ def verdict(card: Scorecard) -> CardVerdict:
     own, models = ([each for each in figures if each.blame == blame] for blame in ("system", "model"))
     judged, failed = _dimensions(each for each in figures if each.result), _dimensions(own + models)
     passed = [name for name in judged if name not in failed]
-    shortfalls = _grouped(own, lambda each: f"{each.suite}, {each.metric}")
+    shortfalls = _grouped(own, _name)
     details = [f"{name}: {_shortfall(alike)}." for name, alike in shortfalls.items()]
-    remedies = [f"{name}: {_remedy(alike[0])}" for name, alike in shortfalls.items()]
+    by_remedy = _grouped([alike[0] for alike in shortfalls.values()], _remedy)
+    remedies = [f"{'; '.join(map(_name, alike))}: {remedy}" for remedy, alike in by_remedy.items()]
     headline = f"{system} fails {_joined(_dimensions(own))}." if own else ""
     if models:
         blamed = f"The model, not {system}, is to blame for wrong replies in {_joined(_dimensions(models))}."
@@ -128,6 +129,10 @@ def _shortfall(alike: Sequence[ScoredFigure]) -> str:
     rate = sum((each.rate for each in alike if each.rate), Rate())
     amount = _count(rate) if rate.trials else _joined(list(map(_amount, alike)))
     return f"{amount} in {_joined([each.condition for each in alike])} ({_mark(alike[0])})"
+
+
+def _name(figure: ScoredFigure) -> str:
+    return f"{figure.suite}, {figure.metric}"
 
 
 def _remedy(figure: ScoredFigure) -> str:
