@@ -127,9 +127,9 @@ def test_a_weak_model_is_blamed_for_its_replies_and_excuses_no_lost_fact():
 
 
 def test_failures_that_share_a_remedy_are_given_it_once():
-    missed = {"dimension": "Correctness", "result": "missed", "blame": "system"}
-    (remedy,) = verdict(card(*(rate(0, 1, metric=metric, **missed) for metric in ("answer", "action")))).remedies
-    assert remedy.startswith("select, answer; select, action: ")
+    missed = [rate(0, 1, metric=metric, result="missed", blame="system") for metric in ("recall", "precision")]
+    (remedy,) = verdict(card(*missed)).remedies
+    assert remedy.startswith("select, recall; select, precision: ")
 
 
 def test_no_system_is_blamed_for_what_the_model_chooses_to_save():
