@@ -61,12 +61,13 @@ def _claims(report: str) -> Iterator[tuple[str, list[str], list[str]]]:
     for block in filter(None, _BLOCK_START.split(prose)):
         pieces = _CITATION.split(block)
         texts, citations = pieces[::2], pieces[1::2]
-        leads = not _has_words(texts[0]) and _has_words(texts[-1])
-        claims = _carried(texts[:0:-1])[::-1] if leads else _carried(texts[:-1])
+        before, after = texts[:-1], texts[1:]
+        cites_first = not _has_words(texts[0]) and _has_words(texts[-1])
+        claims = _carried(after[::-1])[::-1] if cites_first else _carried(before)
         cited = [(claim, each) for claim, citation in zip(claims, citations, strict=True) for each in _ids(citation)]
         for claim, group in groupby(dict.fromkeys(cited), lambda pair: pair[0]):
             # A block quote that ends in its citation may be the writer's own note.
-            quoted_lines = _QUOTED_LINE.findall(claim) if leads else []
+            quoted_lines = _QUOTED_LINE.findall(claim) if cites_first else []
             yield " ".join(claim.split()).lstrip(".,; "), quoted_lines, [each for _, each in group]
 
 
